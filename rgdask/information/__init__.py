@@ -1,0 +1,1 @@
+"""Entropies and k-nearest-neighbour multi-information of NumPy arrays, component-major."""

@@ -1,0 +1,91 @@
+"""One-dimensional differential entropies, in nats: by mergeable histograms and by m-spacings."""
+
+from functools import cache
+
+import numpy as np
+from scipy.special import digamma
+
+from rgdask.numerics import kernel
+
+FEWEST_FOR_HISTOGRAM = 50_000
+SPACING = 10
+
+# A value's bin is its float32 sign, exponent and first mantissa bits, so no pass has to find a range.
+_MANTISSA_BITS = 5
+_SHIFT = 23 - _MANTISSA_BITS
+_LOWEST = (127 - 30) << _MANTISSA_BITS  # 2**-30
+_PER_SIGN = 44 << _MANTISSA_BITS  # up to 2**14
+BINS = 2 * _PER_SIGN
+
+
+@kernel()
+def add_to_histograms(counts: np.ndarray, values: np.ndarray, scale: float) -> None:
+    """Count each row of `values` times `scale`, which must be centred and of roughly unit variance."""
+    n = values.shape[1]
+    scaled = np.empty(n, np.float32)
+    bits = scaled.view(np.int32)
+    bins = np.empty(n, np.uint16)
+    factor = np.float32(scale)
+    for row in range(values.shape[0]):
+        source, histogram = values[row], counts[row]
+        for i in range(n):
+            scaled[i] = source[i] * factor
+        for i in range(n):
+            magnitude = np.int32(((bits[i] & 0x7FFFFFFF) >> _SHIFT) - _LOWEST)
+            magnitude = min(max(magnitude, np.int32(0)), np.int32(_PER_SIGN - 1))
+            bins[i] = magnitude + (_PER_SIGN if bits[i] < 0 else 0)
+        for i in range(n):
+            histogram[bins[i]] += 1
+
+
+@cache
+def _log_widths() -> np.ndarray:
+    edges = ((np.arange(_PER_SIGN + 1, dtype=np.int32) + _LOWEST) << _SHIFT).view(np.float32).astype(float)
+    edges[0] = 0
+    return np.tile(np.log(np.diff(edges)), 2)
+
+
+def histogram_entropy(counts: np.ndarray) -> np.ndarray:
+    """The entropy of each row of counts, with Grassberger's (2003) correction for sparse bins."""
+    rows, bins = np.nonzero(counts)
+    filled = counts[rows, bins].astype(np.int64)
+    log_count = np.log(2) + digamma(filled // 2 + 0.5)
+    n = counts.sum(axis=1)
+    return np.log(n) + np.bincount(rows, filled * (_log_widths()[bins] - log_count), len(counts)) / n
+
+
+def _log_spacings(ordered: np.ndarray, half: int) -> np.ndarray:
+    """Minus the log density around each value of sorted rows; exact in the mean for a uniform source."""
+    n = ordered.shape[-1]
+    ends = np.repeat(ordered[..., :1], half, -1), np.repeat(ordered[..., -1:], half, -1)
+    padded = np.concatenate([ends[0], ordered, ends[1]], axis=-1, dtype=np.float64)
+    gaps = padded[..., 2 * half :] - padded[..., :n]
+    # Equal values have no finite density; count them as apart by the resolution of the numbers.
+    resolution = np.finfo(ordered.dtype).eps * (padded[..., -1:] - padded[..., :1]) + np.finfo(float).tiny
+    ranks = np.arange(n)
+    spanned = np.minimum(ranks + half, n - 1) - np.maximum(ranks - half, 0)
+    np.log(np.maximum(gaps, resolution, out=gaps), out=gaps)
+    gaps += (digamma(n + 1) - digamma(np.arange(1, 2 * half + 1)))[spanned - 1]
+    return gaps
+
+
+def _row_groups(values: np.ndarray) -> list[np.ndarray]:
+    step = max(1, 2**17 // values.shape[1])
+    return [values[start : start + step] for start in range(0, len(values), step)]
+
+
+def spacing_entropy(values: np.ndarray, m: int = SPACING) -> np.ndarray:
+    """The entropy of each row, from the gaps between values that are `m` places apart in order."""
+    half = max(1, m // 2)
+    return np.concatenate([_log_spacings(np.sort(rows), half).mean(axis=1) for rows in _row_groups(values)])
+
+
+def surprisal(values: np.ndarray) -> np.ndarray:
+    """Minus the log marginal densities of each column's entries, summed over the rows."""
+    n = values.shape[1]
+    total = np.zeros(n)
+    for rows in _row_groups(values):
+        order = np.argsort(rows)
+        local = _log_spacings(np.take_along_axis(rows, order, 1), max(1, int(np.sqrt(n) / 2)))
+        total += np.bincount(order.ravel(), local.ravel(), n)
+    return total

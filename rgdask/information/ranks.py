@@ -1,0 +1,112 @@
+"""Sorting one column, and counting its values within a radius of each."""
+
+import numpy as np
+
+from rgdask.numerics import kernel
+
+_BATCH = 128
+
+
+def sort_column(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The order of `values`, and the values in that order.
+
+    NumPy sorts integers several times as fast as it argsorts, so each index rides in the low bits
+    of its value. Values that differ in those bits alone are put right afterwards.
+    """
+    mask = np.uint64((1 << (len(values) - 1).bit_length()) - 1)
+    keys = _keys(values.view(np.uint64), mask)
+    keys.sort()
+    keys &= mask
+    order = keys.view(np.int64)
+    ordered = values[order]
+    if not _finish_sorting(ordered, order):
+        order = np.argsort(values)
+        ordered = values[order]
+    return order, ordered
+
+
+@kernel()
+def _keys(bits: np.ndarray, mask: np.uint64) -> np.ndarray:
+    keys = np.empty_like(bits)
+    sign = np.uint64(1 << 63)
+    for i in range(len(bits)):
+        keys[i] = ((~bits[i] if bits[i] & sign else bits[i] | sign) & ~mask) | np.uint64(i)
+    return keys
+
+
+@kernel()
+def _finish_sorting(values: np.ndarray, order: np.ndarray) -> bool:
+    """Insertion sort, given up when there is much to do."""
+    moves_left = 4 * len(values)
+    for i in range(1, len(values)):
+        j = i
+        while j > 0 and values[j - 1] > values[j]:
+            values[j - 1], values[j] = values[j], values[j - 1]
+            order[j - 1], order[j] = order[j], order[j - 1]
+            j -= 1
+        moves_left -= i - j
+        if moves_left < 0:
+            return False
+    return True
+
+
+@kernel()
+def count_within(ordered: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    """How many other values lie strictly within each sorted value's radius."""
+    n = len(ordered)
+    counts = np.zeros(n, np.int32)
+    values = np.empty(n + 1)
+    values[n] = np.inf
+    for i in range(n):
+        values[i] = ordered[i]
+    _add_counts_above(values, radii, counts, False)
+    for i in range(n):
+        values[i] = -ordered[n - 1 - i]
+    _add_counts_above(values, radii, counts, True)
+    return counts
+
+
+@kernel()
+def _add_counts_above(values: np.ndarray, radii: np.ndarray, counts: np.ndarray, mirrored: bool) -> None:
+    """Branch-free bisection of a batch in step, over a span that follows the counts of the last batch."""
+    n = len(radii)
+    end = np.uint64(n)
+    reached = np.empty(_BATCH, np.uint64)
+    radius = np.empty(_BATCH)
+    span = 64
+    for start in range(0, n, _BATCH):
+        size = min(_BATCH, n - start)
+        own = values[start : start + size]
+        for i in range(size):
+            reached[i] = start + i
+            radius[i] = radii[n - 1 - start - i if mirrored else start + i]
+        step = np.uint64(span // 2)
+        while step:
+            for i in range(size):
+                inside = values[min(reached[i] + step, end)] - own[i] < radius[i]
+                reached[i] += step * np.uint64(inside)
+            step >>= np.uint64(1)
+        beyond_span = beyond_half = 0
+        for i in range(size):
+            count = np.int64(reached[i]) - start - i
+            beyond_half += 2 * count >= span
+            if count == span - 1:
+                beyond_span += 1
+                count = _last_within(values, start + i + count, span, own[i], radius[i]) - start - i
+            counts[n - 1 - start - i if mirrored else start + i] += count
+        if beyond_span > _BATCH // 16:
+            span *= 2
+        elif beyond_half < _BATCH // 64 and span > 2:
+            span //= 2
+
+
+@kernel()
+def _last_within(values: np.ndarray, inside: int, step: int, centre: float, radius: float) -> int:
+    end = len(values) - 1
+    while values[min(inside + step, end)] - centre < radius:
+        inside += step
+        step *= 2
+    while step > 1:
+        step //= 2
+        inside += step * (values[min(inside + step, end)] - centre < radius)
+    return inside

@@ -1,0 +1,40 @@
+"""What keeps numbers fast and reproducible: compiled kernels and keyed random streams."""
+
+import hashlib
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+
+LN2 = float(np.log(2))
+
+
+def kernel(**options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Compile serially and without the GIL; Dask brings the parallelism.
+
+    A kernel may call kernels of its own file only: numba's cache does not notice changes elsewhere.
+    """
+
+    def compile_lazily(function: Callable[..., Any]) -> Callable[..., Any]:
+        try:
+            return numba.njit(nogil=True, cache=True, error_model="numpy", **options)(function)
+        except RuntimeError:  # a read-only install without a writable home has nowhere to cache
+            return numba.njit(nogil=True, error_model="numpy", **options)(function)
+
+    return compile_lazily
+
+
+def stream(seed: int, *position: str | int) -> np.random.Generator:
+    """Random numbers that depend on the seed and on what they are for, never on who draws them first."""
+    key = "/".join(str(part) for part in (seed, *position))
+    return np.random.default_rng(int.from_bytes(hashlib.blake2b(key.encode(), digest_size=16).digest()))
+
+
+def draw(total: int, count: int, seed: int, *position: str | int) -> np.ndarray:
+    """Up to `count` distinct indices below `total`, in order."""
+    if count >= total:
+        return np.arange(total)
+    if count == 0:
+        return np.arange(0)
+    return np.sort(stream(seed, *position).choice(total, count, replace=False, shuffle=False))

@@ -1,0 +1,43 @@
+"""FastICA's nonlinearities, fused into one pass over a batch."""
+
+import numpy as np
+
+from rgdask.numerics import kernel
+
+CONTRASTS = ("exp", "logcosh", "kurtosis")
+_ONE = np.float32(1)
+
+
+@kernel(fastmath=True, inline="always")
+def _decay(t: np.float32) -> np.float32:
+    """exp(-t) to five digits, by a series and six squarings, which unlike exp compile to vector code."""
+    s = min(t, np.float32(30)) * np.float32(-1 / 64)
+    e = _ONE + s * (_ONE + s * (np.float32(1 / 2) + s * (np.float32(1 / 6) + s * np.float32(1 / 24))))
+    for _ in range(6):
+        e *= e
+    return e
+
+
+@kernel(fastmath=True)
+def apply_score(u: np.ndarray, contrast: int, slopes: np.ndarray) -> None:
+    """Replace float32 `u` by the contrast's derivative g(u), and add each row's sum of g'(u) to `slopes`."""
+    for row in range(len(u)):
+        values, total = u[row], np.float32(0)
+        if contrast == 0:  # 1 - exp(-u²)
+            for i in range(len(values)):
+                square = values[i] * values[i]
+                e = _decay(square)
+                values[i] *= e
+                total += e * (_ONE - square - square)
+        elif contrast == 1:
+            for i in range(len(values)):
+                e = _decay(np.float32(2) * abs(values[i]))
+                tanh = (_ONE - e) / (_ONE + e)
+                values[i] = tanh if values[i] > 0 else -tanh
+                total += _ONE - tanh * tanh
+        else:
+            for i in range(len(values)):
+                square = values[i] * values[i]
+                values[i] *= square
+                total += np.float32(3) * square
+        slopes[row] += total

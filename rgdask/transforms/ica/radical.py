@@ -1,0 +1,43 @@
+"""RADICAL (Learned-Miller and Fisher 2003): a search over angles for the least marginal entropy."""
+
+from itertools import combinations
+
+import numpy as np
+
+from rgdask.numerics import draw
+
+ANGLES = 150
+MOST_POINTS = 20_000
+_REPLICATED_BELOW, _REPLICATES, _NOISE = 10_000, 30, 0.175
+
+
+def radical(z: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, bool]:
+    d = len(z)
+    points = z[:, draw(z.shape[1], MOST_POINTS, int(rng.integers(2**32)))].astype(np.float32)
+    m = int(np.sqrt(points.shape[1]))
+    if points.shape[1] < _REPLICATED_BELOW:  # noisy copies smooth away the false minima of a small sample
+        points = np.repeat(points, _REPLICATES, axis=1)
+        points += _NOISE * rng.standard_normal(points.shape, np.float32)
+        m *= _REPLICATES
+    turns = [np.array([[np.cos(a), np.sin(a)], [-np.sin(a), np.cos(a)]]) for a in _angles()]
+    rotation = np.eye(d)
+    for _ in range(3 * d):
+        gain = 0.0
+        for pair in map(list, combinations(range(d), 2)):
+            plane = points[pair]
+            entropies = np.array([_entropy_sum(turn.astype(np.float32) @ plane, m) for turn in turns])
+            turn = turns[int(np.argmin(entropies))]
+            points[pair], rotation[pair] = turn @ plane, turn @ rotation[pair]
+            gain += entropies[ANGLES // 2] - entropies.min()
+        if d == 2 or gain < 1e-3 * d:
+            return rotation, True
+    return rotation, False
+
+
+def _angles() -> np.ndarray:
+    return (np.arange(ANGLES) - ANGLES // 2) * (np.pi / 2 / ANGLES)
+
+
+def _entropy_sum(pair: np.ndarray, m: int) -> float:
+    pair.sort()
+    return 2 * float(np.log(pair[:, m:] - pair[:, :-m] + np.float32(1e-12)).mean(dtype=np.float64))

@@ -1,0 +1,79 @@
+"""Whitening from moments, exact however far apart the scales of the components are."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from rgdask.errors import InputError, listed
+from rgdask.signals.moments import Moments
+from rgdask.transforms.model import Linear, Model
+
+_SINGULAR_BELOW = 1e-14  # of the largest eigenvalue of the correlations: float64 resolves no more
+_SINGLE_PRECISION_ABOVE = 1e-10
+
+
+@dataclass(frozen=True)
+class Sphering:
+    """The linear frame that every method starts from."""
+
+    mean: np.ndarray
+    pca: Linear
+    axes: np.ndarray  # the principal directions, as columns; turning by them takes PCA to ZCA
+    single_precision: bool  # whether float32 is enough to apply the map
+
+    def model(self, rotation: np.ndarray | None = None) -> Model:
+        linear = self.pca if rotation is None else self.pca.then(rotation)
+        return Model(self.mean, (linear,), single_precision=self.single_precision)
+
+
+def fit_sphering(moments: Moments, names: Sequence[object] | None = None, keep: int | None = None) -> Sphering:
+    """Whiten along the principal axes, largest variance first; with `keep`, along only so many."""
+    d = len(moments.mean)
+    names = range(d) if names is None else names
+    if moments.count <= (keep or d):
+        raise InputError(f"{moments.count} sample(s) cannot span {keep or d} columns: more samples are needed")
+    deviation = np.sqrt(np.maximum(np.diag(moments.covariance), 0))
+    constant = deviation <= 4 * np.finfo(float).eps * np.abs(moments.mean)
+    reducing = keep is not None and keep < d
+    if constant.any() and not reducing:
+        raise InputError(f"constant columns: {listed(names[i] for i in np.flatnonzero(constant))}. Drop them")
+    scale = np.where(constant, 1, deviation)
+    variances, directions = np.linalg.eigh(moments.covariance / np.outer(scale, scale))
+    spanned = variances > _SINGULAR_BELOW * variances[-1]
+    if spanned.sum() < (keep or d):
+        involved = np.flatnonzero(np.linalg.norm(directions[:, ~spanned], axis=1) > 1e-4)
+        raise InputError(
+            f"the covariance is singular (rank {spanned.sum()} of {d}): columns "
+            f"{listed(names[i] for i in involved)} are copies or linear combinations of one another. "
+            f"Drop {d - spanned.sum()} of them"
+        )
+    # The correlations are whitened first; any rotation after that leaves the whitening exact.
+    roots, directions = np.sqrt(variances[spanned]), directions[:, spanned]
+    mixing = scale[:, None] * directions * roots
+    axes, spreads, turn = _svd(mixing)
+    signs = np.where(np.sqrt(np.arange(d, 0, -1) + np.pi) @ axes < 0, -1, 1)  # no symmetric axis ties on this
+    axes, turn = axes * signs, turn * signs[:, None]
+    if reducing:
+        axes, spreads = axes[:, :keep], spreads[:keep]
+        pca = Linear((axes / spreads).T.copy(), axes * spreads, -float(np.log(spreads).sum()))
+    else:
+        log_det = -float(np.log(roots).sum() + np.log(scale).sum())
+        pca = Linear(turn @ (directions / roots).T / scale, mixing @ turn.T, log_det)
+    single = variances[0] > _SINGLE_PRECISION_ABOVE * variances[-1] and 1e-30 < scale.min() < 1e30
+    return Sphering(moments.mean, pca, axes, bool(single))
+
+
+def _svd(mixing: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    sizes = np.linalg.norm(mixing, axis=1)
+    if mixing.shape[0] > mixing.shape[1] or sizes.max() < 1e4 * sizes.min():
+        return np.linalg.svd(mixing, full_matrices=False)
+    # Only Jacobi's method finds the small axes beside much larger ones.
+    spreads, right, left, work, _, _ = lapack.dgejsv(mixing.T, joba=0, jobr=0)
+    return left, spreads * work[0] / work[1], right.T
+
+
+def nearest_rotation(matrix: np.ndarray) -> np.ndarray:
+    left, _, right = np.linalg.svd(matrix, full_matrices=False)
+    return left @ right
