@@ -16,7 +16,10 @@ from rgdask.transforms.marginal import Factorial, fit_marginal
 from rgdask.transforms.model import Model, Normal
 from rgdask.transforms.whitening import Sphering
 
-SAMPLE_SIZE = 100_000
+
+def sample_size(d: int, asked: int | None = None) -> int:
+    """How many vectors the iterative methods are fitted on."""
+    return asked or min(100_000, 2**25 // d)
 
 
 @dataclass(frozen=True)

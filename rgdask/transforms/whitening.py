@@ -23,6 +23,13 @@ class Sphering:
     axes: np.ndarray  # the principal directions, as columns; turning by them takes PCA to ZCA
     single_precision: bool  # whether float32 is enough to apply the map
 
+    @classmethod
+    def of(cls, model: Model) -> "Sphering":
+        """The frame of a model that is fitted already: its first step."""
+        first = model.steps[0]
+        assert isinstance(first, Linear)
+        return cls(model.mean, first, np.eye(len(model.mean)), model.single_precision)
+
     def model(self, rotation: np.ndarray | None = None) -> Model:
         linear = self.pca if rotation is None else self.pca.then(rotation)
         return Model(self.mean, (linear,), single_precision=self.single_precision)

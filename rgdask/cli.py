@@ -1,0 +1,97 @@
+"""The commands. Each imports what it needs when it runs, so that help and `init` answer at once."""
+
+import signal
+import sys
+from argparse import ArgumentParser, Namespace
+from importlib.resources import files
+
+from rgdask import __version__
+from rgdask.errors import InputError, RunError
+
+
+def _init(arguments: Namespace) -> None:
+    print((files("rgdask") / "templates" / f"{arguments.kind}.yaml").read_text("utf-8"), end="")
+
+
+def _run(arguments: Namespace) -> None:
+    from rgdask.config import load_config
+
+    config = load_config(arguments.config, arguments.set)
+
+    from rgdask.report.terminal import print_summary
+    from rgdask.study.plan import with_absolute_paths
+    from rgdask.study.run import ingest_only, run
+    from rgdask.study.session import console_for
+
+    config, console = with_absolute_paths(config), console_for(quiet=False, stderr=False)
+    if arguments.command == "ingest":
+        location = ingest_only(config, arguments.overwrite, arguments.dry_run, console)
+        console.print(f"Corpus: {location}")
+    elif (result := run(config, arguments.overwrite, arguments.dry_run, console)) is not None:
+        print_summary(result, config.output, console)
+
+
+def _apply(arguments: Namespace) -> None:
+    from rgdask.study.apply import apply_model
+
+    options = {name: getattr(arguments, name) for name in ("method", "size", "lag", "stride", "source", "overwrite")}
+    rows, components = apply_model(arguments.result, arguments.out, overrides=arguments.set, **options).vectors.shape
+    print(f"{rows:,} vectors of {components} components: {arguments.out}")
+
+
+def _report(arguments: Namespace) -> None:
+    from rgdask.report.page import check_report_replaceable, write_report
+    from rgdask.report.terminal import print_summary
+    from rgdask.storage.locations import absolute
+    from rgdask.storage.results import open_result
+    from rgdask.study.session import console_for
+
+    result, url = open_result(arguments.result), absolute(arguments.result)
+    check_report_replaceable(url)
+    write_report(result, url)
+    print_summary(result, url, console_for(quiet=False, stderr=False))
+
+
+def _parser() -> ArgumentParser:
+    parser = ArgumentParser(prog="rgdask", description="Measure and remove statistical dependence in large corpora.")
+    parser.add_argument("--version", action="version", version=f"rgdask {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, action: object, purpose: str, writes: bool = False) -> ArgumentParser:
+        own = commands.add_parser(name, help=purpose, description=purpose)
+        own.set_defaults(action=action)
+        if writes:
+            own.add_argument("--set", action="append", default=[], metavar="KEY.PATH=VALUE", help="change one key of the config; repeatable")
+            own.add_argument("--overwrite", action="store_true", help="replace a finished output of rgdask's")
+        return own
+
+    command("init", _init, "print a commented config that runs as it is").add_argument("kind", choices=["images", "sounds", "vectors"])
+    for name, purpose in (("run", "run or resume a study"), ("ingest", "only build the Zarr corpus")):
+        own = command(name, _run, purpose, writes=True)
+        own.add_argument("config", help="a YAML file, as `rgdask init` prints")
+        own.add_argument("--dry-run", action="store_true", help="only print the size and the projected cost")
+    own = command("apply", _apply, "write transformed vectors as a chunked dataset", writes=True)
+    own.add_argument("result", help="a finished study's store")
+    own.add_argument("out", help="the store to write")
+    own.add_argument("--method", default="rg", help="one of the study's methods (default: rg)")
+    cut = own.add_mutually_exclusive_group()
+    cut.add_argument("--size", type=int, help="the patch size, if the result has several")
+    cut.add_argument("--lag", type=int, help="transform pairs at this lag instead of patches")
+    own.add_argument("--stride", type=int, help="the step between vectors (default: the patch size)")
+    own.add_argument("--source", nargs="+", metavar="FILES", help="other data than the study's corpus")
+    command("report", _report, "print the summary and redraw the report").add_argument("result", help="a finished study's store")
+    return parser
+
+
+def main(argv: list[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        arguments.action(arguments)
+    except (InputError, RunError, OSError) as error:
+        print(f"rgdask: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        print("rgdask: stopped. Finished work is kept: run the same command to go on", file=sys.stderr)
+        return 130
+    return 0

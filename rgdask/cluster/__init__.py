@@ -1,0 +1,1 @@
+"""Running graphs of checkpointed tasks on a Dask cluster."""

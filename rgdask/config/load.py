@@ -1,0 +1,129 @@
+"""From a YAML file or a dict, and `--set` overrides, to a Config or a message about what is wrong."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import DuplicateKeyError
+from ruamel.yaml.error import YAMLError
+
+from rgdask.config.schema import Config
+from rgdask.errors import InputError
+
+MOST_BYTES = 256_000
+MOST_VALUES = 50_000
+_CREDENTIAL_IN_URL = re.compile(r"://[^/]*@|^https?://.*\?|://.*\?.*=")
+
+ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
+
+
+def load_config(source: ConfigSource, overrides: Iterable[str] = ()) -> Config:
+    settings = plain(source if isinstance(source, Mapping) else _read(Path(source).expanduser()))
+    for override in overrides:
+        _override(settings, override)
+    try:
+        return Config.model_validate(settings)
+    except ValidationError as error:
+        raise InputError("\n".join(dict.fromkeys(_explain(detail) for detail in error.errors()[:12]))) from None
+
+
+def _read(path: Path) -> Mapping[str, Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MOST_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot read the config {path}: {error.strerror}. `rgdask init images` prints one") from None
+    if len(content) > MOST_BYTES:
+        raise InputError(f"{path} is over {MOST_BYTES // 1000} kB, the limit for a config. Name folders, not files")
+    settings = _parse(content, str(path))
+    if not isinstance(settings, Mapping):
+        raise InputError(f"{path} should hold keys and values. `rgdask init images` prints an example")
+    return settings
+
+
+def _parse(text: str | bytes, origin: str) -> Any:
+    try:
+        return YAML(typ="safe", pure=True).load(text)
+    except (YAMLError, ValueError, RecursionError) as error:
+        # The library's own text quotes lines and values, which may hold secrets.
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", None) or getattr(error, "reason", "it cannot be parsed")
+        if isinstance(error, DuplicateKeyError):
+            problem = problem.split(" with value")[0] + ". Keep one"
+        elif "'\\t'" in problem:
+            problem = "a tab is used. Indent with spaces"
+        elif hasattr(error, "encoding"):
+            problem += ". Save the file as UTF-8"
+        raise InputError(f"{origin}{f', line {mark.line + 1}' if mark else ''}: not valid YAML: {problem}") from None
+
+
+def plain(settings: Any) -> Any:
+    """A copy in built-in types, refused if it is too large (as aliases can make it) or holds credentials."""
+    left = MOST_VALUES
+
+    def copy(value: Any, path: tuple[str, ...]) -> Any:
+        nonlocal left
+        left -= 1
+        if left < 0 or len(path) > 16:
+            raise InputError(f"the config is nested too deeply or has over {MOST_VALUES:,} values")
+        value = value.tolist() if hasattr(value, "tolist") else value
+        if isinstance(value, Mapping):
+            return {str(key): copy(inner, (*path, str(key))) for key, inner in value.items()}
+        if isinstance(value, list | tuple | range):
+            return [copy(inner, path) for inner in value]
+        if isinstance(value, str) and "jobqueue" not in path and _CREDENTIAL_IN_URL.search(value):
+            raise InputError(
+                f"{'.'.join(path)}: the URL holds a user name, password or token, which would be stored with the "
+                "result. Put credentials in the environment instead"
+            )
+        return str(value) if isinstance(value, os.PathLike) or hasattr(value, "isoformat") else value
+
+    return copy(settings, ())
+
+
+def _override(settings: dict[str, Any], override: str) -> None:
+    path, equals, text = override.partition("=")
+    if not equals:
+        raise InputError(f"--set {path}: write it as key.path=value")
+    *sections, key = path.strip().split(".")
+    for section in sections:
+        if not isinstance(settings.get(section), dict):
+            settings[section] = {}
+        settings = settings[section]
+    # A path is taken as typed: " #", ": " and a leading "*" or "0" mean something else to YAML.
+    is_path = key in ("source", "store", "output", "model") and not re.fullmatch(r"\[.*\]|\".*\"|'.*'|null|", text)
+    settings.update(plain({key: text if is_path else _parse(text, f"--set {path}")}))
+
+
+def _keys(section: type[BaseModel], prefix: str = "") -> Iterable[str]:
+    for name, field in section.model_fields.items():
+        yield prefix + name
+        for inner in (field.annotation, *get_args(field.annotation)):
+            if isinstance(inner, type) and issubclass(inner, BaseModel):
+                yield from _keys(inner, f"{prefix}{name}.")
+
+
+def _nearest_key(path: str) -> str:
+    keys = list(_keys(Config))
+    section, _, name = path.lower().rpartition(".")
+    misplaced = [key for key in keys if key.rpartition(".")[2] == name]
+    siblings = [key for key in keys if key.rpartition(".")[0] == section]
+    return get_close_matches(path.lower(), misplaced or siblings or keys, n=1, cutoff=0)[0]
+
+
+def _explain(detail: ErrorDetails) -> str:
+    path = ".".join(part for part in detail["loc"] if isinstance(part, str))
+    message = detail["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    if detail["type"] == "extra_forbidden":
+        return f"{path}: unknown key. Did you mean {_nearest_key(path)}?"
+    if detail["type"] == "missing":
+        return f"{path}: a value is missing, and is required"
+    if detail["type"] == "model_type":
+        return f"{path}: should be a section of keys, such as {_nearest_key(path + '.?')}"
+    return f"{path}: {message}; got {detail['input']!r:.60}" if path else message

@@ -1,0 +1,1 @@
+"""From files to a Zarr corpus, and from a corpus to filtered blocks."""

@@ -1,0 +1,120 @@
+"""From stored values to the filtered signal and its dead parts. Only here do the kinds of corpus differ."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rgdask.corpus.items import Item
+from rgdask.corpus.readers.sounds import SILENCE_SECONDS
+from rgdask.signals import annulus, gammatone
+from rgdask.signals.dither import dither, dither_rows
+from rgdask.signals.masks import any_in_window, flat_mask
+from rgdask.signals.windows import Cut
+
+FLAT_SIDE = 5
+_LONGEST_CUT = {"images": 45, "sounds": 65_537, "vectors": 1}  # rows; the limits of the config
+
+
+@dataclass(frozen=True, slots=True)
+class Level:
+    """What preprocessing needs to know of the whole item, so that all its tiles agree."""
+
+    mean: float = 1.0  # of the live values
+    centre: float = 0.0  # their mean after the log
+    gain: float = 1.0
+
+
+@dataclass(frozen=True)
+class Raw:
+    values: np.ndarray
+    missing: np.ndarray
+    flat: np.ndarray
+
+    @cached_property
+    def dead(self) -> np.ndarray:
+        return self.missing | self.flat
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    kind: str
+    filter: str = "none"
+    band: tuple[float, float] = (0.25, 1.0)
+    edge: float = 1.0
+    frequency: float = 3078.0
+    rate: int = 0
+    log: bool = False
+    floor: float = 0.01
+    exclude_flat: bool = True
+    normalize: bool = False
+    dither_seed: int | None = None  # for unfiltered values, which may be quantised
+
+    def cut(self, extent: int, pair: bool = False) -> Cut:
+        if self.kind == "sounds":
+            return Cut(extent + pair, 1, pair)
+        return Cut(extent if self.kind == "images" and not pair else 1, extent + pair, pair)
+
+    @property
+    def startup(self) -> int:
+        return len(gammatone.impulse_response(self.frequency, self.rate)) - 1 if self.filter == "gammatone" else 0
+
+    @property
+    def pair_stride(self) -> int:
+        """Sounds are paired some 12 to 24 times a cycle at most. Denser pairs trace lines, and k-NN finds those."""
+        return max(1, int(self.rate / self.frequency / 12)) if self.filter == "gammatone" else 1
+
+    @cached_property
+    def independent_share(self) -> float:
+        """How many independent samples one filtered sample is worth (Bartlett's formula, for white input)."""
+        if self.filter == "none":
+            return 1.0
+        sound = self.filter == "gammatone"
+        power = gammatone.power_gain(self.frequency, self.rate) if sound else annulus.gain((512, 512), self.band, self.edge) ** 2
+        return float(power.mean() ** 2 / (np.mean(power**2) or 1))
+
+    def margins(self, item: Item) -> tuple[int, int] | None:
+        """The rows that a tile needs before and after its own, or None if the item cannot be tiled."""
+        halo = annulus.halo(self.band, self.edge) if self.filter == "annulus" else 0
+        if halo is None:
+            return None
+        flat = self._flat_window(item)[0]
+        return halo + self.startup + flat, halo + flat + _LONGEST_CUT[self.kind] - 1
+
+    def _flat_window(self, item: Item) -> tuple[int, int]:
+        if self.kind == "images":
+            return FLAT_SIDE, FLAT_SIDE
+        return (max(2, round(SILENCE_SECONDS * item.rate)), 1) if item.rate else (0, 0)
+
+    def inspect(self, item: Item, stored: np.ndarray) -> Raw:
+        values = np.divide(stored, item.full_scale, dtype=np.float64, order="C")
+        window = self._flat_window(item)
+        flat = flat_mask(values, *window) if self.exclude_flat and window[0] else np.zeros(values.shape, bool)
+        if self.kind == "vectors":  # a recording is silent when all its channels are
+            flat &= flat.all(axis=1, keepdims=True)
+        return Raw(values, ~np.isfinite(values), flat)
+
+    def compress(self, raw: Raw, mean: float) -> np.ndarray:
+        """Everything before the filter."""
+        if self.kind != "images":
+            return np.where(raw.missing, 0, raw.values) if raw.missing.any() else raw.values
+        values = annulus.fill_from_nearest(raw.values, raw.dead)
+        return np.log(np.maximum(values, max(self.floor * mean, 1e-300))) if self.log else values
+
+    def respond(self, compressed: np.ndarray, level: Level) -> np.ndarray:
+        if self.filter == "annulus":
+            signal = annulus.annulus(compressed, self.band, self.edge)
+        elif self.filter == "gammatone":
+            signal = gammatone.gammatone(compressed[:, 0], self.frequency, self.rate)[:, None]
+        else:
+            signal = compressed - level.centre
+            if self.dither_seed is not None:
+                by_column = self.kind == "vectors"
+                signal = dither_rows(signal.T, self.dither_seed).T if by_column else dither(signal, self.dither_seed)
+        return np.ascontiguousarray(signal if level.gain == 1 else signal * level.gain)
+
+    def undefined(self, raw: Raw) -> np.ndarray:
+        """Where there is no response: missing values, and the filter's start-up after them or the start."""
+        if not self.startup:
+            return raw.missing
+        return any_in_window(np.pad(raw.missing, [(self.startup, 0), (0, 0)], constant_values=True), self.startup + 1, 1)

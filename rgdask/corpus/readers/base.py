@@ -1,0 +1,52 @@
+"""What every reader takes and gives."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import IO
+
+import numpy as np
+
+from rgdask.storage import locations
+
+BAND_VALUES = 2**20
+REC_709 = np.array([0.2126, 0.7152, 0.0722])
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    """One item of a file, as it will be stored."""
+
+    rows: int
+    columns: int
+    wide: bool = False  # float32 would lose depth
+    full_scale: float = 1.0
+    lossy: bool = False
+    rate: int = 0
+    page: int = 0
+
+
+@dataclass(frozen=True)
+class Reader:
+    probe: Callable[[str], list[Header]]
+    read: Callable[[str, Header], Iterator[np.ndarray]]  # bands of rows, top to bottom
+
+
+def opened(url: str) -> IO[bytes]:
+    if locations.is_local(url):
+        return open(url, "rb")
+    fs, path = locations.filesystem(url)
+    file: IO[bytes] = fs.open(path, "rb", block_size=2**22)
+    return file
+
+
+def luminance(pixels: np.ndarray) -> np.ndarray:
+    """From (..., channel) stored values. A second or fourth channel is alpha, and is ignored."""
+    if pixels.shape[-1] < 3:
+        return pixels[..., 0]
+    red, green, blue = (pixels[..., channel].astype(np.float64) for channel in range(3))
+    return green + REC_709[0] * (red - green) + REC_709[2] * (blue - green)  # exact where all are equal
+
+
+def depth_of(dtype: np.dtype) -> tuple[bool, float]:
+    """Whether the type is wider than float32, and its full scale."""
+    return not np.can_cast(dtype, np.float32), float(np.iinfo(dtype).max) if dtype.kind in "ui" else 1.0

@@ -1,0 +1,89 @@
+"""Sound files, streamed: as one channel at the corpus's rate, or with a column to each channel."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rgdask.corpus.readers.base import BAND_VALUES, Header, Reader, opened
+from rgdask.signals.masks import flat_mask
+
+SILENCE_SECONDS = 0.01
+_LOSSY = ("VORBIS", "OPUS", "MPEG", "ADPCM", "GSM")
+_UNKNOWN_LENGTH = 0x7FFF0000  # recorders that stream put a huge number here
+
+
+@contextmanager
+def _sound(url: str) -> Iterator[Any]:
+    import soundfile
+
+    try:
+        with opened(url) as file, soundfile.SoundFile(file) as sound:
+            yield sound
+    except soundfile.LibsndfileError as error:
+        raise ValueError(error.error_string) from None
+
+
+def _probe_channels(url: str) -> list[Header]:
+    with _sound(url) as sound:
+        # libsndfile takes a file that was cut short for a shorter sound, and says so only in its log.
+        log = sound.extra_info
+        claim = re.search(r"(?:data|SSND) : (\d+) \(should be (\d+)\)", log)
+        cut_short = claim and int(claim[2]) + 1 < int(claim[1]) < _UNKNOWN_LENGTH
+        if cut_short or ("lacks an end-of-stream" in log and "Junk after" in log) or sound.frames > 2**60:
+            raise ValueError("the file is truncated")
+        wide, lossy = sound.subtype in ("PCM_32", "DOUBLE"), any(name in sound.subtype for name in _LOSSY)
+        return [Header(sound.frames, sound.channels, wide, lossy=lossy, rate=sound.samplerate)]
+
+
+def _bands(sound: Any) -> Iterator[np.ndarray]:
+    read = 0
+    while len(band := sound.read(BAND_VALUES // sound.channels, always_2d=True)):
+        read += len(band)
+        yield band
+    if read < 0.99 * sound.frames - 2304:  # an MP3's stated length may be an estimate
+        raise ValueError(f"the file is truncated: {read:,} of {sound.frames:,} samples")
+
+
+def _read_channels(url: str, header: Header) -> Iterator[np.ndarray]:
+    with _sound(url) as sound:
+        yield from _bands(sound)
+
+
+def _read_mono(url: str, header: Header) -> Iterator[np.ndarray]:
+    with _sound(url) as sound:
+        bands = (band.mean(axis=1, keepdims=True) for band in _bands(sound))
+        yield from resampled(bands, sound.samplerate, header.rate)
+
+
+def resampled(bands: Iterator[np.ndarray], rate: int, new_rate: int) -> Iterator[np.ndarray]:
+    """Silent and missing stretches ride along as a second channel, so that they come out exactly silent."""
+    if rate == new_rate:
+        yield from bands
+        return
+    import soxr
+
+    stream = soxr.ResampleStream(rate, new_rate, 2, dtype="float64", quality="VHQ")
+
+    def convert(both: np.ndarray, last: bool) -> np.ndarray:
+        out = stream.resample_chunk(both, last=last)
+        return np.where(out[:, 1:] > 0.5, 0.0, out[:, :1])
+
+    for whole in bands:
+        for band in np.array_split(whole, -(-new_rate // rate)):
+            missing = ~np.isfinite(band)
+            silent = flat_mask(band, max(2, round(SILENCE_SECONDS * rate)), 1) | missing
+            yield convert(np.hstack([np.where(missing, 0, band), silent]), last=False)
+    yield convert(np.empty((0, 2)), last=True)
+
+
+def at_rate(header: Header, rate: int) -> Header:
+    return replace(header, rows=round(header.rows * rate / header.rate), rate=rate)
+
+
+_SUFFIXES = [".wav", ".wave", ".rf64", ".w64", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".aifc"]
+MONO = dict.fromkeys(_SUFFIXES, Reader(lambda url: [replace(*_probe_channels(url), columns=1)], _read_mono))
+CHANNELS = dict.fromkeys(_SUFFIXES, Reader(_probe_channels, _read_channels))

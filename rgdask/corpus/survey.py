@@ -1,0 +1,118 @@
+"""The first look at each item: its level, and how many of its vectors are flat, missing or usable."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rgdask.cluster.tasks import Task, total
+from rgdask.corpus.blocks import Layout, Tile, live_positions, read_tiles
+from rgdask.corpus.preprocess import Level, Preprocessing, Raw
+from rgdask.errors import InputError, listed
+from rgdask.signals.windows import Cut
+from rgdask.storage.parts import digest
+
+_SUMS = ["values", "missing", "live", "total", "negative", "varies", "floored", "compressed", "responses", "power"]
+
+
+def _live_values(tile: Tile, values: np.ndarray, dead: np.ndarray) -> np.ndarray:
+    return values[tile.own][~dead[tile.own]] if dead.any() else values[tile.own].ravel()
+
+
+def _sum_live(tile: Tile, preprocessing: Preprocessing) -> np.ndarray:
+    (raw,) = read_tiles([tile], preprocessing)
+    live = _live_values(tile, raw.values, raw.dead)
+    return np.array([live.sum(), len(live)])
+
+
+def _survey_block(
+    tiles: Sequence[Tile], preprocessing: Preprocessing, cuts: Sequence[Cut], item_sum: np.ndarray | None
+) -> list[np.ndarray]:
+    fields = [(name, "f8") for name in _SUMS] + [(name, "i8", (len(cuts),)) for name in ("usable", "defined")]
+    rows = np.zeros(len(tiles), fields)  # type: ignore[arg-type]
+    for row, tile, raw in zip(rows, tiles, read_tiles(tiles, preprocessing), strict=True):
+        _survey_tile(row, tile, raw, preprocessing, item_sum)
+        undefined = preprocessing.undefined(raw)
+        for name, dead in (("usable", undefined | raw.flat), ("defined", undefined)):
+            row[name] = [np.count_nonzero(live_positions(tile, dead, cut, preprocessing)) for cut in cuts]
+    return [rows]
+
+
+def _survey_tile(row: np.void, tile: Tile, raw: Raw, prepare: Preprocessing, item_sum: np.ndarray | None) -> None:
+    live = _live_values(tile, raw.values, raw.dead)
+    row["values"], row["missing"] = raw.values[tile.own].size, np.count_nonzero(raw.missing[tile.own])
+    if not len(live):
+        return
+    row["live"], row["total"], row["varies"] = len(live), live.sum(), live.min() < live.max()
+    mean = row["total"] / len(live) if item_sum is None else item_sum[0] / item_sum[1]
+    if prepare.log:
+        row["negative"], row["floored"] = np.count_nonzero(live < 0), np.count_nonzero(live < prepare.floor * mean)
+    compressed = prepare.compress(raw, mean)
+    response = _live_values(tile, prepare.respond(compressed, Level()), raw.flat | prepare.undefined(raw))
+    row["compressed"] = _live_values(tile, compressed, raw.dead).sum()
+    row["responses"], row["power"] = len(response), response @ response
+
+
+def survey_task(key: str, layout: Layout, preprocessing: Preprocessing, cuts: Sequence[Cut]) -> Task:
+    key = digest("survey", key, cuts)
+
+    def unit(index: int) -> Task:
+        blocks = layout.units[index]
+        item_sum = None
+        if len(blocks) > 1 and preprocessing.log:  # the floor is a share of the whole image's mean
+            item_sum = total(digest(key, "mean"), "survey", blocks, sum_of)
+
+        def block(at: int) -> Task:
+            tiles = layout.tiles[layout.tiles_in(range(at, at + 1))]
+            return Task(digest(key, at), "survey", _survey_block, [tiles, preprocessing, cuts, item_sum])
+
+        return total(digest(key, "item"), "survey", blocks, block)
+
+    def sum_of(at: int) -> Task:
+        tile = layout.tiles[layout.blocks[at].start]
+        return Task(digest(key, "mean", at), "survey", _sum_live, [tile, preprocessing])
+
+    return total(key, "survey", range(len(layout.units)), unit)
+
+
+@dataclass(frozen=True)
+class Survey:
+    """All by item, except `usable_by_tile`. The last axis of the counts is the cuts."""
+
+    levels: list[Level]
+    rms: np.ndarray
+    floored: np.ndarray
+    missing: np.ndarray
+    constant: np.ndarray
+    usable_by_tile: np.ndarray
+    usable: np.ndarray
+    defined: np.ndarray
+
+    @classmethod
+    def of(cls, parts: list[np.ndarray], layout: Layout, preprocessing: Preprocessing) -> "Survey":
+        rows = np.concatenate(parts)
+        item_of = np.array([tile.index for tile in layout.tiles])
+        firsts = np.flatnonzero(np.diff(item_of, prepend=-1))
+        sums = {name: np.add.reduceat(rows[name], firsts) for name in rows.dtype.names or ()}
+        if sums["negative"].any():
+            names = listed(layout.tiles[firsts[index]].item.name for index in np.flatnonzero(sums["negative"]))
+            raise InputError(
+                f"negative values have no logarithm: {names}. If these are not intensities, set corpus.log=false"
+            )
+        live = np.maximum(sums["live"], 1)
+        centred = preprocessing.kind == "images" and preprocessing.filter == "none"
+        centre = sums["compressed"] / live * centred
+        rms = np.sqrt(np.maximum(sums["power"] / np.maximum(sums["responses"], 1) - centre**2, 0))
+        constant = sums["varies"] == 0
+        gain = 1 / np.where((rms > 0) & preprocessing.normalize, rms, 1)
+        levels = [Level(*level) for level in np.column_stack([sums["total"] / live, centre, gain]).tolist()]
+        return cls(
+            levels,
+            np.where(constant, 0, rms),
+            sums["floored"] / live,
+            sums["missing"] / np.maximum(sums["values"], 1),
+            constant,
+            rows["usable"] * ~constant[item_of, None],
+            sums["usable"] * ~constant[:, None],
+            sums["defined"],
+        )

@@ -1,0 +1,1 @@
+"""From a stored result, and nothing else, to a table, figures and a page."""

@@ -1,0 +1,79 @@
+"""The report: one self-contained HTML file beside a result, and its figures as PDF and SVG."""
+
+import base64
+import io
+import json
+from importlib.resources import files
+from typing import Any
+
+import xarray as xr
+
+from rgdask.errors import InputError
+from rgdask.report import findings
+from rgdask.storage import locations
+
+_GENERATOR = b'<meta name="generator" content="rgdask'
+_FIGURES = ["delta_i", "mi_by_lag", "radial", "joint", "kurtosis", "bases"]
+_FORMATS = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
+
+
+def _head(url: str) -> bytes | None:
+    return locations.read(locations.beside(url, ".html"), 400)
+
+
+def check_report_replaceable(url: str) -> None:
+    if (head := _head(url)) is not None and _GENERATOR not in head:
+        raise InputError(f"{locations.beside(url, '.html')} is not a report of rgdask's, and is never replaced. Move it")
+
+
+def report_is_current(url: str, signature: str) -> bool:
+    check_report_replaceable(url)
+    return signature.encode() in (_head(url) or b"")
+
+
+def write_report(result: xr.DataTree, url: str) -> None:
+    import jinja2
+    import matplotlib
+
+    from rgdask.report.figures import STYLE, exhibits
+
+    folder, figures = locations.beside(url, ".figures"), []
+    stale = {f"{name}.{suffix}" for name in _FIGURES for suffix in _FORMATS} if _head(url) else set()
+    with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
+        for exhibit in exhibits(result):
+            if result.attrs["synthetic"]:
+                exhibit.figure.supxlabel("Synthetic sample corpus", x=0.99, ha="right", fontsize=7, color="0.4")
+            drawn = _drawn(exhibit.figure)
+            for suffix, content in drawn.items():
+                locations.write(f"{folder}/{exhibit.name}.{suffix}", [content])
+                stale.discard(f"{exhibit.name}.{suffix}")
+            figures.append((exhibit, base64.b64encode(drawn["svg"]).decode()))
+    for name in stale:
+        locations.remove(f"{folder}/{name}")
+
+    studies = findings.studies_in(result)
+    template = jinja2.Template((files("rgdask") / "templates" / "report.html").read_text("utf-8"), autoescape=True)
+    page = template.render(
+        signature=result.attrs["signature"],
+        name=url.rpartition("/")[2],
+        folder=folder.rpartition("/")[2],
+        headline=findings.headline(result),
+        summaries=[findings.summary_table(result, study, 6 if study == "pairs" else 64) for study in studies],
+        notes=findings.notes(result),
+        figures=figures,
+        groups=[table for study in studies if (table := findings.group_table(result, study))],
+        problems=findings.problem_table(result),
+        items=[findings.item_table(result, study) for study in studies],
+        config=json.dumps(findings.config_in(result), indent=2, ensure_ascii=False),
+        versions=json.loads(result.attrs["versions"]),
+    )
+    locations.write(locations.beside(url, ".html"), [page.encode(errors="backslashreplace")])
+
+
+def _drawn(figure: Any) -> dict[str, bytes]:
+    drawn = {}
+    for suffix, metadata in _FORMATS.items():
+        figure.savefig(content := io.BytesIO(), format=suffix, metadata=metadata)
+        figure.set_layout_engine("none")  # laying out is half the cost, and once is enough
+        drawn[suffix] = content.getvalue()
+    return drawn

@@ -1,0 +1,109 @@
+"""Finished tasks' results, kept as checksummed files so that a run can go on after a kill.
+
+A part holds numbers, text, arrays and rgdask's own dataclasses. It is no pickle: reading one runs no code.
+"""
+
+import hashlib
+import io
+import zlib
+from dataclasses import dataclass, fields, is_dataclass
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import msgpack
+import numpy as np
+from numcodecs import Blosc
+from numpy.lib.format import descr_to_dtype, dtype_to_descr
+
+from rgdask.errors import RunError
+from rgdask.storage import locations
+
+_COUNTS = Blosc("lz4", 1)  # histograms are mostly zeros; measured floats do not compress
+
+
+def digest(*values: object) -> str:
+    return hashlib.blake2b(repr(values).encode(errors="backslashreplace"), digest_size=12).hexdigest()
+
+
+@cache
+def code_version() -> str:
+    package = Path(__file__).parents[1]
+    return digest([path.read_bytes() for path in sorted(package.rglob("*.py"))], np.__version__)
+
+
+@dataclass(frozen=True)
+class Parts:
+    url: str
+
+    def keys(self) -> set[str]:
+        return set(locations.entries(self.url))
+
+    def has(self, key: str) -> bool:
+        return locations.exists(f"{self.url}/{key}")
+
+    def remove(self, key: str) -> None:
+        locations.remove(f"{self.url}/{key}")
+
+    def save(self, key: str, value: object) -> None:
+        buffers: list[Any] = []
+
+        def encode(thing: Any) -> Any:
+            if isinstance(thing, np.generic):
+                return thing.item()
+            if isinstance(thing, np.ndarray):
+                flat = np.ascontiguousarray(thing).ravel()
+                packed = thing.dtype.kind == "i" and thing.size > 1000
+                buffers.append(_COUNTS.encode(flat) if packed else flat.view(np.uint8).data)
+                return {"@array": [dtype_to_descr(thing.dtype), thing.shape, packed, len(buffers[-1])]}
+            state = {field.name: getattr(thing, field.name) for field in fields(thing)}
+            return {"@class": [type(thing).__module__, type(thing).__name__], **state}
+
+        header = msgpack.packb(value, default=encode, unicode_errors="surrogateescape")
+        pieces = [len(header).to_bytes(8), header, *buffers]
+        checksum = 0
+        for piece in pieces:
+            checksum = zlib.crc32(piece, checksum)
+        locations.write(f"{self.url}/{key}", [checksum.to_bytes(4), *pieces])
+
+    def load(self, key: str) -> Any:
+        fs, path = locations.filesystem(f"{self.url}/{key}")
+        try:
+            with fs.open(path, "rb") as file:
+                return _decode(file)
+        except (FileNotFoundError, ValueError, TypeError, KeyError, RuntimeError, MemoryError, OverflowError):
+            self.remove(key)
+            raise RunError(f"the checkpoint {self.url}/{key} is lost or damaged. Run again to redo it") from None
+
+
+def _decode(file: io.BufferedIOBase) -> Any:
+    expected, checksum = int.from_bytes(file.read(4)), 0
+
+    def take(size: int) -> np.ndarray:
+        nonlocal checksum
+        piece = np.empty(size, np.uint8)
+        file.readinto(piece.data)
+        checksum = zlib.crc32(piece.data, checksum)
+        return piece
+
+    def decode(state: dict[Any, Any]) -> Any:
+        if "@array" in state:
+            descr, shape, packed, size = state["@array"]
+            content = take(size)
+            if packed:
+                content = np.frombuffer(_COUNTS.decode(content), np.uint8).copy()
+            return content.view(descr_to_dtype(descr)).reshape(shape)
+        if "@class" in state:
+            module, name = state.pop("@class")
+            cls: Any = getattr(import_module(module), name, None) if module.startswith("rgdask.") else None
+            if not is_dataclass(cls):
+                raise ValueError(name)
+            return cls(**state)  # type: ignore[operator]
+        return state
+
+    header = take(int.from_bytes(take(8).tobytes()))
+    value = msgpack.unpackb(header.data, object_hook=decode, strict_map_key=False, unicode_errors="surrogateescape")
+    if checksum != expected:
+        raise ValueError("checksum")
+    return value

@@ -1,0 +1,19 @@
+"""Opening a finished result."""
+
+import os
+
+import xarray as xr
+
+from rgdask.errors import InputError
+from rgdask.storage import locations, stores
+
+
+def open_result(path: str | os.PathLike[str]) -> xr.DataTree:
+    """Read a result into memory, with every chunk checked."""
+    url = locations.absolute(path)
+    if stores.our_attributes(url, "result") is None:
+        unfinished = locations.exists(f"{url}.work")
+        cause = "its run has not finished. Run the study again to resume" if unfinished else "check the path"
+        raise InputError(f"there is no rgdask result at {url}: {cause}")
+    tree: xr.DataTree = stores.load(stores.open_tree(url), url)
+    return tree

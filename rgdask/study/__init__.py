@@ -1,0 +1,1 @@
+"""The stages of a run. `run.py` reads top to bottom."""

@@ -1,0 +1,59 @@
+"""Measuring with an earlier result's global fit: `model:` in a config."""
+
+import json
+from typing import Any
+
+import xarray as xr
+
+from rgdask.cluster.tasks import Task
+from rgdask.config import Config
+from rgdask.errors import InputError
+from rgdask.storage.models import choose_cut, stored_model
+from rgdask.storage.parts import digest
+from rgdask.study.plan import Branch
+
+_MUST_MATCH = ["corpus.kind", "corpus.log", "corpus.floor", "corpus.normalize", "corpus.rate"]
+_MUST_MATCH += ["filter.kind", "filter.band", "filter.edge", "filter.frequency"]
+
+
+def config_of(result: xr.DataTree) -> Config:
+    return Config.model_validate(json.loads(result.attrs["config"]))
+
+
+def adopt(config: Config, earlier: xr.DataTree) -> None:
+    """Take over the fit's sample rate, and refuse any other difference in preprocessing."""
+    theirs = config_of(earlier)
+    if theirs.fit != "global":
+        raise InputError(f"model: {config.model} has a fit for each item. Run that study with `fit: global`")
+    if config.corpus.kind == "sounds":
+        config.corpus.rate = config.corpus.rate or theirs.corpus.rate
+
+    def value(settings: Config, path: str) -> Any:
+        section, key = path.split(".")
+        return settings.resolved()[section].get(key)
+
+    for path in _MUST_MATCH:
+        if value(config, path) != value(theirs, path):
+            raise InputError(
+                f"{path} is {value(config, path)}, but the model was fitted with {value(theirs, path)}. "
+                "Preprocessing must match"
+            )
+
+
+def given_models(earlier: xr.DataTree, branch: Branch) -> dict[int, dict[str, Task]]:
+    """Tasks that hold their own results. A run saves those first, so that no model travels in a task."""
+    given: dict[int, dict[str, Task]] = {extent: {} for extent in branch.cuts}
+    for extent, own in given.items():
+        for method in branch.methods:
+            try:
+                choose_cut(earlier, *((None, extent) if branch.pairs else (extent, None)))
+                model = stored_model(earlier, branch.study, extent, method)
+            except InputError as error:
+                raise InputError(f"model: it has no {method} fit for {branch.study} of {extent}: {error}") from None
+            key = digest("given", earlier.attrs["signature"], [step.identity for step in model.steps])
+            own[method] = Task(key, "fit", _itself, [model])
+    return given
+
+
+def _itself(model: Any) -> Any:
+    return model
