@@ -39,6 +39,10 @@ class Tile:
     def span(self) -> Span:
         return self.item, self.item.top + self.low, self.item.top + self.high
 
+    def live(self, values: np.ndarray, dead: np.ndarray) -> np.ndarray:
+        """Of the rows that were read, the tile's own values that are not dead."""
+        return values[self.own][~dead[self.own]] if dead.any() else values[self.own].ravel()
+
 
 def tiles_of(index: int, item: Item, preprocessing: Preprocessing) -> list[Tile]:
     margins = preprocessing.margins(item)

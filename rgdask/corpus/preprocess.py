@@ -5,15 +5,17 @@ from functools import cached_property
 
 import numpy as np
 
+from rgdask.config.schema import MOST_LAG, MOST_PATCH_SIDE, Config
 from rgdask.corpus.items import Item
 from rgdask.corpus.readers.sounds import SILENCE_SECONDS
+from rgdask.errors import InputError
 from rgdask.signals import annulus, gammatone
 from rgdask.signals.dither import dither, dither_rows
 from rgdask.signals.masks import any_in_window, flat_mask
 from rgdask.signals.windows import Cut
 
 FLAT_SIDE = 5
-_LONGEST_CUT = {"images": 45, "sounds": 65_537, "vectors": 1}  # rows; the limits of the config
+_LONGEST_CUT = {"images": MOST_PATCH_SIDE, "sounds": MOST_LAG + 1, "vectors": 1}  # in rows
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +51,28 @@ class Preprocessing:
     exclude_flat: bool = True
     normalize: bool = False
     dither_seed: int | None = None  # for unfiltered values, which may be quantised
+
+    @classmethod
+    def of(cls, config: Config, rate: int) -> "Preprocessing":
+        corpus, spec = config.corpus, config.filter
+        if spec.kind == "gammatone" and spec.frequency >= rate / 2:
+            raise InputError(
+                f"filter.frequency: {spec.frequency:g} Hz is at or above the Nyquist frequency of sounds at {rate} Hz. "
+                f"Choose one below {rate / 2:g}"
+            )
+        return cls(
+            corpus.kind,
+            spec.kind,
+            spec.band,
+            spec.edge,
+            spec.frequency,
+            rate,
+            log=corpus.log and corpus.kind == "images",
+            floor=corpus.floor,
+            exclude_flat=corpus.flat == "exclude",
+            normalize=corpus.normalize == "rms",
+            dither_seed=config.seed if spec.kind == "none" else None,
+        )
 
     def cut(self, extent: int, pair: bool = False) -> Cut:
         if self.kind == "sounds":

@@ -15,13 +15,9 @@ from rgdask.storage.parts import digest
 _SUMS = ["values", "missing", "live", "total", "negative", "varies", "floored", "compressed", "responses", "power"]
 
 
-def _live_values(tile: Tile, values: np.ndarray, dead: np.ndarray) -> np.ndarray:
-    return values[tile.own][~dead[tile.own]] if dead.any() else values[tile.own].ravel()
-
-
 def _sum_live(tile: Tile, preprocessing: Preprocessing) -> np.ndarray:
     (raw,) = read_tiles([tile], preprocessing)
-    live = _live_values(tile, raw.values, raw.dead)
+    live = tile.live(raw.values, raw.dead)
     return np.array([live.sum(), len(live)])
 
 
@@ -39,7 +35,7 @@ def _survey_block(
 
 
 def _survey_tile(row: np.void, tile: Tile, raw: Raw, prepare: Preprocessing, item_sum: np.ndarray | None) -> None:
-    live = _live_values(tile, raw.values, raw.dead)
+    live = tile.live(raw.values, raw.dead)
     row["values"], row["missing"] = raw.values[tile.own].size, np.count_nonzero(raw.missing[tile.own])
     if not len(live):
         return
@@ -48,8 +44,8 @@ def _survey_tile(row: np.void, tile: Tile, raw: Raw, prepare: Preprocessing, ite
     if prepare.log:
         row["negative"], row["floored"] = np.count_nonzero(live < 0), np.count_nonzero(live < prepare.floor * mean)
     compressed = prepare.compress(raw, mean)
-    response = _live_values(tile, prepare.respond(compressed, Level()), raw.flat | prepare.undefined(raw))
-    row["compressed"] = _live_values(tile, compressed, raw.dead).sum()
+    response = tile.live(prepare.respond(compressed, Level()), raw.flat | prepare.undefined(raw))
+    row["compressed"] = tile.live(compressed, raw.dead).sum()
     row["responses"], row["power"] = len(response), response @ response
 
 

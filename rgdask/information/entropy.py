@@ -1,6 +1,6 @@
 """One-dimensional differential entropies, in nats: by mergeable histograms and by m-spacings."""
 
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from scipy.special import digamma
@@ -54,19 +54,26 @@ def histogram_entropy(counts: np.ndarray) -> np.ndarray:
     return np.log(n) + np.bincount(rows, filled * (_log_widths()[bins] - log_count), len(counts)) / n
 
 
-def _log_spacings(ordered: np.ndarray, half: int) -> np.ndarray:
-    """Minus the log density around each value of sorted rows; exact in the mean for a uniform source."""
-    n = ordered.shape[-1]
-    ends = np.repeat(ordered[..., :1], half, -1), np.repeat(ordered[..., -1:], half, -1)
-    padded = np.concatenate([ends[0], ordered, ends[1]], axis=-1, dtype=np.float64)
-    gaps = padded[..., 2 * half :] - padded[..., :n]
-    # Equal values have no finite density; count them as apart by the resolution of the numbers.
-    resolution = np.finfo(ordered.dtype).eps * (padded[..., -1:] - padded[..., :1]) + np.finfo(float).tiny
+@lru_cache(maxsize=4)
+def _spans(n: int, half: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each rank's window, and what makes its log width unbiased for a uniform source.
+
+    Windows narrow towards the ends, where the density changes fast: wide ones overrate heavy tails.
+    """
     ranks = np.arange(n)
-    spanned = np.minimum(ranks + half, n - 1) - np.maximum(ranks - half, 0)
-    np.log(np.maximum(gaps, resolution, out=gaps), out=gaps)
-    gaps += (digamma(n + 1) - digamma(np.arange(1, 2 * half + 1)))[spanned - 1]
-    return gaps
+    reach = np.clip(np.minimum(ranks, ranks[::-1]) // 4, 1, half)
+    low, high = np.maximum(ranks - reach, 0), np.minimum(ranks + reach, n - 1)
+    return low, high, (digamma(n + 1) - digamma(np.arange(1, 2 * half + 1)))[high - low - 1]
+
+
+def _log_spacings(ordered: np.ndarray, half: int) -> np.ndarray:
+    """Minus the log density around each value of sorted rows."""
+    low, high, correction = _spans(ordered.shape[1], half)
+    gaps = ordered.take(high, axis=1) - ordered.take(low, axis=1)
+    # Equal values have no finite density; count them as apart by the resolution of the numbers.
+    precision = np.finfo(ordered.dtype)
+    resolution = precision.eps * (ordered[:, -1:] - ordered[:, :1]) + precision.tiny
+    return np.log(np.maximum(gaps, resolution, out=gaps), out=gaps) + correction
 
 
 def _row_groups(values: np.ndarray) -> list[np.ndarray]:

@@ -72,7 +72,7 @@ def _add_counts_above(values: np.ndarray, radii: np.ndarray, counts: np.ndarray,
     n = len(radii)
     end = np.uint64(n)
     reached = np.empty(_BATCH, np.uint64)
-    radius = np.empty(_BATCH)
+    radius, probed = np.empty(_BATCH), np.empty(_BATCH)
     span = 64
     for start in range(0, n, _BATCH):
         size = min(_BATCH, n - start)
@@ -83,8 +83,9 @@ def _add_counts_above(values: np.ndarray, radii: np.ndarray, counts: np.ndarray,
         step = np.uint64(span // 2)
         while step:
             for i in range(size):
-                inside = values[min(reached[i] + step, end)] - own[i] < radius[i]
-                reached[i] += step * np.uint64(inside)
+                probed[i] = values[min(reached[i] + step, end)]
+            for i in range(size):  # apart from the loads, or the compiler makes a branch of it
+                reached[i] += step * np.uint64(probed[i] - own[i] < radius[i])
             step >>= np.uint64(1)
         beyond_span = beyond_half = 0
         for i in range(size):

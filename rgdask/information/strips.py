@@ -11,6 +11,7 @@ from rgdask.numerics import kernel
 _FAR = 1e300  # pads each strip, so that no scan needs a bounds check
 _CHUNK = 256
 _SMALLEST_STRIP = 48
+_COST_OF_CROSSING = 30  # to another strip, in steps along one, per neighbour
 _LOW = 0xFFFFFFFF
 
 
@@ -38,7 +39,7 @@ def _rank_pairs(x_order: np.ndarray, y_order: np.ndarray) -> np.ndarray:
 
 @kernel()
 def _cut_strips(ranks: np.ndarray, xs: np.ndarray, ys: np.ndarray, k: int) -> np.ndarray:
-    """Halve strips, keeping their y order, while they are wide beside the usual gap in y.
+    """Halve strips, keeping their y order, while that saves more scanning than it adds crossing.
 
     Going by the data's own gaps keeps ties, clusters and lines as quick as a Gaussian cloud.
     """
@@ -49,13 +50,16 @@ def _cut_strips(ranks: np.ndarray, xs: np.ndarray, ys: np.ndarray, k: int) -> np
     while pending:
         low, high = pending.pop()
         size = high - low
-        narrow_gaps = 0
+        scanned = crossed = 0.0
         if size > _SMALLEST_STRIP:
-            width = xs[high - 1] - xs[low]
+            width = xs[high - 1] - xs[low] + 1e-300
             for probe in range(32):
-                at = low + probe * (size - 5) // 31
-                narrow_gaps += (ys[ranks[at + 4] & _LOW] - ys[ranks[at] & _LOW]) * 7 * k < width
-        if narrow_gaps < 12:
+                at = low + (2 * probe + 1) * (size - 8) // 64
+                gap = (ys[ranks[at + 8] & _LOW] - ys[ranks[at] & _LOW]) / 8 + 1e-300
+                places = np.sqrt(k * width / gap)  # that a point's neighbourhood covers in its own strip
+                scanned += min(places, size)
+                crossed += min(k / places, 8)
+        if scanned <= _COST_OF_CROSSING * k * crossed:
             starts.append(high)
             continue
         first, last = low + size // 16, high - 1 - size // 16

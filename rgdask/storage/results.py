@@ -4,6 +4,7 @@ import os
 
 import xarray as xr
 
+from rgdask.config import Config
 from rgdask.errors import InputError
 from rgdask.storage import locations, stores
 
@@ -17,3 +18,7 @@ def open_result(path: str | os.PathLike[str]) -> xr.DataTree:
         raise InputError(f"there is no rgdask result at {url}: {cause}")
     tree: xr.DataTree = stores.load(stores.open_tree(url), url)
     return tree
+
+
+def config_of(result: xr.DataTree) -> Config:
+    return Config.model_validate_json(result.attrs["config"])

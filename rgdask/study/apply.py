@@ -18,12 +18,11 @@ from rgdask.signals.windows import Cut, Windows
 from rgdask.storage import locations, stores
 from rgdask.storage.models import choose_cut, stored_model
 from rgdask.storage.parts import digest
-from rgdask.storage.results import open_result
+from rgdask.storage.results import config_of, open_result
 from rgdask.storage.workspace import Workspace
 from rgdask.study import session
 from rgdask.study.plan import Study, plan_study, with_absolute_paths
 from rgdask.study.projection import project
-from rgdask.study.stored_fit import config_of
 from rgdask.transforms.model import Model, forward_each
 
 _CHUNK_VALUES = 2**20

@@ -87,32 +87,10 @@ def science_of(config: Config) -> dict[str, Any]:
     return settings
 
 
-def preprocessing_of(config: Config, rate: int) -> Preprocessing:
-    corpus, spec = config.corpus, config.filter
-    if spec.kind == "gammatone" and spec.frequency >= rate / 2:
-        raise InputError(
-            f"filter.frequency: {spec.frequency:g} Hz is at or above the Nyquist frequency of sounds at {rate} Hz. "
-            f"Choose one below {rate / 2:g}"
-        )
-    return Preprocessing(
-        corpus.kind,
-        spec.kind,
-        spec.band,
-        spec.edge,
-        spec.frequency,
-        rate,
-        log=corpus.log and corpus.kind == "images",
-        floor=corpus.floor,
-        exclude_flat=corpus.flat == "exclude",
-        normalize=corpus.normalize == "rms",
-        dither_seed=config.seed if spec.kind == "none" else None,
-    )
-
-
 def plan_study(config: Config, whole: Catalog) -> Study:
     config, corpus = config.model_copy(deep=True), config.corpus
     catalog = whole.studied(corpus.crop, corpus.segment, corpus.limit, config.seed)
-    preprocessing = preprocessing_of(config, catalog.rate)
+    preprocessing = Preprocessing.of(config, catalog.rate)
     if corpus.kind == "sounds":
         config.corpus.rate = catalog.rate
         if config.pairs and not config.pairs.lags:

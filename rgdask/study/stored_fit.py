@@ -1,6 +1,5 @@
 """Measuring with an earlier result's global fit: `model:` in a config."""
 
-import json
 from typing import Any
 
 import xarray as xr
@@ -10,14 +9,11 @@ from rgdask.config import Config
 from rgdask.errors import InputError
 from rgdask.storage.models import choose_cut, stored_model
 from rgdask.storage.parts import digest
+from rgdask.storage.results import config_of
 from rgdask.study.plan import Branch
 
 _MUST_MATCH = ["corpus.kind", "corpus.log", "corpus.floor", "corpus.normalize", "corpus.rate"]
 _MUST_MATCH += ["filter.kind", "filter.band", "filter.edge", "filter.frequency"]
-
-
-def config_of(result: xr.DataTree) -> Config:
-    return Config.model_validate(json.loads(result.attrs["config"]))
 
 
 def adopt(config: Config, earlier: xr.DataTree) -> None:

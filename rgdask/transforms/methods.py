@@ -75,12 +75,11 @@ class Fitting:
 
 
 def _zca(given: Fitting) -> Model:
-    return given.sphering.model(given.sphering.axes)
+    return given.sphering.model(given.sphering.to_zca)
 
 
 def _ica(given: Fitting) -> Model:
-    axes, z = given.sphering.axes, given.evidence.sample
-    start = axes if len(axes) == len(z) else np.eye(len(z))  # ZCA, unless the dimension was reduced
+    start, z = given.sphering.to_zca, given.evidence.sample
     rng = stream(given.options.seed, "ica")
     matrix, converged = unmix(start.astype(np.float32) @ z, given.options.search, rng)
     matrix = matrix @ start

@@ -20,7 +20,7 @@ class Sphering:
 
     mean: np.ndarray
     pca: Linear
-    axes: np.ndarray  # the principal directions, as columns; turning by them takes PCA to ZCA
+    to_zca: np.ndarray  # the rotation back to the input's axes; none where the dimension was reduced
     single_precision: bool  # whether float32 is enough to apply the map
 
     @classmethod
@@ -69,7 +69,7 @@ def fit_sphering(moments: Moments, names: Sequence[object] | None = None, keep: 
         log_det = -float(np.log(roots).sum() + np.log(scale).sum())
         pca = Linear(turn @ (directions / roots).T / scale, mixing @ turn.T, log_det)
     single = variances[0] > _SINGLE_PRECISION_ABOVE * variances[-1] and 1e-30 < scale.min() < 1e30
-    return Sphering(moments.mean, pca, axes, bool(single))
+    return Sphering(moments.mean, pca, np.eye(len(spreads)) if reducing else axes, bool(single))
 
 
 def _svd(mixing: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -19,25 +19,32 @@ def _decay(t: np.float32) -> np.float32:
 
 
 @kernel(fastmath=True)
-def apply_score(u: np.ndarray, contrast: int, slopes: np.ndarray) -> None:
-    """Replace float32 `u` by the contrast's derivative g(u), and add each row's sum of g'(u) to `slopes`."""
+def apply_score(u: np.ndarray, contrast: int) -> None:
+    """Replace float32 `u` by g(u) - u E g'(u), where g is the contrast's derivative.
+
+    FastICA takes the second term's product with the data as known from the whitening. Taking it from the
+    batch instead cancels the noise of the batch's own covariance.
+    """
+    scores = np.empty(u.shape[1], np.float32)
     for row in range(len(u)):
         values, total = u[row], np.float32(0)
         if contrast == 0:  # 1 - exp(-u²)
             for i in range(len(values)):
                 square = values[i] * values[i]
                 e = _decay(square)
-                values[i] *= e
+                scores[i] = values[i] * e
                 total += e * (_ONE - square - square)
         elif contrast == 1:
             for i in range(len(values)):
                 e = _decay(np.float32(2) * abs(values[i]))
                 tanh = (_ONE - e) / (_ONE + e)
-                values[i] = tanh if values[i] > 0 else -tanh
+                scores[i] = tanh if values[i] > 0 else -tanh
                 total += _ONE - tanh * tanh
         else:
             for i in range(len(values)):
                 square = values[i] * values[i]
-                values[i] *= square
+                scores[i] = values[i] * square
                 total += np.float32(3) * square
-        slopes[row] += total
+        slope = total / np.float32(len(values))
+        for i in range(len(values)):
+            values[i] = scores[i] - slope * values[i]

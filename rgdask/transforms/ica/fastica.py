@@ -4,6 +4,7 @@ On natural images the step looks converged long before the objective has stopped
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from itertools import islice
 
 import numpy as np
@@ -19,28 +20,37 @@ PATIENCE = 25
 MOST_ITERATIONS = 1000
 _RESTARTED_UP_TO = 20
 _MINIBATCHES = 10
+_STAGES = [(_MINIBATCHES, 2), (3, 2), (1, 6)]  # minibatches to a pass; passes that are worth PATIENCE plain steps
 _MOMENTUM = 0.9
 _STILL = 1e-9
 
 Batches = list[np.ndarray]
 
 
+@dataclass(order=True)
+class _Summit:
+    score: float
+    rows: np.ndarray = field(compare=False)
+    converged: bool = field(compare=False)
+
+
 def symmetric(z: np.ndarray, contrast: int, rng: np.random.Generator) -> tuple[np.ndarray, bool]:
     d = len(z)
     batches, held = _split(z, rng)
-    starts = [np.eye(d)]
     if d <= _RESTARTED_UP_TO:
-        starts += [nearest_rotation(rng.normal(size=(d, d))) for _ in range(2)]
-    patience, converged = PATIENCE, True
-    if d > _RESTARTED_UP_TO and z.shape[1] >= 8 * _MINIBATCHES * d:
-        starts[0], converged, _ = _climb(_with_momentum(starts[0], batches, contrast, rng), held, 3, 1)
-        patience = 3  # what is left is the minibatches' noise, which the fixed point removes at once
-    every = min(5, patience)
-    climbs = [_climb(_fixed_point(start, batches, contrast), held, patience, every) for start in starts]
-    best, settled, _ = max(climbs, key=lambda climb: climb[2])
-    if d <= _RESTARTED_UP_TO:
-        *_, best = islice(_fixed_point(best, [*batches, held.copy()], contrast), 10)
-    return best, converged and settled
+        starts = [np.eye(d), *(rng.normal(size=(d, d)) for _ in range(2))]
+        best = max(_climb(start, _fixed_point(start, batches, contrast), held, PATIENCE, 5) for start in map(nearest_rotation, starts))
+        *_, rows = islice(_fixed_point(best.rows, [*batches, held], contrast), PATIENCE)
+        return rows, best.converged
+    # Minibatches are quick where the structure is strong, and a random walk where it is weak. So each
+    # stage goes on from the best rows so far, with less noise, and the last ones see all the data.
+    best = _Summit(0, np.eye(d), True)
+    for minibatches, patience in _STAGES:
+        if minibatches == 1 or (minibatches <= len(batches) and z.shape[1] >= 8 * minibatches * d):
+            best = _climb(best.rows, _with_momentum(best.rows, batches, contrast, minibatches, rng), held, patience, 1)
+    patience = PATIENCE if z.shape[1] < 200 * d else 2  # a small sample can sit long on a plateau
+    last = _climb(best.rows, _fixed_point(best.rows, batches, contrast), held, patience, 1)
+    return last.rows, best.converged and last.converged
 
 
 def deflation(z: np.ndarray, contrast: int, rng: np.random.Generator) -> tuple[np.ndarray, bool]:
@@ -53,9 +63,9 @@ def deflation(z: np.ndarray, contrast: int, rng: np.random.Generator) -> tuple[n
         starts = [rest[[np.argmax(np.diag(rest))]]]
         if d <= _RESTARTED_UP_TO:
             starts += [rng.normal(size=(1, d)) @ rest for _ in range(2)]
-        climbs = [_climb(_fixed_point(start, batches, contrast, rest), held, PATIENCE, 5) for start in starts]
-        row, settled, _ = max(climbs, key=lambda climb: climb[2])
-        found, converged = np.vstack([found, row]), converged and settled
+        paths = [_fixed_point(start, batches, contrast, rest) for start in starts]
+        best = max(_climb(next(path), path, held, PATIENCE, 5) for path in paths)
+        found, converged = np.vstack([found, best.rows]), converged and best.converged
     return nearest_rotation(found), converged
 
 
@@ -64,7 +74,7 @@ def _split(z: np.ndarray, rng: np.random.Generator) -> tuple[Batches, np.ndarray
     d, n = z.shape
     held = held_out(n, 10) if n >= 100 else np.ones(n, bool)
     fitted = np.flatnonzero(~held) if n >= 100 else np.arange(n)
-    count = _MINIBATCHES * max(1, round(len(fitted) / _MINIBATCHES / max(2**16 // d, 1000)))
+    count = _MINIBATCHES * max(1, round(len(fitted) / _MINIBATCHES / max(2**16 // d, 1000))) if n >= 5000 else 1
     batch_of = rng.permutation(len(fitted)) % count
     parts = [fitted[batch_of == batch] for batch in range(count)]
     *batches, held_vectors = (z.take(part, 1).astype(np.float32, copy=False) for part in [*parts, np.flatnonzero(held)])
@@ -73,12 +83,11 @@ def _split(z: np.ndarray, rng: np.random.Generator) -> tuple[Batches, np.ndarray
 
 def _update(rows: np.ndarray, batches: Batches, contrast: int) -> np.ndarray:
     """FastICA's new rows, E g(u) z' - E g'(u) w, up to scale and with the old rows' signs."""
-    single, total, slopes = rows.astype(np.float32), np.zeros(rows.shape), np.zeros(len(rows))
+    single, total = rows.astype(np.float32), np.zeros(rows.shape)
     for batch in batches:
         u = single @ batch
-        apply_score(u, contrast, slopes)
+        apply_score(u, contrast)
         total += u @ batch.T
-    total -= slopes[:, None] * rows
     return total * np.where(np.einsum("ij,ij->i", total, rows) < 0, -1, 1)[:, None]
 
 
@@ -95,7 +104,7 @@ def _fixed_point(
 
 
 def _with_momentum(
-    rows: np.ndarray, batches: Batches, contrast: int, rng: np.random.Generator
+    rows: np.ndarray, batches: Batches, contrast: int, minibatches: int, rng: np.random.Generator
 ) -> Iterator[np.ndarray]:
     """FastICA's turn, taken on minibatches with Nesterov momentum; yields after each pass over the data.
 
@@ -104,7 +113,7 @@ def _with_momentum(
     identity = np.eye(len(rows))
     velocity = np.zeros_like(rows)
     while True:
-        for part in np.array_split(rng.permutation(len(batches)), _MINIBATCHES):
+        for part in np.array_split(rng.permutation(len(batches)), minibatches):
             relative = _update(rows, [batches[index] for index in part], contrast) @ rows.T
             turn = (relative - relative.T) / (np.add.outer(relative.diagonal(), relative.diagonal()) + 1e-30)
             velocity = _MOMENTUM * velocity + turn
@@ -113,20 +122,20 @@ def _with_momentum(
         yield rows
 
 
-def _climb(
-    path: Iterator[np.ndarray], held: np.ndarray, patience: int, every: int
-) -> tuple[np.ndarray, bool, float]:
-    """Follow `path` until `patience` more steps gain nothing: the last rows, whether it ended so, their score."""
+def _climb(start: np.ndarray, path: Iterator[np.ndarray], held: np.ndarray, patience: int, every: int) -> _Summit:
+    """Follow `path` until `patience` more steps gain nothing, and give the rows that did best held out."""
 
-    def score(rows: np.ndarray) -> float:
-        return -float(spacing_entropy(rows.astype(np.float32) @ held).mean()) / LN2
+    def summit(rows: np.ndarray) -> _Summit:
+        return _Summit(-float(spacing_entropy(rows.astype(np.float32) @ held).mean()) / LN2, rows, True)
 
-    best: list[float] = []
-    for iteration, rows in enumerate(path, 1):
+    best, rows = summit(start), start
+    records = [best.score]
+    for iteration, rows in enumerate(islice(path, MOST_ITERATIONS), 1):
         if iteration % every == 0:
-            latest = score(rows)
-            best.append(max([latest, *best[-1:]]))
-            stalled = len(best) > patience // every and best[-1] - best[-1 - patience // every] < TOLERANCE_BITS
-            if stalled or iteration >= MOST_ITERATIONS:
-                return rows, stalled, latest
-    return rows, True, score(rows)
+            best = max(best, summit(rows))
+            records.append(best.score)
+            if iteration >= patience and best.score - records[-1 - patience // every] < TOLERANCE_BITS:
+                return best
+    best = max(best, summit(rows))
+    best.converged = (len(records) - 1) * every < MOST_ITERATIONS
+    return best

@@ -1,0 +1,1 @@
+"""The Python face of the transforms: scikit-learn, Dask and xarray in and out."""

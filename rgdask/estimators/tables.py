@@ -1,0 +1,97 @@
+"""(sample, component) arrays of NumPy, Dask and xarray, handled alike. A row with NaN or inf is missing."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from rgdask.cluster.tasks import FAN_IN, add_all
+from rgdask.errors import InputError
+from rgdask.numerics import draw
+from rgdask.signals.windows import Windows
+
+Table = np.ndarray | da.Array
+
+
+def unwrapped(x: Any) -> Any:
+    """The data of an xarray; a Dask array with whole rows in each chunk."""
+    data = x.data if isinstance(x, xr.DataArray) else x
+    if not isinstance(data, da.Array):
+        return data
+    if data.ndim != 2:
+        raise InputError(f"expected a (sample, component) array, not one of {data.ndim} dimension(s)")
+    return data.rechunk({1: -1})
+
+
+def column_names(x: Any) -> list[object] | None:
+    if isinstance(x, xr.DataArray):
+        return list(x[x.dims[1]].values)
+    return list(x.columns) if hasattr(x, "columns") else None
+
+
+def rewrapped(values: Table, like: Any) -> Any:
+    """As xarray if the input was, with the coordinates of its samples."""
+    if not isinstance(like, xr.DataArray):
+        return values
+    coordinates = {name: own for name, own in like.coords.items() if like.dims[1] not in own.dims}
+    return xr.DataArray(values, coordinates, like.dims[: values.ndim])
+
+
+def map_rows(function: Callable[[np.ndarray], np.ndarray], table: Table, width: int | None) -> Table:
+    """Apply a function of (component, vector) arrays. `width` is None where it gives one number a row."""
+    on_block = partial(_map_block, function, width)
+    if not isinstance(table, da.Array):
+        return on_block(table)
+    if width is None:
+        return table.map_blocks(on_block, drop_axis=1, meta=np.empty(0))
+    return table.map_blocks(on_block, chunks=(table.chunks[0], (width,)), meta=np.empty((0, 0)))
+
+
+def _map_block(function: Callable[[np.ndarray], np.ndarray], width: int | None, block: np.ndarray) -> np.ndarray:
+    result = np.full((len(block),) if width is None else (len(block), width), np.nan)
+    step = max(1024, 2**19 // block.shape[1])
+    for start in range(0, len(block), step):
+        rows = block[start : start + step]
+        complete = np.isfinite(rows).all(axis=1)
+        if complete.any():
+            result[start : start + step][complete] = function(rows[complete].T.astype(np.float64, order="C")).T
+    return result
+
+
+def with_known_rows(table: Table) -> Table:
+    return table.copy().compute_chunk_sizes() if np.isnan(table.shape[0]) else table  # type: ignore[union-attr]
+
+
+def reduce_rows(function: Callable[[Windows, np.ndarray], Any], table: Table, drawn: np.ndarray) -> Any:
+    """One pass: the sum over chunks of `function(complete rows, which of them are among the drawn rows)`."""
+    if not isinstance(table, da.Array):
+        return _reduce_block(function, table, drawn)
+    starts = np.cumsum((0, *table.chunks[0]))
+    shared, owns = dask.delayed(function, traverse=False), np.split(drawn, np.searchsorted(drawn, starts[1:-1]))
+    parts = [
+        dask.delayed(_reduce_block)(shared, block, own - start)
+        for block, own, start in zip(table.to_delayed().ravel(), owns, starts, strict=False)
+    ]
+    while len(parts) > 1:
+        parts = [dask.delayed(add_all)(parts[at : at + FAN_IN]) for at in range(0, len(parts), FAN_IN)]
+    return parts[0].compute()
+
+
+def _reduce_block(function: Callable[[Windows, np.ndarray], Any], block: np.ndarray, drawn: np.ndarray) -> Any:
+    windows = Windows.of_rows(block)
+    return function(windows, np.flatnonzero(np.isin(windows.positions, drawn * block.shape[1])))
+
+
+def sample_of(table: Table, count: int, seed: int) -> np.ndarray:
+    """The complete rows among `count` drawn by seed and position, as (component, vector)."""
+    table = with_known_rows(table)
+    parts = reduce_rows(_picked, table, draw(table.shape[0], count, seed, "rows"))
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+
+
+def _picked(windows: Windows, drawn: np.ndarray) -> list[np.ndarray]:
+    return [windows.pick(drawn).array()]
