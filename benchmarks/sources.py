@@ -44,7 +44,12 @@ def student_t(rng, n, d, nu):
 
 def warped(uniform):
     """Monotone maps of each column, which leave the multi-information as it is."""
-    warps = [lambda u: np.exp(special.ndtri(u)), lambda u: special.ndtri(u) ** 3, lambda u: u, lambda u: -np.log1p(-u)]
+    warps = [
+        lambda u: np.exp(special.ndtri(u)),
+        lambda u: special.ndtri(u) ** 3,
+        lambda u: u,
+        lambda u: -np.log1p(-u),
+    ]
     return np.column_stack([warps[at % 4](column) for at, column in enumerate(uniform.T)])
 
 

@@ -34,8 +34,12 @@ def _run(arguments: Namespace) -> None:
 def _apply(arguments: Namespace) -> None:
     from rgdask.study.apply import apply_model
 
-    options = {name: getattr(arguments, name) for name in ("method", "size", "lag", "stride", "source", "overwrite")}
-    rows, components = apply_model(arguments.result, arguments.out, overrides=arguments.set, **options).vectors.shape
+    options = {
+        name: getattr(arguments, name) for name in ("method", "size", "lag", "stride", "source", "overwrite")
+    }
+    rows, components = apply_model(
+        arguments.result, arguments.out, overrides=arguments.set, **options
+    ).vectors.shape
     print(f"{rows:,} vectors of {components} components: {arguments.out}")
 
 
@@ -53,7 +57,9 @@ def _report(arguments: Namespace) -> None:
 
 
 def _parser() -> ArgumentParser:
-    parser = ArgumentParser(prog="rgdask", description="Measure and remove statistical dependence in large corpora.")
+    parser = ArgumentParser(
+        prog="rgdask", description="Measure and remove statistical dependence in large corpora."
+    )
     parser.add_argument("--version", action="version", version=f"rgdask {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
 
@@ -61,11 +67,19 @@ def _parser() -> ArgumentParser:
         own = commands.add_parser(name, help=purpose, description=purpose)
         own.set_defaults(action=action)
         if writes:
-            own.add_argument("--set", action="append", default=[], metavar="KEY.PATH=VALUE", help="change one key of the config; repeatable")
+            own.add_argument(
+                "--set",
+                action="append",
+                default=[],
+                metavar="KEY.PATH=VALUE",
+                help="change one key of the config; repeatable",
+            )
             own.add_argument("--overwrite", action="store_true", help="replace a finished output of rgdask's")
         return own
 
-    command("init", _init, "print a commented config that runs as it is").add_argument("kind", choices=["images", "sounds", "vectors"])
+    command("init", _init, "print a commented config that runs as it is").add_argument(
+        "kind", choices=["images", "sounds", "vectors"]
+    )
     for name, purpose in (("run", "run or resume a study"), ("ingest", "only build the Zarr corpus")):
         own = command(name, _run, purpose, writes=True)
         own.add_argument("config", help="a YAML file, as `rgdask init` prints")
@@ -79,7 +93,9 @@ def _parser() -> ArgumentParser:
     cut.add_argument("--lag", type=int, help="transform pairs at this lag instead of patches")
     own.add_argument("--stride", type=int, help="the step between vectors (default: the patch size)")
     own.add_argument("--source", nargs="+", metavar="FILES", help="other data than the study's corpus")
-    command("report", _report, "print the summary and redraw the report").add_argument("result", help="a finished study's store")
+    command("report", _report, "print the summary and redraw the report").add_argument(
+        "result", help="a finished study's store"
+    )
     return parser
 
 

@@ -54,8 +54,12 @@ class Driver:
                 for task, arguments, inputs, frees in itertools.islice(upcoming, _MOST_HELD - len(held)):
                     stored = substitute(arguments, Task, lambda inner: Stored(inner.key))
                     freed = [inner.key for inner in frees]
-                    job = Job(code_version(), parts, task.key, task.function, stored, bool(task.merges), freed)
-                    node = held[task.key] = _Node(next(order), task.stage, job, {i.key for i in inputs if i.key in held})
+                    job = Job(
+                        code_version(), parts, task.key, task.function, stored, bool(task.merges), freed
+                    )
+                    node = held[task.key] = _Node(
+                        next(order), task.stage, job, {i.key for i in inputs if i.key in held}
+                    )
                     for key in node.waiting_for:
                         held[key].dependents.append(node)
                     if not node.waiting_for:
@@ -69,7 +73,9 @@ class Driver:
                         raise RunError(f"the cluster has had no workers for {self.timeout:g} s. {_RESUME}")
                 while ready and len(running) < slots:
                     node = held[heapq.heappop(ready)[1]]
-                    future = self.client.submit(node.job, key=f"{node.stage}-{uuid4().hex}", priority=-node.order)
+                    future = self.client.submit(
+                        node.job, key=f"{node.stage}-{uuid4().hex}", priority=-node.order
+                    )
                     future.add_done_callback(finished.put)
                     running[future] = node
                     self.progress.started(node.stage)
@@ -99,7 +105,9 @@ class Driver:
         return threads + threads // 4
 
 
-def _undone(roots: Sequence[Task], done: set[str]) -> Iterator[tuple[Task, Sequence[Any], list[Task], Sequence[Task]]]:
+def _undone(
+    roots: Sequence[Task], done: set[str]
+) -> Iterator[tuple[Task, Sequence[Any], list[Task], Sequence[Task]]]:
     """Each task that is still needed, once, after its inputs."""
     seen: set[str] = set()
 

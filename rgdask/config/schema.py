@@ -40,7 +40,10 @@ Several = BeforeValidator(lambda value: list(value) if isinstance(value, list | 
 Count = Annotated[int, Field(ge=1, le=2**62), BeforeValidator(_number)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_number)]
 Counts = Annotated[
-    list[Count], Field(min_length=1, max_length=MOST_LISTED), Several, AfterValidator(lambda v: sorted(set(v)))
+    list[Count],
+    Field(min_length=1, max_length=MOST_LISTED),
+    Several,
+    AfterValidator(lambda v: sorted(set(v))),
 ]
 Text = Annotated[str, Field(min_length=1)]
 Kind = Literal["images", "sounds", "vectors"]
@@ -147,7 +150,12 @@ class Config(Section):
         for path, kinds in ONLY_FOR.items():
             name, key = path.split(".")
             section = getattr(self, name)
-            if kind not in kinds and section and key in section.model_fields_set and getattr(section, key) is not None:
+            if (
+                kind not in kinds
+                and section
+                and key in section.model_fields_set
+                and getattr(section, key) is not None
+            ):
                 raise ValueError(f"{path} applies to {' and '.join(kinds)}, not to {kind}. Remove it")
         if "kind" not in self.filter.model_fields_set:
             self.filter.kind = FILTER_FOR[kind]  # type: ignore[assignment]
@@ -177,13 +185,19 @@ class Config(Section):
                 low >= min(high, 1),
                 "filter.band: the low edge must be below the high edge and below 1 (units of π radians per pixel)",
             ),
-            (not (self.patches or self.pairs), "patches and pairs are both off, which leaves nothing to measure"),
+            (
+                not (self.patches or self.pairs),
+                "patches and pairs are both off, which leaves nothing to measure",
+            ),
             (
                 self.patches and max(self.patches.sizes) > largest,
                 f"patches.sizes: the limit for {kind} is {largest} ({MOST_COMPONENTS:,} components)",
             ),
             (self.pairs and max(self.pairs.lags or [0]) > MOST_LAG, f"pairs.lags: the limit is {MOST_LAG:,}"),
-            (self.model and self.fit == "item", "model measures with a stored global fit. Remove `fit: item`"),
+            (
+                self.model and self.fit == "item",
+                "model measures with a stored global fit. Remove `fit: item`",
+            ),
             (self.cluster.address and self.cluster.jobqueue, "cluster: give address or jobqueue, not both"),
         ]
 

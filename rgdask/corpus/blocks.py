@@ -122,8 +122,13 @@ class Block:
     def signals(self) -> list[Signal]:
         if not self.loaded:
             prepare = self.preprocessing
-            for tile, level, raw in zip(self.tiles, self.levels, read_tiles(self.tiles, prepare), strict=True):
-                values, undefined = prepare.respond(prepare.compress(raw, level.mean), level), prepare.undefined(raw)
+            for tile, level, raw in zip(
+                self.tiles, self.levels, read_tiles(self.tiles, prepare), strict=True
+            ):
+                values, undefined = (
+                    prepare.respond(prepare.compress(raw, level.mean), level),
+                    prepare.undefined(raw),
+                )
                 self.loaded.append(Signal(tile, values, raw.flat | undefined, undefined))
         return self.loaded
 

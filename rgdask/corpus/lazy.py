@@ -28,7 +28,11 @@ _OPTIONS = {"corpus": ["crop", "log", "floor", "flat", "normalize"], "filter": [
 
 
 def open_corpus(
-    path: str | os.PathLike[str], kind: str | None = None, *, variable: str | None = None, rate: int | None = None
+    path: str | os.PathLike[str],
+    kind: str | None = None,
+    *,
+    variable: str | None = None,
+    rate: int | None = None,
 ) -> xr.Dataset:
     """Open an ingested corpus, or your own Zarr store or .npy file of `kind` (by default images), in place.
 
@@ -36,7 +40,9 @@ def open_corpus(
     """
     url = locations.absolute(path)
     kind = kind or (stores.our_attributes(url, "corpus") or {}).get("kind", "images")
-    settings = load_config({"corpus": {"kind": kind, "source": url, "variable": variable, "rate": rate}, "output": url}).corpus
+    settings = load_config(
+        {"corpus": {"kind": kind, "source": url, "variable": variable, "rate": rate}, "output": url}
+    ).corpus
     found = discover(settings.kind, [url], [])
     if not found.in_place:
         raise InputError(f"{url} holds files, not a corpus. `rgdask ingest CONFIG` makes one of them")
@@ -55,7 +61,11 @@ def get_item(corpus: xr.Dataset, item: int | str) -> xr.DataArray:
     """One item, by position or name: a lazy (row, column) array. A sound has one column."""
     own = corpus.sel(item=item) if isinstance(item, str) else corpus.isel(item=item)
     offset, rows, columns = (int(own[field]) for field in ("offset", "rows", "columns"))
-    values = corpus["samples"].data[offset : offset + rows * columns].rechunk(max(1, _CHUNK_VALUES // columns) * columns)
+    values = (
+        corpus["samples"]
+        .data[offset : offset + rows * columns]
+        .rechunk(max(1, _CHUNK_VALUES // columns) * columns)
+    )
     return xr.DataArray(values.reshape(rows, columns), dims=("row", "column"), name=own["item"].item())
 
 
@@ -78,9 +88,20 @@ def bandpass(corpus: Any, **options: Any) -> xr.Dataset:
     for _, unit in groupby(_blocks(catalog.items, prepare), lambda tiles: tiles[0].index):
         blocks = [(tiles, _gathered(corpus, [_stored_range(tile) for tile in tiles])) for tiles in unit]
         tiled = len(blocks) > 1
-        sums = [dask.delayed(_live_sum)(_Opaque(tiles), stored, prepare) for tiles, stored in blocks if tiled and prepare.log]
+        sums = [
+            dask.delayed(_live_sum)(_Opaque(tiles), stored, prepare)
+            for tiles, stored in blocks
+            if tiled and prepare.log
+        ]
         parts = [
-            _lazily(_filtered, sum((t.stop - t.start) * t.item.columns for t in tiles), _Opaque(tiles), stored, prepare, sums)
+            _lazily(
+                _filtered,
+                sum((t.stop - t.start) * t.item.columns for t in tiles),
+                _Opaque(tiles),
+                stored,
+                prepare,
+                sums,
+            )
             for tiles, stored in blocks
         ]
         whole = da.concatenate(parts)
@@ -88,7 +109,9 @@ def bandpass(corpus: Any, **options: Any) -> xr.Dataset:
     return _dataset(chunks, [replace(item, full_scale=1.0) for item in catalog.items], catalog.kind)
 
 
-def patchify(corpus: Any, size: int | None = None, *, lag: int | None = None, stride: int = 1) -> xr.DataArray:
+def patchify(
+    corpus: Any, size: int | None = None, *, lag: int | None = None, stride: int = 1
+) -> xr.DataArray:
     """Every `stride`-th patch of a `size`, or pair at a `lag`, item by item: a lazy (sample, component) array.
 
     A vector that touches a NaN holds one. The estimators and measures leave such rows out.
@@ -128,7 +151,11 @@ def _blocks(items: list[Item], prepare: Preprocessing) -> list[list[Tile]]:
 def _dataset(chunks: list[da.Array], items: list[Item], kind: str) -> xr.Dataset:
     coordinates = {field: ("item", [getattr(item, field) for item in items]) for field in [*_FIELDS, "group"]}
     coordinates["offset"] = "item", np.cumsum([0, *(item.size for item in items[:-1])]).tolist()
-    return xr.Dataset({"samples": ("sample", da.concatenate(chunks))}, {"item": [i.name for i in items], **coordinates}, {"kind": kind})
+    return xr.Dataset(
+        {"samples": ("sample", da.concatenate(chunks))},
+        {"item": [i.name for i in items], **coordinates},
+        {"kind": kind},
+    )
 
 
 def _as_corpus(corpus: Any) -> xr.Dataset:
@@ -138,7 +165,10 @@ def _as_corpus(corpus: Any) -> xr.Dataset:
     if stack.ndim not in (2, 3):
         raise InputError("expected a corpus from open_corpus, an image, or an (item, y, x) stack")
     rows, columns = stack.shape[-2:]
-    items = [Item(str(at), RaggedSource(""), 0, columns, rows, columns) for at in range(stack.size // (rows * columns))]
+    items = [
+        Item(str(at), RaggedSource(""), 0, columns, rows, columns)
+        for at in range(stack.size // (rows * columns))
+    ]
     return _dataset([stack.astype(float).reshape(-1)], items, "images")
 
 
@@ -183,7 +213,9 @@ def _live_sum(tiles: _Opaque, stored: np.ndarray, prepare: Preprocessing) -> np.
     return np.array([live.sum(), len(live)])
 
 
-def _filtered(tiles: _Opaque, stored: np.ndarray, prepare: Preprocessing, item_sums: list[np.ndarray]) -> np.ndarray:
+def _filtered(
+    tiles: _Opaque, stored: np.ndarray, prepare: Preprocessing, item_sums: list[np.ndarray]
+) -> np.ndarray:
     parts = []
     for tile, raw in _raws(tiles, stored, prepare):
         live = tile.live(raw.values, raw.dead)
@@ -202,7 +234,10 @@ def _chunked_bands(items: list[Item], cut: Cut, stride: int) -> Iterator[list[tu
     bands: list[tuple[Item, int, int, int]] = []
     values = 0
     for item in items:
-        starts, across = range(0, item.rows - cut.height + 1, stride), len(range(0, item.columns - cut.width + 1, stride))
+        starts, across = (
+            range(0, item.rows - cut.height + 1, stride),
+            len(range(0, item.columns - cut.width + 1, stride)),
+        )
         step = max(1, _CHUNK_VALUES // max(across * cut.dimension, stride * item.columns))
         for own in (starts[at : at + step] for at in range(0, len(starts) * bool(across), step)):
             size = len(own) * max(across * cut.dimension, stride * item.columns)

@@ -81,7 +81,11 @@ class Preprocessing:
 
     @property
     def startup(self) -> int:
-        return len(gammatone.impulse_response(self.frequency, self.rate)) - 1 if self.filter == "gammatone" else 0
+        return (
+            len(gammatone.impulse_response(self.frequency, self.rate)) - 1
+            if self.filter == "gammatone"
+            else 0
+        )
 
     @property
     def pair_stride(self) -> int:
@@ -94,7 +98,11 @@ class Preprocessing:
         if self.filter == "none":
             return 1.0
         sound = self.filter == "gammatone"
-        power = gammatone.power_gain(self.frequency, self.rate) if sound else annulus.gain((512, 512), self.band, self.edge) ** 2
+        power = (
+            gammatone.power_gain(self.frequency, self.rate)
+            if sound
+            else annulus.gain((512, 512), self.band, self.edge) ** 2
+        )
         return float(power.mean() ** 2 / (np.mean(power**2) or 1))
 
     def margins(self, item: Item) -> tuple[int, int] | None:
@@ -134,11 +142,17 @@ class Preprocessing:
             signal = compressed - level.centre
             if self.dither_seed is not None:
                 by_column = self.kind == "vectors"
-                signal = dither_rows(signal.T, self.dither_seed).T if by_column else dither(signal, self.dither_seed)
+                signal = (
+                    dither_rows(signal.T, self.dither_seed).T
+                    if by_column
+                    else dither(signal, self.dither_seed)
+                )
         return np.ascontiguousarray(signal if level.gain == 1 else signal * level.gain)
 
     def undefined(self, raw: Raw) -> np.ndarray:
         """Where there is no response: missing values, and the filter's start-up after them or the start."""
         if not self.startup:
             return raw.missing
-        return any_in_window(np.pad(raw.missing, [(self.startup, 0), (0, 0)], constant_values=True), self.startup + 1, 1)
+        return any_in_window(
+            np.pad(raw.missing, [(self.startup, 0), (0, 0)], constant_values=True), self.startup + 1, 1
+        )

@@ -12,7 +12,18 @@ from rgdask.errors import InputError, listed
 from rgdask.signals.windows import Cut
 from rgdask.storage.parts import digest
 
-_SUMS = ["values", "missing", "live", "total", "negative", "varies", "floored", "compressed", "responses", "power"]
+_SUMS = [
+    "values",
+    "missing",
+    "live",
+    "total",
+    "negative",
+    "varies",
+    "floored",
+    "compressed",
+    "responses",
+    "power",
+]
 
 
 def _sum_live(tile: Tile, preprocessing: Preprocessing) -> np.ndarray:
@@ -34,7 +45,9 @@ def _survey_block(
     return [rows]
 
 
-def _survey_tile(row: np.void, tile: Tile, raw: Raw, prepare: Preprocessing, item_sum: np.ndarray | None) -> None:
+def _survey_tile(
+    row: np.void, tile: Tile, raw: Raw, prepare: Preprocessing, item_sum: np.ndarray | None
+) -> None:
     live = tile.live(raw.values, raw.dead)
     row["values"], row["missing"] = raw.values[tile.own].size, np.count_nonzero(raw.missing[tile.own])
     if not len(live):
@@ -42,7 +55,10 @@ def _survey_tile(row: np.void, tile: Tile, raw: Raw, prepare: Preprocessing, ite
     row["live"], row["total"], row["varies"] = len(live), live.sum(), live.min() < live.max()
     mean = row["total"] / len(live) if item_sum is None else item_sum[0] / item_sum[1]
     if prepare.log:
-        row["negative"], row["floored"] = np.count_nonzero(live < 0), np.count_nonzero(live < prepare.floor * mean)
+        row["negative"], row["floored"] = (
+            np.count_nonzero(live < 0),
+            np.count_nonzero(live < prepare.floor * mean),
+        )
     compressed = prepare.compress(raw, mean)
     response = tile.live(prepare.respond(compressed, Level()), raw.flat | prepare.undefined(raw))
     row["compressed"] = tile.live(compressed, raw.dead).sum()
@@ -91,7 +107,9 @@ class Survey:
         firsts = np.flatnonzero(np.diff(item_of, prepend=-1))
         sums = {name: np.add.reduceat(rows[name], firsts) for name in rows.dtype.names or ()}
         if sums["negative"].any():
-            names = listed(layout.tiles[firsts[index]].item.name for index in np.flatnonzero(sums["negative"]))
+            names = listed(
+                layout.tiles[firsts[index]].item.name for index in np.flatnonzero(sums["negative"])
+            )
             raise InputError(
                 f"negative values have no logarithm: {names}. If these are not intensities, set corpus.log=false"
             )

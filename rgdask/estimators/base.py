@@ -17,7 +17,15 @@ from rgdask.estimators.tables import Table
 from rgdask.numerics import draw
 from rgdask.signals.moments import Moments, moments_of
 from rgdask.signals.windows import Windows
-from rgdask.transforms.methods import METHODS, NO_EVIDENCE, Evidence, Options, fit_method, gather_evidence, sample_size
+from rgdask.transforms.methods import (
+    METHODS,
+    NO_EVIDENCE,
+    Evidence,
+    Options,
+    fit_method,
+    gather_evidence,
+    sample_size,
+)
 from rgdask.transforms.model import Model
 from rgdask.transforms.whitening import Sphering, fit_sphering
 
@@ -45,7 +53,9 @@ class Transform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         sphering, evidence = fit_sphering(moments, tables.column_names(X), keep), NO_EVIDENCE
         if not METHODS[method].linear_only:
             count = sample_size(d, getattr(self, "max_samples", None)) * rows // moments.count
-            evidence = tables.reduce_rows(partial(_evidence, sphering), table, draw(rows, count, options.seed, "fit"))
+            evidence = tables.reduce_rows(
+                partial(_evidence, sphering), table, draw(rows, count, options.seed, "fit")
+            )
         return self._adopt(fit_method(method, sphering, evidence, options))
 
     def _adopt(self, model: Model) -> Self:
@@ -74,7 +84,9 @@ class Transform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         data = tables.unwrapped(X)
         table = data if isinstance(data, da.Array) else check_array(data, ensure_all_finite=False)
         if table.shape[1] != self._n_features_out:
-            raise InputError(f"X has {table.shape[1]} components, but the transform gives {self._n_features_out}")
+            raise InputError(
+                f"X has {table.shape[1]} components, but the transform gives {self._n_features_out}"
+            )
         return tables.rewrapped(tables.map_rows(self.model_.inverse, table, self.n_features_in_), X)
 
     def log_det_jacobian(self, X: Any) -> Any:

@@ -39,7 +39,11 @@ def _build(points: np.ndarray, order: np.ndarray, depth: int) -> tuple[np.ndarra
     lows, highs = np.empty((2 << depth, d)), np.empty((2 << depth, d))
     for level in range(depth + 1):
         for place in range(1 << level):
-            node, start, stop = (1 << level) + place, _first_point(place, level, n), _first_point(place + 1, level, n)
+            node, start, stop = (
+                (1 << level) + place,
+                _first_point(place, level, n),
+                _first_point(place + 1, level, n),
+            )
             widest = 0
             for axis in range(d):
                 low, high, values = _FAR, -_FAR, points[axis, start:stop]
@@ -89,7 +93,9 @@ def _select(points: np.ndarray, order: np.ndarray, axis: int, low: int, high: in
 
 
 @kernel(fastmath={"nnan", "ninf", "nsz"}, inline="always")
-def _near_box(packed: np.ndarray, leaf: int, lows: np.ndarray, highs: np.ndarray, node: int, radii: np.ndarray) -> int:
+def _near_box(
+    packed: np.ndarray, leaf: int, lows: np.ndarray, highs: np.ndarray, node: int, radii: np.ndarray
+) -> int:
     """A bit for each point of the leaf that has the node's box within its radius."""
     near = -1
     for axis in range(0, packed.shape[1], _GROUP):
@@ -98,7 +104,9 @@ def _near_box(packed: np.ndarray, leaf: int, lows: np.ndarray, highs: np.ndarray
             gap = 0.0
             for step in range(_GROUP):
                 at = np.uint64(axis + step)
-                gap = max(gap, max(lows[node, at] - packed[leaf, at, i], packed[leaf, at, i] - highs[node, at]))
+                gap = max(
+                    gap, max(lows[node, at] - packed[leaf, at, i], packed[leaf, at, i] - highs[node, at])
+                )
             own |= np.int64(gap < radii[i]) << i
         near &= own
     return near
@@ -168,7 +176,9 @@ def _query(
                     found &= found - 1
                     distance, index = 0.0, _first_point(node - leaves, depth, n) + np.int64(j)
                     for axis in range(d):
-                        distance = max(distance, abs(packed[other, axis, j] - packed[np.uint64(leaf), axis, i]))
+                        distance = max(
+                            distance, abs(packed[other, axis, j] - packed[np.uint64(leaf), axis, i])
+                        )
                     for place in range(k):
                         held, held_index = distances[point, place], neighbors[point, place]
                         swap = (index ^ held_index) * np.int64(distance < held)

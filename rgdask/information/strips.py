@@ -86,7 +86,12 @@ def _search_nearby(x: np.ndarray, y: np.ndarray, start: int, size: int, reach: i
     above, below = np.empty(_CHUNK), np.empty(_CHUNK)
     own_x, own_y = x[start:], y[start:]
     for shift in range(1, reach + 1):
-        up_x, up_y, down_x, down_y = x[start + shift :], y[start + shift :], x[start - shift :], y[start - shift :]
+        up_x, up_y, down_x, down_y = (
+            x[start + shift :],
+            y[start + shift :],
+            x[start - shift :],
+            y[start - shift :],
+        )
         for i in range(size):
             up = max(abs(up_x[i] - own_x[i]), abs(up_y[i] - own_y[i]))
             down = max(abs(down_x[i] - own_x[i]), abs(down_y[i] - own_y[i]))
@@ -148,12 +153,16 @@ def _search(
                 own_x, own_y = x[np.uint64(own)], y[np.uint64(own)]
                 radius = best[k - 1, column]
                 for side in (-1, 1):
-                    radius = _scan(x, y, own + side * pad, side, own, best, column) if (
-                        starts[strip] <= start + column + side * pad < starts[strip + 1]
-                    ) else radius
+                    radius = (
+                        _scan(x, y, own + side * pad, side, own, best, column)
+                        if (starts[strip] <= start + column + side * pad < starts[strip + 1])
+                        else radius
+                    )
                 for side in (-1, 1):
                     other = strip + side
-                    while (own_x - right_edges[other + 1] if side < 0 else left_edges[other + 1] - own_x) < radius:
+                    while (
+                        own_x - right_edges[other + 1] if side < 0 else left_edges[other + 1] - own_x
+                    ) < radius:
                         at = starts[other] + (other + 1) * pad
                         if other == strip + side:
                             at = cursors[side + 1]

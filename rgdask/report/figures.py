@@ -86,7 +86,9 @@ def _items_against_pca(result: xr.DataTree) -> Iterator[Exhibit]:
         figure, axes = _grid(rows, min(3, len(sizes)), 2.7 * rows)
         for at, ax in enumerate(axes.flat):
             plots.delta_i_against_pca(result, ax, size=sizes[at]) if at < len(sizes) else ax.remove()
-        caption = "Each point is one item. Its height above the diagonal is what the method removes beyond PCA."
+        caption = (
+            "Each point is one item. Its height above the diagonal is what the method removes beyond PCA."
+        )
         yield Exhibit("delta_i", "Dependence removed from each item", caption, figure)
 
 
@@ -107,7 +109,9 @@ def _radial(result: xr.DataTree, study: str, fit: str, extents: list[int]) -> Ex
     figure, axes = _grid(1, 3, 2.4)
     extent = extents[(len(extents) - 1) // 2 if study == "patches" else 0]
     size, lag = (extent, None) if study == "patches" else (None, extent)
-    for plot, ax in zip((plots.radial_density, plots.radial_map, plots.log_marginals), axes.flat, strict=True):
+    for plot, ax in zip(
+        (plots.radial_density, plots.radial_map, plots.log_marginals), axes.flat, strict=True
+    ):
         plot(result, ax, size=size, lag=lag, item=fit)
     caption = (
         f"{study.capitalize()} at {extent_label(result, study, extent)}: the radii of the whitened vectors beside a "
@@ -141,7 +145,12 @@ def _kurtosis(result: xr.DataTree, fit: str, sizes: list[int]) -> Exhibit:
     figure, axes = _grid(1, len(sizes), 2.4)
     for ax, size in zip(axes.flat, sizes, strict=True):
         plots.projection_kurtosis(result, ax, size=size, item=fit)
-    data, spherical, factorial = np.log(result["diagnostics/patches"]["kurtosis"].sel(fit=fit, patch_size=sizes[-1]).median("projection").values)
+    data, spherical, factorial = np.log(
+        result["diagnostics/patches"]["kurtosis"]
+        .sel(fit=fit, patch_size=sizes[-1])
+        .median("projection")
+        .values
+    )
     if abs(spherical - factorial) < 0.05:
         verdict = "the copies are too alike to favour either"
     elif abs(data - spherical) < abs(data - factorial):

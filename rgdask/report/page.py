@@ -23,7 +23,9 @@ def _head(url: str) -> bytes | None:
 
 def check_report_replaceable(url: str) -> None:
     if (head := _head(url)) is not None and _GENERATOR not in head:
-        raise InputError(f"{locations.beside(url, '.html')} is not a report of rgdask's, and is never replaced. Move it")
+        raise InputError(
+            f"{locations.beside(url, '.html')} is not a report of rgdask's, and is never replaced. Move it"
+        )
 
 
 def report_is_current(url: str, signature: str) -> bool:
@@ -42,7 +44,9 @@ def write_report(result: xr.DataTree, url: str) -> None:
     with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
         for exhibit in exhibits(result):
             if result.attrs["synthetic"]:
-                exhibit.figure.supxlabel("Synthetic sample corpus", x=0.99, ha="right", fontsize=7, color="0.4")
+                exhibit.figure.supxlabel(
+                    "Synthetic sample corpus", x=0.99, ha="right", fontsize=7, color="0.4"
+                )
             drawn = _drawn(exhibit.figure)
             for suffix, content in drawn.items():
                 locations.write(f"{folder}/{exhibit.name}.{suffix}", [content])
@@ -52,7 +56,9 @@ def write_report(result: xr.DataTree, url: str) -> None:
         locations.remove(f"{folder}/{name}")
 
     studies = findings.studies_in(result)
-    template = jinja2.Template((files("rgdask") / "templates" / "report.html").read_text("utf-8"), autoescape=True)
+    template = jinja2.Template(
+        (files("rgdask") / "templates" / "report.html").read_text("utf-8"), autoescape=True
+    )
     page = template.render(
         signature=result.attrs["signature"],
         name=url.rpartition("/")[2],

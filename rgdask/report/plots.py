@@ -52,14 +52,18 @@ def described_fits(result: xr.DataTree, study: str, extent: int) -> list[str]:
     return list(counts["fit"].values[counts.notnull().any("radius").values])
 
 
-def _diagnostics(result: xr.DataTree, size: int | None, lag: int | None, item: str | None) -> tuple[xr.Dataset, int]:
+def _diagnostics(
+    result: xr.DataTree, size: int | None, lag: int | None, item: str | None
+) -> tuple[xr.Dataset, int]:
     """One fit's diagnostics, and its dimension."""
     study, extent = choose_cut(result, size, lag)
     fits = described_fits(result, study, extent)
     if not fits or item not in (None, *fits):
         raise InputError(f"item: the result keeps diagnostics for {listed(fits) or 'no fit'} here")
     own = result[f"diagnostics/{study}"].to_dataset().sel({"fit": item or fits[0], EXTENT[study]: extent})
-    return own, 2 if study == "pairs" else extent ** (2 if config_in(result)["corpus"]["kind"] == "images" else 1)
+    return own, 2 if study == "pairs" else extent ** (
+        2 if config_in(result)["corpus"]["kind"] == "images" else 1
+    )
 
 
 def _radius_range(counts: np.ndarray) -> slice:
@@ -67,22 +71,46 @@ def _radius_range(counts: np.ndarray) -> slice:
     return slice(int(np.searchsorted(cumulative, 2e-3)), int(np.searchsorted(cumulative, 1 - 5e-4)) + 1)
 
 
-def radial_density(result: xr.DataTree, ax: Axes | None = None, *, size: int | None = None, lag: int | None = None, item: str | None = None) -> Axes:
+def radial_density(
+    result: xr.DataTree,
+    ax: Axes | None = None,
+    *,
+    size: int | None = None,
+    lag: int | None = None,
+    item: str | None = None,
+) -> Axes:
     """The density of the whitened log radius, beside the Gaussian's, which RG maps it to."""
     ax, (own, d) = _axes(ax), _diagnostics(result, size, lag, item)
     counts, log_radius = own["radial_counts"].values, np.log(own["radius"].values)
     shown = _radius_range(counts)
     density = counts[:-1] / counts.sum() / np.diff(log_radius)
-    ax.plot(np.exp((log_radius[:-1] + log_radius[1:]) / 2)[shown], density[shown], color=STYLES["pca"][0], label="whitened data")
+    ax.plot(
+        np.exp((log_radius[:-1] + log_radius[1:]) / 2)[shown],
+        density[shown],
+        color=STYLES["pca"][0],
+        label="whitened data",
+    )
     r = np.geomspace(*np.sqrt(2 * special.gammaincinv(d / 2, [2e-3, 1 - 1e-5])), 200)
-    ax.plot(r, np.exp(d * np.log(r) - r**2 / 2 - (d / 2 - 1) * np.log(2) - special.gammaln(d / 2)), label="Gaussian", **_GAUSSIAN)
+    ax.plot(
+        r,
+        np.exp(d * np.log(r) - r**2 / 2 - (d / 2 - 1) * np.log(2) - special.gammaln(d / 2)),
+        label="Gaussian",
+        **_GAUSSIAN,
+    )
     ax.set(xscale="log", xlabel="radius r", ylabel="density of log r", ylim=(0, 1.35 * ax.get_ylim()[1]))
     ax.tick_params(which="minor", labelbottom=False)
     ax.legend(loc="upper left")
     return ax
 
 
-def radial_map(result: xr.DataTree, ax: Axes | None = None, *, size: int | None = None, lag: int | None = None, item: str | None = None) -> Axes:
+def radial_map(
+    result: xr.DataTree,
+    ax: Axes | None = None,
+    *,
+    size: int | None = None,
+    lag: int | None = None,
+    item: str | None = None,
+) -> Axes:
     """The map g from the whitened radius to the radius after RG."""
     ax, (own, _) = _axes(ax), _diagnostics(result, size, lag, item)
     shown = _radius_range(own["radial_counts"].values)
@@ -94,7 +122,14 @@ def radial_map(result: xr.DataTree, ax: Axes | None = None, *, size: int | None 
     return ax
 
 
-def log_marginals(result: xr.DataTree, ax: Axes | None = None, *, size: int | None = None, lag: int | None = None, item: str | None = None) -> Axes:
+def log_marginals(
+    result: xr.DataTree,
+    ax: Axes | None = None,
+    *,
+    size: int | None = None,
+    lag: int | None = None,
+    item: str | None = None,
+) -> Axes:
     """The components' densities on a log scale, raw and after RG, beside the Gaussian."""
     ax, (own, _) = _axes(ax), _diagnostics(result, size, lag, item)
     value = own["value"].values
@@ -107,28 +142,38 @@ def log_marginals(result: xr.DataTree, ax: Axes | None = None, *, size: int | No
     return ax
 
 
-def _joint(result: xr.DataTree, ax: Axes, lag: int, signal: str, item: str | None) -> tuple[np.ndarray, np.ndarray]:
+def _joint(
+    result: xr.DataTree, ax: Axes, lag: int, signal: str, item: str | None
+) -> tuple[np.ndarray, np.ndarray]:
     own, _ = _diagnostics(result, None, lag, item)
     ax.set(aspect="equal", xlim=(-4, 4), ylim=(-4, 4), xticks=[-3, 0, 3], yticks=[-3, 0, 3])
     return own["first"].values, own["joint_counts"].sel(signal=signal).values.T
 
 
-def joint_contours(result: xr.DataTree, ax: Axes | None = None, *, lag: int, signal: str = "raw", item: str | None = None) -> Axes:
+def joint_contours(
+    result: xr.DataTree, ax: Axes | None = None, *, lag: int, signal: str = "raw", item: str | None = None
+) -> Axes:
     """Contours around 25, 50, 75 and 90% of the pairs. `signal` is raw, pca or rg."""
     ax = _axes(ax)
     centres, counts = _joint(result, ax, lag, signal, item)
     ordered = np.sort(counts.ravel())[::-1]
-    levels = np.unique(ordered[np.searchsorted(np.cumsum(ordered), np.array([0.25, 0.5, 0.75, 0.9]) * counts.sum())])
+    levels = np.unique(
+        ordered[np.searchsorted(np.cumsum(ordered), np.array([0.25, 0.5, 0.75, 0.9]) * counts.sum())]
+    )
     ax.contour(centres, centres, counts, levels - 0.5, colors=STYLES[signal][0], linewidths=0.8)
     return ax
 
 
-def conditional_histogram(result: xr.DataTree, ax: Axes | None = None, *, lag: int, signal: str = "raw", item: str | None = None) -> Axes:
+def conditional_histogram(
+    result: xr.DataTree, ax: Axes | None = None, *, lag: int, signal: str = "raw", item: str | None = None
+) -> Axes:
     """The second of a pair given the first, each column scaled to its peak. Independence makes all columns alike."""
     ax = _axes(ax)
     _, counts = _joint(result, ax, lag, signal, item)
     scaled = np.where(counts.sum(axis=0) >= 50, counts / np.maximum(counts.max(axis=0), 1), np.nan)
-    ax.imshow(scaled, origin="lower", extent=(-4, 4, -4, 4), cmap="gray", vmin=0, vmax=1, interpolation="none")
+    ax.imshow(
+        scaled, origin="lower", extent=(-4, 4, -4, 4), cmap="gray", vmin=0, vmax=1, interpolation="none"
+    )
     return ax
 
 
@@ -144,15 +189,20 @@ def mi_by_lag(result: xr.DataTree, ax: Axes | None = None, *, share: bool = Fals
         ax.plot(lags, mean, color=colour, marker=marker, markersize=3, label=_label(method))
         if not share:
             ax.fill_between(lags, mean - interval, mean + interval, color=colour, alpha=0.08, linewidth=0)
-    gaussian = pairs["mi_gaussian"].to_pandas()[(pairs["group"].values == group) | (group == ALL)].mean().to_numpy()
+    gaussian = (
+        pairs["mi_gaussian"].to_pandas()[(pairs["group"].values == group) | (group == ALL)].mean().to_numpy()
+    )
     ax.plot(lags, gaussian / scale, label="Gaussian part of raw", **_GAUSSIAN)
-    ax.set(xlabel=f"lag ({'ms' if sounds else 'pixels'})", ylabel="MI left, share of raw" if share else "MI left (bits)")
+    ax.set(
+        xlabel=f"lag ({'ms' if sounds else 'pixels'})",
+        ylabel="MI left, share of raw" if share else "MI left (bits)",
+    )
     if not sounds:
         ax.set(xscale="log", xticks=lags[:: -(-len(lags) // 8)], xticklabels=lags[:: -(-len(lags) // 8)])
         ax.xaxis.set_minor_locator(NullLocator())
     if share:
         ax.yaxis.set_major_formatter(PercentFormatter(1))
-    ax.legend()
+    ax.legend(loc="upper right")
     return ax
 
 
@@ -164,9 +214,19 @@ def delta_i_against_pca(result: xr.DataTree, ax: Axes | None = None, *, size: in
     for method in values["transform"].values:
         if method != "pca":
             colour, marker = STYLES[method]
-            style: dict[str, Any] = {"markersize": 1, "alpha": 0.25, "markeredgewidth": 0} if many else {"markersize": 4}
-            ax.plot(values.sel(transform="pca"), values.sel(transform=method), marker, color=colour, rasterized=many, **style)
+            style: dict[str, Any] = (
+                {"markersize": 1, "alpha": 0.25, "markeredgewidth": 0} if many else {"markersize": 4}
+            )
+            ax.plot(
+                values.sel(transform="pca"),
+                values.sel(transform=method),
+                marker,
+                color=colour,
+                rasterized=many,
+                **style,
+            )
             ax.plot([], [], marker, color=colour, markersize=4, label=_label(method))
+    ax.margins(0.12)
     limits = min(ax.get_xlim()[0], ax.get_ylim()[0]), max(ax.get_xlim()[1], ax.get_ylim()[1])
     ax.plot(limits, limits, **_GAUSSIAN)
     ax.set(xlim=limits, ylim=limits, aspect="equal", title=extent_label(result, "patches", size))
@@ -175,7 +235,14 @@ def delta_i_against_pca(result: xr.DataTree, ax: Axes | None = None, *, size: in
     return ax
 
 
-def basis_functions(result: xr.DataTree, ax: Axes | None = None, *, method: str = "ica", size: int | None = None, item: str | None = None) -> Axes:
+def basis_functions(
+    result: xr.DataTree,
+    ax: Axes | None = None,
+    *,
+    method: str = "ica",
+    size: int | None = None,
+    item: str | None = None,
+) -> Axes:
     """The columns of a linear method's mixing matrix, strongest first, each scaled to its own peak."""
     ax, (study, size) = _axes(ax), choose_cut(result, size, None)
     item = item or next(iter(described_fits(result, study, size)), None)
@@ -187,21 +254,43 @@ def basis_functions(result: xr.DataTree, ax: Axes | None = None, *, method: str 
         ax.imshow(mosaic[:-1, :-1], cmap="gray", vmin=-1, vmax=1, interpolation="none")
         ax.set_axis_off()
     else:
-        ax.imshow(functions[:_MOST_BASIS_FUNCTIONS], cmap="RdBu_r", vmin=-1, vmax=1, aspect="auto", interpolation="none")
+        ax.imshow(
+            functions[:_MOST_BASIS_FUNCTIONS],
+            cmap="RdBu_r",
+            vmin=-1,
+            vmax=1,
+            aspect="auto",
+            interpolation="none",
+        )
         ax.set(xlabel="position in the vector", ylabel="component")
         ax.locator_params(integer=True)
     ax.set_title(_label(method))
     return ax
 
 
-def projection_kurtosis(result: xr.DataTree, ax: Axes | None = None, *, size: int | None = None, item: str | None = None) -> Axes:
+def projection_kurtosis(
+    result: xr.DataTree, ax: Axes | None = None, *, size: int | None = None, item: str | None = None
+) -> Axes:
     """The kurtosis of random projections of the data, and of its sphericalised and factorialised copies."""
     ax, (own, _) = _axes(ax), _diagnostics(result, size, None, item)
     kurtosis = own["kurtosis"]
     edges = np.linspace(min(float(kurtosis.min()), 2.9), max(float(kurtosis.quantile(0.995)), 3.1), 50)
     for copy, method in zip(kurtosis["copy"].values, ("raw", "rg", "ica"), strict=True):
         counts = np.histogram(kurtosis.sel(copy=copy), edges)[0]
-        ax.stairs(counts, edges, fill=method != "raw", color=STYLES[method][0], alpha=1 if method == "raw" else 0.55, label=copy, zorder=3 if method == "raw" else 2)
-    ax.set(xlabel="kurtosis (3 for a Gaussian)", ylabel="projections", title=extent_label(result, "patches", int(own["patch_size"])))
-    ax.legend()
+        ax.stairs(
+            counts,
+            edges,
+            fill=method != "raw",
+            color=STYLES[method][0],
+            alpha=1 if method == "raw" else 0.55,
+            label=copy,
+            zorder=3 if method == "raw" else 2,
+        )
+    ax.set_ylim(0, 1.35 * ax.get_ylim()[1])
+    ax.set(
+        xlabel="kurtosis (3 for a Gaussian)",
+        ylabel="projections",
+        title=extent_label(result, "patches", int(own["patch_size"])),
+    )
+    ax.legend(loc="upper right")
     return ax

@@ -39,13 +39,20 @@ def summarize(measures: xr.Dataset) -> xr.Dataset:
         means["gain"] = rivals["pca"], "multi-information removed beyond PCA"
     for key, (array, meaning) in means.items():
         variables[key] = by_group(array, "mean"), f"mean over items of the {meaning}", units
-        variables[f"{key}_interval"] = quantile * by_group(array, "sem"), "half-width of the 95% t interval across items", units
+        variables[f"{key}_interval"] = (
+            quantile * by_group(array, "sem"),
+            "half-width of the 95% t interval across items",
+            units,
+        )
     for rival, advantage in rivals.items():
         meaning = f"items left with over {MARGIN_BITS[name]} bits more than {rival}"
         variables[f"worse_than_{rival}"] = by_group(advantage < -MARGIN_BITS[name], "sum"), meaning, "1"
     dims = ("group", *values.dims[1:])
     coordinates = {key: own for key, own in values.coords.items() if "item" not in own.dims}
     return xr.Dataset(
-        {key: (dims, array, {"long_name": meaning, "units": unit}) for key, (array, meaning, unit) in variables.items()},
+        {
+            key: (dims, array, {"long_name": meaning, "units": unit})
+            for key, (array, meaning, unit) in variables.items()
+        },
         {"group": np.array([ALL, *labels], object), **coordinates},
     )

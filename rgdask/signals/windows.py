@@ -92,7 +92,11 @@ def _gather(
                     vectors[k, i] = signal[np.uint64(positions[i] + offsets[k])] - centre[k]
         else:  # neighbouring windows: each component is one run of the signal
             for k in range(len(offsets)):
-                source, target, mean = signal[positions[start] + offsets[k] :], vectors[k, start:stop], centre[k]
+                source, target, mean = (
+                    signal[positions[start] + offsets[k] :],
+                    vectors[k, start:stop],
+                    centre[k],
+                )
                 for i in range(stop - start):
                     target[i] = source[i] - mean
         start = stop

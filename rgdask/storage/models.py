@@ -32,7 +32,11 @@ _AXES = {
     "linear_matrix": ["component", "feature"],
     "linear_mixing": ["feature", "component"],
     **{f"radial_{field}": ["radial_knot"] for field in ("log_radius", "log_target")},
-    **{f"{name}_{field}": ["component", f"{name}_knot"] for name in ("marginal", "factorial") for field in ("knots", "scores")},
+    **{
+        f"{name}_{field}": ["component", f"{name}_knot"]
+        for name in ("marginal", "factorial")
+        for field in ("knots", "scores")
+    },
 }
 
 
@@ -46,7 +50,9 @@ def padded(nested: Any) -> np.ndarray:
         return np.asarray(np.nan if nested is None else nested, float)
     arrays = [padded(inner) for inner in nested]
     depth = max(array.ndim for array in arrays)
-    stack = np.full((len(arrays), *np.max([a.shape for a in arrays if a.ndim == depth], axis=0).astype(int)), np.nan)
+    stack = np.full(
+        (len(arrays), *np.max([a.shape for a in arrays if a.ndim == depth], axis=0).astype(int)), np.nan
+    )
     for index, array in enumerate(arrays):
         stack[(index, *map(slice, array.shape))] = array
     return stack
@@ -63,7 +69,9 @@ def _fields(model: Model | None) -> dict[str, Any]:
     return values
 
 
-def to_dataset(models: Sequence[Sequence[Model | None]], fits: list[str], study: str, extents: list[int]) -> xr.Dataset:
+def to_dataset(
+    models: Sequence[Sequence[Model | None]], fits: list[str], study: str, extents: list[int]
+) -> xr.Dataset:
     """From models by fit and by size or lag."""
     axes = ["fit", EXTENT[study]]
     values = [[_fields(model) for model in row] for row in models]
@@ -71,9 +79,19 @@ def to_dataset(models: Sequence[Sequence[Model | None]], fits: list[str], study:
     for name in sorted({name for row in values for cell in row for name in cell}):
         step = [] if name == "mean" else [f"{name.partition('_')[0]}_step"]
         stack = padded([[cell.get(name) for cell in row] for row in values])
-        variables[name] = ([*axes, *step, *_AXES.get(name, [])], stack, {"long_name": name.replace("_", " "), "units": "1"})
-    chains = [[" ".join(_NAMES[type(p)] for p in (*m.steps, m.density)) if m else "" for m in row] for row in models]
-    variables["chain"] = (axes, np.array(chains, object), {"long_name": "the steps in order, then the density", "units": "1"})
+        variables[name] = (
+            [*axes, *step, *_AXES.get(name, [])],
+            stack,
+            {"long_name": name.replace("_", " "), "units": "1"},
+        )
+    chains = [
+        [" ".join(_NAMES[type(p)] for p in (*m.steps, m.density)) if m else "" for m in row] for row in models
+    ]
+    variables["chain"] = (
+        axes,
+        np.array(chains, object),
+        {"long_name": "the steps in order, then the density", "units": "1"},
+    )
     for flag in ("converged", "single_precision"):
         flags = [[bool(model and getattr(model, flag)) for model in row] for row in models]
         variables[flag] = (axes, np.array(flags), {"long_name": flag.replace("_", " "), "units": "1"})
@@ -124,5 +142,7 @@ def stored_model(result: xr.DataTree, study: str, extent: int, method: str, item
         )
     cell = stored.isel(fit=fits.index(item) if item in fits else 0).sel({EXTENT[study]: extent})
     if not cell["chain"].item():
-        raise InputError(f"no {method} model could be fitted at {EXTENT[study]} {extent}; the report gives the reason")
+        raise InputError(
+            f"no {method} model could be fitted at {EXTENT[study]} {extent}; the report gives the reason"
+        )
     return _from_dataset(cell)

@@ -74,7 +74,9 @@ class Parts:
                 return _decode(file)
         except (FileNotFoundError, ValueError, TypeError, KeyError, RuntimeError, MemoryError, OverflowError):
             self.remove(key)
-            raise RunError(f"the checkpoint {self.url}/{key} is lost or damaged. Run again to redo it") from None
+            raise RunError(
+                f"the checkpoint {self.url}/{key} is lost or damaged. Run again to redo it"
+            ) from None
 
 
 def _decode(file: io.BufferedIOBase) -> Any:
@@ -103,7 +105,9 @@ def _decode(file: io.BufferedIOBase) -> Any:
         return state
 
     header = take(int.from_bytes(take(8).tobytes()))
-    value = msgpack.unpackb(header.data, object_hook=decode, strict_map_key=False, unicode_errors="surrogateescape")
+    value = msgpack.unpackb(
+        header.data, object_hook=decode, strict_map_key=False, unicode_errors="surrogateescape"
+    )
     if checksum != expected:
         raise ValueError("checksum")
     return value

@@ -27,7 +27,9 @@ class _Complete(WrapperStore):  # type: ignore[type-arg]
 
     def _checked(self, key: str, content: Any) -> Any:
         if content is None and "c" in key.split("/"):
-            raise InputError(f"the chunk {key} of {str(self._store).removeprefix('file://')} is missing. {_REMEDY}")
+            raise InputError(
+                f"the chunk {key} of {str(self._store).removeprefix('file://')} is missing. {_REMEDY}"
+            )
         return content
 
     async def get(self, key: str, *args: Any, **kwargs: Any) -> Any:
@@ -58,7 +60,9 @@ def our_attributes(url: str, role: str) -> dict[str, Any] | None:
     if attributes.get("rgdask") != role:
         return None
     if attributes["format_version"] > FORMAT_VERSION:
-        raise InputError(f"{url} has format version {attributes['format_version']}. Upgrade rgdask to open it")
+        raise InputError(
+            f"{url} has format version {attributes['format_version']}. Upgrade rgdask to open it"
+        )
     return attributes
 
 

@@ -53,11 +53,23 @@ def apply_model(
     if stride is not None and stride < 1:
         raise InputError("stride: should be at least 1")
     if source is not None and config.fit == "item" and fitted["corpus"].sizes["item"] > 1:
-        raise InputError("the result has a fit for each item, and so none for new data. Run it with `fit: global`")
+        raise InputError(
+            "the result has a fit for each item, and so none for new data. Run it with `fit: global`"
+        )
     found = session.find_sources(config)
     if source is None and signature_of(found, config.corpus) != fitted.attrs["corpus_signature"]:
-        raise InputError("the study's corpus has changed since the fit. To transform it as it is now, give it as the source")
-    signature = digest(fitted.attrs["signature"], signature_of(found, config.corpus), source is None, method, name, extent, stride)
+        raise InputError(
+            "the study's corpus has changed since the fit. To transform it as it is now, give it as the source"
+        )
+    signature = digest(
+        fitted.attrs["signature"],
+        signature_of(found, config.corpus),
+        source is None,
+        method,
+        name,
+        extent,
+        stride,
+    )
     workspace = Workspace(config.output, "applied")
     if workspace.finished(signature) and not overwrite:
         return _opened(config.output)
@@ -65,29 +77,59 @@ def apply_model(
 
     catalog, ingest = session.open_sources(found, config)
     config.methods = ["pca"]  # nothing is fitted or measured, so the plan needs only this cut
-    config.patches = config.patches.model_copy(update={"sizes": [extent], "samples": 1}) if config.patches and lag is None else None
-    config.pairs = config.pairs.model_copy(update={"lags": [extent], "samples": 1}) if config.pairs and lag else None
+    config.patches = (
+        config.patches.model_copy(update={"sizes": [extent], "samples": 1})
+        if config.patches and lag is None
+        else None
+    )
+    config.pairs = (
+        config.pairs.model_copy(update={"lags": [extent], "samples": 1}) if config.pairs and lag else None
+    )
     study = plan_study(config, catalog)
-    if name == "patches" and study.cuts[0].dimension != len(stored_model(fitted, name, extent, method, _fit_names(study, source)[0]).mean):
-        raise InputError(f"source: the vectors have {study.cuts[0].dimension} features, and the model has {extent}")
-    models = {fit: stored_model(fitted, name, extent, method, fit) for fit in dict.fromkeys(_fit_names(study, source))}
+    if name == "patches" and study.cuts[0].dimension != len(
+        stored_model(fitted, name, extent, method, _fit_names(study, source)[0]).mean
+    ):
+        raise InputError(
+            f"source: the vectors have {study.cuts[0].dimension} features, and the model has {extent}"
+        )
+    models = {
+        fit: stored_model(fitted, name, extent, method, fit)
+        for fit in dict.fromkeys(_fit_names(study, source))
+    }
 
-    with session.session(config, workspace, project(study, ingest), session.first_urls(catalog, ingest), console) as driver:
+    with session.session(
+        config, workspace, project(study, ingest), session.first_urls(catalog, ingest), console
+    ) as driver:
         if ingest:
             study = plan_study(config, session.ingested(ingest, config, driver, overwrite))
         study = replace(study, preprocessing=replace(study.preprocessing, dither_seed=None))
         cut = study.cuts[0]
-        grid = _Grid(cut, stride or (1 if cut.pair or catalog.kind == "vectors" else extent), study.preprocessing.startup)
+        grid = _Grid(
+            cut,
+            stride or (1 if cut.pair or catalog.kind == "vectors" else extent),
+            study.preprocessing.startup,
+        )
         ends = np.cumsum([grid.count(tile) for tile in study.layout.tiles])
-        draft = workspace.begin(digest(signature, study.key), _arrays(int(ends[-1]), cut.dimension, catalog.kind))
+        draft = workspace.begin(
+            digest(signature, study.key), _arrays(int(ends[-1]), cut.dimension, catalog.kind)
+        )
         levels = session.surveyed(study, driver, workspace.parts)[0].levels
         fits = {fit: Task(digest("model", fit), "apply", Model) for fit in models}
         for fit, model in models.items():
             workspace.parts.save(fits[fit].key, model)
         by_item = [fits[fit] for fit in _fit_names(study, source)]
         driver.run(workspace.parts, [_task(draft, study, levels, by_item, grid, ends)])
-        attributes = {"signature": signature, "method": method, "stride": grid.stride, "size" if lag is None else "lag": extent}
-        attributes |= {"config": fitted.attrs["config"], "skipped": json.dumps(study.catalog.unreadable), "rate": catalog.rate}
+        attributes = {
+            "signature": signature,
+            "method": method,
+            "stride": grid.stride,
+            "size" if lag is None else "lag": extent,
+        }
+        attributes |= {
+            "config": fitted.attrs["config"],
+            "skipped": json.dumps(study.catalog.unreadable),
+            "rate": catalog.rate,
+        }
         stores.finish(draft, "applied", {"": xr.Dataset(attrs=attributes)})
         workspace.publish(draft)
     locations.remove(workspace.url)
@@ -106,14 +148,18 @@ def _fit_names(study: Study, source: object) -> list[str | None]:
 def _config(fitted: xr.DataTree, url: str, output: PathLike, source: object, overrides: list[str]) -> Config:
     for override in overrides:
         if not override.startswith(_OVERRIDABLE):
-            raise InputError(f"--set {override.partition('=')[0]}: apply takes only {', '.join(_OVERRIDABLE)}")
+            raise InputError(
+                f"--set {override.partition('=')[0]}: apply takes only {', '.join(_OVERRIDABLE)}"
+            )
     settings = config_of(fitted).resolved() | {"output": output, "model": url, "cluster": {}}
     corpus, fit = settings["corpus"], settings.pop("fit")
     if source is not None:
         corpus |= {"source": source, "store": None, "limit": None}
     else:  # the files may be gone, and the folder of results moved
         for store in (locations.beside(url, ".corpus.zarr"), corpus["store"]):
-            if (stores.our_attributes(store, "corpus") or {}).get("signature") == fitted.attrs["corpus_signature"]:
+            if (stores.our_attributes(store, "corpus") or {}).get("signature") == fitted.attrs[
+                "corpus_signature"
+            ]:
                 corpus["source"] = store
     return with_absolute_paths(load_config(settings, overrides)).model_copy(update={"fit": fit})
 
@@ -144,9 +190,15 @@ def _chunk_rows(d: int) -> int:
 def _arrays(n: int, d: int, kind: str) -> dict[str, dict[str, object]]:
     if not n:
         raise InputError("source: every item is too small to hold a vector")
-    places = {"row": "top row in the image", "column": "left column in the image"} if kind == "images" else {"position": "first sample or row in the file"}
+    places = (
+        {"row": "top row in the image", "column": "left column in the image"}
+        if kind == "images"
+        else {"position": "first sample or row in the file"}
+    )
 
-    def array(dtype: object, long_name: str, units: str = "1", *more: int, **attributes: str) -> dict[str, object]:
+    def array(
+        dtype: object, long_name: str, units: str = "1", *more: int, **attributes: str
+    ) -> dict[str, object]:
         return {
             "shape": (n, *more),
             "rows_per_chunk": _chunk_rows(d),
@@ -164,16 +216,27 @@ def _arrays(n: int, d: int, kind: str) -> dict[str, dict[str, object]]:
     }
 
 
-def _task(draft: str, study: Study, levels: list[Level], models: list[Task], grid: _Grid, ends: np.ndarray) -> Task:
+def _task(
+    draft: str, study: Study, levels: list[Level], models: list[Task], grid: _Grid, ends: np.ndarray
+) -> Task:
     step = _CHUNKS_PER_TASK * _chunk_rows(grid.cut.dimension)
 
     def leaf(index: int) -> Task:
         rows = range(index * step, min((index + 1) * step, int(ends[-1])))
         first, last = np.searchsorted(ends, [rows.start, rows.stop - 1], "right")
         tiles = study.layout.tiles[first : last + 1]
-        blocks = [Block(batch, [levels[t.index] for t in batch], study.preprocessing) for batch in batches(tiles)]
+        blocks = [
+            Block(batch, [levels[t.index] for t in batch], study.preprocessing) for batch in batches(tiles)
+        ]
         own = {models[tile.index].key: models[tile.index] for tile in tiles}
-        share = _Share(draft, blocks, [models[tile.index].key for tile in tiles], grid, rows, int(ends[first]) - grid.count(tiles[0]))
+        share = _Share(
+            draft,
+            blocks,
+            [models[tile.index].key for tile in tiles],
+            grid,
+            rows,
+            int(ends[first]) - grid.count(tiles[0]),
+        )
         return Task(digest("apply", index), "apply", _Share.write, [share, own])
 
     return total("apply", "apply", range(-(-int(ends[-1]) // step)), leaf)
@@ -195,15 +258,22 @@ class _Share:
         for block in self.blocks:
             for signal in block.signals():
                 count = self.grid.count(signal.tile)
-                wanted, model = np.arange(max(self.rows.start - at, 0), min(self.rows.stop - at, count)), models[next(keys)]
+                wanted, model = (
+                    np.arange(max(self.rows.start - at, 0), min(self.rows.stop - at, count)),
+                    models[next(keys)],
+                )
                 if len(wanted):
                     pieces.append(self._transformed(signal, wanted, model, block.preprocessing.kind))
                 at += count
             block.loaded.clear()
         for name in pieces[0]:
-            stores.write_rows(f"{self.draft}/{name}", self.rows.start, np.concatenate([piece[name] for piece in pieces]))
+            stores.write_rows(
+                f"{self.draft}/{name}", self.rows.start, np.concatenate([piece[name] for piece in pieces])
+            )
 
-    def _transformed(self, signal: Signal, wanted: np.ndarray, model: Model, kind: str) -> dict[str, np.ndarray]:
+    def _transformed(
+        self, signal: Signal, wanted: np.ndarray, model: Model, kind: str
+    ) -> dict[str, np.ndarray]:
         tile, cut = signal.tile, self.grid.cut
         rows, columns = self.grid.lines(tile)
         row, column = rows.start + wanted // len(columns) * rows.step, wanted % len(columns) * columns.step

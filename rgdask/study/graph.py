@@ -39,7 +39,9 @@ class Outcome:
     fits: list[Fit]
 
     def __add__(self, other: "Outcome") -> "Outcome":
-        return Outcome(self.estimates + other.estimates, add(self.pooled, other.pooled), self.fits + other.fits)
+        return Outcome(
+            self.estimates + other.estimates, add(self.pooled, other.pooled), self.fits + other.fits
+        )
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,12 @@ class Scope:
         passes = digest(drawn, list(branch.cuts))
 
         def over(name: str, stage: str, indices: range, function: Callable[..., Any], *inputs: Any) -> Task:
-            return total(name, stage, indices, lambda at: Task(digest(name, at), stage, function, [self.piece(at), *inputs]))
+            return total(
+                name,
+                stage,
+                indices,
+                lambda at: Task(digest(name, at), stage, function, [self.piece(at), *inputs]),
+            )
 
         transient = []
         if self.given:
@@ -70,8 +77,12 @@ class Scope:
             frames = Task(digest(passes, "frames"), "fit", _frames_of, [firsts])
         else:
             transient.append(over(digest(passes, "moments"), "moments", blocks, fit.block_moments))
-            frames = Task(digest(passes, "frames"), "fit", fit.spherings, [transient[0], branch, prepare.kind])
-        evidence = over(digest(passes, "radii", branch.fit_samples), "radii", blocks, fit.block_evidence, frames)
+            frames = Task(
+                digest(passes, "frames"), "fit", fit.spherings, [transient[0], branch, prepare.kind]
+            )
+        evidence = over(
+            digest(passes, "radii", branch.fit_samples), "radii", blocks, fit.block_evidence, frames
+        )
 
         def fitted(extent: int, method: str) -> Task:
             if self.given:
@@ -90,18 +101,38 @@ class Scope:
             tiles = over(digest(key, "tiles"), "measure", own, measure.measure_block, models)
             if len(own) == 1:
                 return tiles
-            return Task(digest(key, "item", own), "measure", measure.close_item, [tiles, self.piece(own[0]), models], [tiles])
+            return Task(
+                digest(key, "item", own),
+                "measure",
+                measure.close_item,
+                [tiles, self.piece(own[0]), models],
+                [tiles],
+            )
 
         measured = total(digest(key, "units"), "measure", range(len(self.units)), unit)
         pooled = [
-            Task(digest(key, "pool", extent), "measure", measure.pooled_estimate, [measured, extent, own, branch, prepare.exclude_flat])
+            Task(
+                digest(key, "pool", extent),
+                "measure",
+                measure.pooled_estimate,
+                [measured, extent, own, branch, prepare.exclude_flat],
+            )
             for extent, own in models.items()
             if not branch.per_item
         ]
         described = {}
         for extent, own in models.items() if self.keeps_fit else ():
-            shown = {method: task for method, task in zip(branch.methods, own, strict=True) if method in ("rg", "ica")}
-            described[extent] = Task(digest(key, "describe", extent), "fit", fit.describe, [extent, branch, frames, evidence, shown])
+            shown = {
+                method: task
+                for method, task in zip(branch.methods, own, strict=True)
+                if method in ("rg", "ica")
+            }
+            described[extent] = Task(
+                digest(key, "describe", extent),
+                "fit",
+                fit.describe,
+                [extent, branch, frames, evidence, shown],
+            )
         fits = [frames, *(task for own in models.values() for task in own)]
         transient += [evidence, measured, *pooled, *described.values(), *(fits if branch.per_item else [])]
         inputs = [self.item, models if self.keeps_fit else {}, described, measured, pooled]
@@ -112,7 +143,13 @@ def _frames_of(models: dict[int, Model]) -> fit.Spherings:
     return {extent: Sphering.of(model) for extent, model in models.items()}
 
 
-def _outcome(item: int | None, models: dict[int, Any], described: dict[int, Any], measured: Any, pooled: list[Estimates]) -> Outcome:
+def _outcome(
+    item: int | None,
+    models: dict[int, Any],
+    described: dict[int, Any],
+    measured: Any,
+    pooled: list[Estimates],
+) -> Outcome:
     fits = [Fit(item, models, described)] if models else []
     return Outcome(measured["estimates"], measure.joined(pooled) if pooled else None, fits)
 
@@ -120,7 +157,9 @@ def _outcome(item: int | None, models: dict[int, Any], described: dict[int, Any]
 def _fit_each(piece: Piece, kept: Collection[int]) -> Outcome:
     def alone(own: Piece) -> Outcome:
         item = own.block.tiles[0].index
-        outcome: Outcome = evaluate(Scope("", own.branch, [range(1)], lambda _: own, item, item in kept).graph()[0])
+        outcome: Outcome = evaluate(
+            Scope("", own.branch, [range(1)], lambda _: own, item, item in kept).graph()[0]
+        )
         return outcome
 
     outcome: Outcome = add_all(alone(piece.only(index)) for index in range(len(piece.quotas)))
@@ -131,18 +170,24 @@ def branch_graph(
     study: Study, branch: Branch, survey: Survey, quotas: np.ndarray, given: dict[int, dict[str, Task]] | None
 ) -> tuple[Task, list[Task]]:
     layout = study.layout
-    key = digest(study.key, branch.per_item, given and [t.key for own in given.values() for t in own.values()])
+    key = digest(
+        study.key, branch.per_item, given and [t.key for own in given.values() for t in own.values()]
+    )
 
     def piece(block: int) -> Piece:
         own = layout.tiles_in(range(block, block + 1))
         tiles = layout.tiles[own]
-        return Piece(Block(tiles, [survey.levels[t.index] for t in tiles], study.preprocessing), branch, quotas[own])
+        return Piece(
+            Block(tiles, [survey.levels[t.index] for t in tiles], study.preprocessing), branch, quotas[own]
+        )
 
     if not branch.per_item:
         return Scope(key, branch, layout.units, piece, given=given).graph()
 
     candidates = np.flatnonzero(survey.usable.any(axis=1) if survey.usable.any() else [True])
-    kept = sorted(set(candidates[np.linspace(0, len(candidates) - 1, MOST_KEPT_FITS).round().astype(int)].tolist()))
+    kept = sorted(
+        set(candidates[np.linspace(0, len(candidates) - 1, MOST_KEPT_FITS).round().astype(int)].tolist())
+    )
 
     def unit(index: int) -> Task:
         blocks = layout.units[index]

@@ -62,7 +62,15 @@ def measure_block(piece: Piece, models: dict[int, Models]) -> dict[str, object]:
                 pool_samples[extent].append(windows.pick(portion.sample("pool")).array(fitted[0].mean))
             own = Gathered(tally, [windows.pick(portion.sample("item")).array(fitted[0].mean)])
         if portion.whole:
-            estimates.append(estimate(own, fitted, piece.branch, int(quota["population"]), piece.block.preprocessing.exclude_flat))
+            estimates.append(
+                estimate(
+                    own,
+                    fitted,
+                    piece.branch,
+                    int(quota["population"]),
+                    piece.block.preprocessing.exclude_flat,
+                )
+            )
         else:
             unfinished[extent] = own
     pool = {
@@ -72,7 +80,9 @@ def measure_block(piece: Piece, models: dict[int, Models]) -> dict[str, object]:
     return {"estimates": joined(estimates) if estimates else None, "unfinished": unfinished, "pool": pool}
 
 
-def close_item(measured: dict[str, dict[int, Gathered]], piece: Piece, models: dict[int, Models]) -> dict[str, object]:
+def close_item(
+    measured: dict[str, dict[int, Gathered]], piece: Piece, models: dict[int, Models]
+) -> dict[str, object]:
     """Finish an item from the sum of its tiles. `piece` is any one of them."""
     strict = piece.block.preprocessing.exclude_flat
     estimates = [
@@ -82,15 +92,21 @@ def close_item(measured: dict[str, dict[int, Gathered]], piece: Piece, models: d
     return {"estimates": joined(estimates), "pool": measured["pool"]}
 
 
-def pooled_estimate(measured: dict[str, dict[int, Gathered]], extent: int, models: Models, branch: Branch, strict: bool) -> Estimates:
+def pooled_estimate(
+    measured: dict[str, dict[int, Gathered]], extent: int, models: Models, branch: Branch, strict: bool
+) -> Estimates:
     pool = measured["pool"][extent]
     return estimate(pool, models, branch, int(bool(pool.tally or pool.samples)), strict)
 
 
-def estimate(gathered: Gathered | None, models: Models, branch: Branch, population: int, strict: bool) -> Estimates:
+def estimate(
+    gathered: Gathered | None, models: Models, branch: Branch, population: int, strict: bool
+) -> Estimates:
     """`strict` is off where the user chose to keep flat regions, whose values do pile up."""
     width = (len(models) + branch.pairs,)
-    table = np.zeros(1, [("value", "f8", width), ("error", "f8", width), ("gaussian", "f8"), ("converged", "?", width)])
+    table = np.zeros(
+        1, [("value", "f8", width), ("error", "f8", width), ("gaussian", "f8"), ("converged", "?", width)]
+    )
     row = table[0]
     row["value"] = row["error"] = row["gaussian"] = np.nan
     row["converged"] = [True] * branch.pairs + [isinstance(model, str) or model.converged for model in models]
@@ -98,11 +114,17 @@ def estimate(gathered: Gathered | None, models: Models, branch: Branch, populati
         return Estimates(table, [models[0]])
     if not population or gathered is None:
         return Estimates(table, ["too few independent samples"])
-    sample = np.concatenate(gathered.samples, axis=1) if len(gathered.samples) > 1 else next(iter(gathered.samples), np.empty(0))
+    sample = (
+        np.concatenate(gathered.samples, axis=1)
+        if len(gathered.samples) > 1
+        else next(iter(gathered.samples), np.empty(0))
+    )
     gathered.samples.clear()
     if gathered.tally:
         if strict and not gathered.tally.resolved():
-            return Estimates(table, ["too few distinct values at the fit's level: try normalize: rms or fit: item"])
+            return Estimates(
+                table, ["too few distinct values at the fit's level: try normalize: rms or fit: item"]
+            )
         row["value"] = gathered.tally.delta_i()
     elif not np.ptp(sample, axis=1).all():
         return Estimates(table, ["a component is constant"])

@@ -28,7 +28,11 @@ _MEASURES = {
 
 def _variable(dims: Any, values: Any, long_name: str, units: str = "1") -> xr.Variable:
     array = np.asarray(values)
-    return xr.Variable(dims, array.astype(object) if array.dtype.kind == "U" else array, {"long_name": long_name, "units": units})
+    return xr.Variable(
+        dims,
+        array.astype(object) if array.dtype.kind == "U" else array,
+        {"long_name": long_name, "units": units},
+    )
 
 
 def _text(values: Sequence[str]) -> np.ndarray:
@@ -36,7 +40,12 @@ def _text(values: Sequence[str]) -> np.ndarray:
 
 
 def result_groups(
-    study: Study, survey: Survey, outcomes: list[Outcome], quotas: list[np.ndarray], stages: dict[str, Stage], signature: str
+    study: Study,
+    survey: Survey,
+    outcomes: list[Outcome],
+    quotas: list[np.ndarray],
+    stages: dict[str, Stage],
+    signature: str,
 ) -> dict[str, xr.Dataset]:
     catalog, coordinates = study.catalog, _item_coordinates(study, survey)
     attributes = {
@@ -47,7 +56,11 @@ def result_groups(
         "synthetic": catalog.synthetic,
         "passed_over": catalog.passed_over,
     }
-    groups = {"": xr.Dataset(attrs=attributes), "corpus": _corpus(study, survey).assign_coords(coordinates), "run": _run(stages)}
+    groups = {
+        "": xr.Dataset(attrs=attributes),
+        "corpus": _corpus(study, survey).assign_coords(coordinates),
+        "run": _run(stages),
+    }
     if catalog.unreadable:
         causes = _variable("file", _text(list(catalog.unreadable.values())), "why the file could not be read")
         groups["skipped"] = xr.Dataset({"cause": causes}, {"file": _text(list(catalog.unreadable))})
@@ -75,7 +88,9 @@ def _item_coordinates(study: Study, survey: Survey) -> dict[str, xr.Variable]:
     }
     if study.config.corpus.segment:
         coordinates["file"] = _variable("item", _text([item.file for item in items]), "recording")
-        coordinates["start_s"] = _variable("item", [item.top / item.rate for item in items], "start in the recording", "s")
+        coordinates["start_s"] = _variable(
+            "item", [item.top / item.rate for item in items], "start in the recording", "s"
+        )
     return coordinates
 
 
@@ -85,7 +100,9 @@ def _corpus(study: Study, survey: Survey) -> xr.Dataset:
         {
             "rows": _variable("item", [item.rows for item in items], "image rows, sound samples or vectors"),
             "columns": _variable("item", [item.columns for item in items], "image columns or features"),
-            "lossy": _variable("item", [item.lossy for item in items], "whether the file's compression loses detail"),
+            "lossy": _variable(
+                "item", [item.lossy for item in items], "whether the file's compression loses detail"
+            ),
             "floored": _variable("item", survey.floored, "share of live pixels that the floor raised"),
             "missing": _variable("item", survey.missing, "share of values that are NaN or infinite"),
         }
@@ -96,17 +113,30 @@ def _run(stages: dict[str, Stage]) -> xr.Dataset:
     own = list(stages.values())
     return xr.Dataset(
         {
-            "tasks": _variable("stage", np.array([s.done for s in own], int), "tasks of the run that finished the result"),
-            "seconds": _variable("stage", [s.ended - s.began for s in own], "time from first to last task", "s"),
-            "core_seconds": _variable("stage", [s.core_seconds for s in own], "summed time of the tasks", "s"),
-            "peak_memory": _variable("stage", np.array([s.peak_bytes for s in own], int), "largest resident memory of a worker", "bytes"),
+            "tasks": _variable(
+                "stage", np.array([s.done for s in own], int), "tasks of the run that finished the result"
+            ),
+            "seconds": _variable(
+                "stage", [s.ended - s.began for s in own], "time from first to last task", "s"
+            ),
+            "core_seconds": _variable(
+                "stage", [s.core_seconds for s in own], "summed time of the tasks", "s"
+            ),
+            "peak_memory": _variable(
+                "stage",
+                np.array([s.peak_bytes for s in own], int),
+                "largest resident memory of a worker",
+                "bytes",
+            ),
         },
         {"stage": _text(list(stages))},
         {"client_memory": psutil.Process().memory_info().rss},
     )
 
 
-def _measures(study: Study, branch: Branch, survey: Survey, outcome: Outcome, quotas: np.ndarray) -> xr.Dataset:
+def _measures(
+    study: Study, branch: Branch, survey: Survey, outcome: Outcome, quotas: np.ndarray
+) -> xr.Dataset:
     name, meaning, units = _MEASURES[branch.study]
     extent, columns = EXTENT[branch.study], study.columns_of(branch)
     cell, cube = ("item", extent), ("item", extent, "transform")
@@ -118,22 +148,30 @@ def _measures(study: Study, branch: Branch, survey: Survey, outcome: Outcome, qu
     reasons[usable == 0] = "no vector is clear of flat regions"
     reasons[survey.constant] = "silent" if study.catalog.kind == "sounds" else "constant"
     reasons[defined == 0] = "too small"
-    reasons[(defined == 0) & (survey.missing > 0)[:, None]] = "too small, or no vector is clear of missing values"
+    reasons[(defined == 0) & (survey.missing > 0)[:, None]] = (
+        "too small, or no vector is clear of missing values"
+    )
     variables = {
         name: _variable(cube, table["value"], meaning, units),
         "n_vectors": _variable(cell, np.minimum(used, branch.samples or used), "vectors used"),
-        "excluded": _variable(cell, (defined - usable) / np.maximum(defined, 1), "share of vectors left out as flat"),
+        "excluded": _variable(
+            cell, (defined - usable) / np.maximum(defined, 1), "share of vectors left out as flat"
+        ),
         "reason": _variable(cell, reasons, "why the estimate is NaN"),
         "converged": _variable(cube, table["converged"], "whether the fit converged"),
     }
     if branch.per_item:
         variables[f"{name}_se"] = _variable(cube, table["error"], f"standard error of the {meaning}", units)
     if branch.pairs:
-        variables["mi_gaussian"] = _variable(cell, table["gaussian"], "raw MI of a Gaussian with this correlation", units)
+        variables["mi_gaussian"] = _variable(
+            cell, table["gaussian"], "raw MI of a Gaussian with this correlation", units
+        )
     if pooled := outcome.pooled:
         meaning += ", all items' vectors together"
         variables[f"{name}_pooled"] = _variable(cube[1:], pooled.table["value"], meaning, units)
-        variables["reason_pooled"] = _variable(extent, _text(pooled.reasons), "why the pooled estimate is NaN")
+        variables["reason_pooled"] = _variable(
+            extent, _text(pooled.reasons), "why the pooled estimate is NaN"
+        )
     step = {"images": "pixels", "sounds": "samples", "vectors": "features"}[study.catalog.kind]
     extents = _variable(extent, list(branch.cuts), extent.replace("_", " "), step)
     return xr.Dataset(variables, {extent: extents, "transform": ["raw"] * branch.pairs + branch.methods})
@@ -145,13 +183,17 @@ def _fits(study: Study, branch: Branch, outcomes: list[Outcome]) -> dict[str, xr
     fits = [GLOBAL if fit.item is None else items[fit.item].name for fit in outcomes[0].fits]
     by_fit = list(zip(*(outcome.fits for outcome in outcomes), strict=True))
     models = [{extent: own for fit in parts for extent, own in fit.models.items()} for parts in by_fit]
-    summaries = [{extent: own for fit in parts for extent, own in fit.diagnostics.items()} for parts in by_fit]
+    summaries = [
+        {extent: own for fit in parts for extent, own in fit.diagnostics.items()} for parts in by_fit
+    ]
     extents = sorted(models[0])
     groups = {}
     for index, method in enumerate(branch.methods):
         for together in [extents] if branch.pairs else [[extent] for extent in extents]:
             cells = [[None if isinstance(m := own[e][index], str) else m for e in together] for own in models]
-            groups[stored.group_of(name, together[0], method)] = stored.to_dataset(cells, fits, name, together)
+            groups[stored.group_of(name, together[0], method)] = stored.to_dataset(
+                cells, fits, name, together
+            )
 
     layouts = {
         "radial_counts": (["radius"], "whitened vectors by radius, up to the next"),
@@ -161,14 +203,28 @@ def _fits(study: Study, branch: Branch, outcomes: list[Outcome]) -> dict[str, xr
         "kurtosis": (["copy", "projection"], "kurtosis of a random projection"),
     }
     variables = {
-        key: _variable(["fit", EXTENT[name], *dims], stored.padded([[own[e].get(key) for e in extents] for own in summaries]), meaning)
+        key: _variable(
+            ["fit", EXTENT[name], *dims],
+            stored.padded([[own[e].get(key) for e in extents] for own in summaries]),
+            meaning,
+        )
         for key, (dims, meaning) in layouts.items()
         if any(key in cell for own in summaries for cell in own.values())
     }
     if variables:
         joint = _centres(diagnostics.JOINT_EDGES)
-        axes = {"radius": diagnostics.RADIUS_EDGES[:-1], "value": _centres(diagnostics.VALUE_EDGES), "first": joint, "second": joint}
-        axes |= {"signal": _text(diagnostics.SIGNALS), "copy": _text(diagnostics.COPIES), "fit": _text(fits), EXTENT[name]: np.array(extents)}
+        axes = {
+            "radius": diagnostics.RADIUS_EDGES[:-1],
+            "value": _centres(diagnostics.VALUE_EDGES),
+            "first": joint,
+            "second": joint,
+        }
+        axes |= {
+            "signal": _text(diagnostics.SIGNALS),
+            "copy": _text(diagnostics.COPIES),
+            "fit": _text(fits),
+            EXTENT[name]: np.array(extents),
+        }
         dataset = xr.Dataset(variables)
         groups[f"diagnostics/{name}"] = dataset.assign_coords({d: axes[d] for d in axes if d in dataset.dims})
     return groups

@@ -30,7 +30,9 @@ def run_study(
 
     `overrides` are "key.path=value", as for `--set`. A finished study is opened, not run again.
     """
-    result = run(with_absolute_paths(load_config(config, overrides)), overwrite, False, session.console_for(quiet))
+    result = run(
+        with_absolute_paths(load_config(config, overrides)), overwrite, False, session.console_for(quiet)
+    )
     assert result is not None
     return result
 
@@ -63,7 +65,9 @@ def run(config: Config, overwrite: bool, dry_run: bool, console: Console) -> xr.
     if ingest:
         Workspace(ingest.url, "corpus").check_replaceable(overwrite)
 
-    with session.session(config, workspace, projection, session.first_urls(catalog, ingest), console) as driver:
+    with session.session(
+        config, workspace, projection, session.first_urls(catalog, ingest), console
+    ) as driver:
         workspace.check_replaceable(overwrite)  # another run may have finished meanwhile
         if ingest and (catalog := session.ingested(ingest, config, driver, overwrite)).unreadable:
             study = plan_study(config, catalog)
@@ -71,7 +75,9 @@ def run(config: Config, overwrite: bool, dry_run: bool, console: Console) -> xr.
     return _reported(config.output, redraw=True)
 
 
-def _compute(study: Study, earlier: xr.DataTree | None, driver: Driver, workspace: Workspace, signature: str) -> None:
+def _compute(
+    study: Study, earlier: xr.DataTree | None, driver: Driver, workspace: Workspace, signature: str
+) -> None:
     parts = workspace.parts
     survey, survey_key = session.surveyed(study, driver, parts)
     item_of = np.array([tile.index for tile in study.layout.tiles])
@@ -80,7 +86,9 @@ def _compute(study: Study, earlier: xr.DataTree | None, driver: Driver, workspac
         given = None if earlier is None else stored_fit.given_models(earlier, branch)
         for task in (task for own in (given or {}).values() for task in own.values()):
             parts.save(task.key, *task.arguments)
-        shares.append(quotas(survey.usable_by_tile[:, study.columns_of(branch)], item_of, branch, study.preprocessing))
+        shares.append(
+            quotas(survey.usable_by_tile[:, study.columns_of(branch)], item_of, branch, study.preprocessing)
+        )
         root, fits = branch_graph(study, branch, survey, shares[-1], given)
         roots.append(root)
         reusable |= {task.key for task in (root, *fits)}
@@ -89,7 +97,9 @@ def _compute(study: Study, earlier: xr.DataTree | None, driver: Driver, workspac
     outcomes = [parts.load(root.key) for root in roots]
     draft = workspace.draft("result")
     locations.remove(draft)
-    stores.finish(draft, "result", result_groups(study, survey, outcomes, shares, driver.progress.stages, signature))
+    stores.finish(
+        draft, "result", result_groups(study, survey, outcomes, shares, driver.progress.stages, signature)
+    )
     workspace.publish(draft)
     for key in parts.keys() - reusable:
         parts.remove(key)
@@ -113,7 +123,9 @@ def ingest_only(config: Config, overwrite: bool, dry_run: bool, console: Console
     elif ingest:
         workspace = Workspace(ingest.url, "corpus")
         workspace.check_replaceable(overwrite)
-        with session.session(config, workspace, projection.of_ingest(), session.first_urls(catalog, ingest), console) as driver:
+        with session.session(
+            config, workspace, projection.of_ingest(), session.first_urls(catalog, ingest), console
+        ) as driver:
             session.write_corpus(ingest, config, driver, workspace)
         locations.remove(workspace.url)
     return catalog.items[0].source.url

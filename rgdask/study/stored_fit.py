@@ -45,7 +45,9 @@ def given_models(earlier: xr.DataTree, branch: Branch) -> dict[int, dict[str, Ta
                 choose_cut(earlier, *((None, extent) if branch.pairs else (extent, None)))
                 model = stored_model(earlier, branch.study, extent, method)
             except InputError as error:
-                raise InputError(f"model: it has no {method} fit for {branch.study} of {extent}: {error}") from None
+                raise InputError(
+                    f"model: it has no {method} fit for {branch.study} of {extent}: {error}"
+                ) from None
             key = digest("given", earlier.attrs["signature"], [step.identity for step in model.steps])
             own[method] = Task(key, "fit", _itself, [model])
     return given

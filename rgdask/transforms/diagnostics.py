@@ -18,7 +18,9 @@ COPIES = ["data", "sphericalised", "factorialised"]
 PROJECTIONS = 200
 
 
-def diagnose(sphering: Sphering, evidence: Evidence, rg: Model, ica: Model | None, pair: bool, seed: int) -> dict[str, np.ndarray]:
+def diagnose(
+    sphering: Sphering, evidence: Evidence, rg: Model, ica: Model | None, pair: bool, seed: int
+) -> dict[str, np.ndarray]:
     z = thinned(evidence.sample, 2**21)
     raw = sphering.pca.mixing @ z
     raw /= np.linalg.norm(sphering.pca.mixing, axis=1, keepdims=True)
@@ -28,7 +30,8 @@ def diagnose(sphering: Sphering, evidence: Evidence, rg: Model, ica: Model | Non
     summaries = {
         "radial_counts": evidence.radial_counts.reshape(-1, _COARSER).sum(axis=1),
         "g": step.g(RADIUS_EDGES[:-1]),
-        "marginal_density": np.array([_counts(values) / values.size for values in signals]) / np.diff(VALUE_EDGES),
+        "marginal_density": np.array([_counts(values) / values.size for values in signals])
+        / np.diff(VALUE_EDGES),
     }
     if pair:
         return summaries | {"joint_counts": np.array([_joint_counts(values) for values in signals])}

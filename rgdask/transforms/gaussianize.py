@@ -40,7 +40,9 @@ class _Chain:
     def then(self, step: Step, overfit: float = 0) -> "_Chain":
         output, log_det = step.forward(self.output)
         entropy = _entropy(output)
-        return _Chain(self.removed + self.entropy - entropy + float(np.mean(log_det)) - overfit, output, entropy)
+        return _Chain(
+            self.removed + self.entropy - entropy + float(np.mean(log_det)) - overfit, output, entropy
+        )
 
 
 def gaussianized_information(x: np.ndarray, seed: int, names: Sequence[object] | None = None) -> float:
@@ -130,7 +132,9 @@ def _layered(chain: _Chain, to_beat: float, rng: np.random.Generator) -> float:
             parts = y.compress(~held, axis=1), y.compress(held, axis=1)
             step = fit(parts[0], rng)
             inside, outside = (_Chain(0, part, _entropy(part)).then(step).removed for part in parts)
-            if outside > 1.5 * _noise(d, n // 5):
+            if outside > (1.5 if removed == chain.removed else 0.25) * _noise(
+                d, n // 5
+            ):  # a first step must be clear
                 removed += (inside + outside) / 2
                 y, gained = step.forward(y)[0], True
         failures = 0 if gained else failures + 1

@@ -76,7 +76,7 @@ class Normal(Density):
 class Model:
     mean: np.ndarray
     steps: tuple[Step, ...]
-    density: Density = Normal()  # noqa: RUF009
+    density: Density = Normal()
     converged: bool = True
     single_precision: bool = False  # whether float32 is enough to measure with it
 

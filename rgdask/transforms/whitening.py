@@ -35,12 +35,16 @@ class Sphering:
         return Model(self.mean, (linear,), single_precision=self.single_precision)
 
 
-def fit_sphering(moments: Moments, names: Sequence[object] | None = None, keep: int | None = None) -> Sphering:
+def fit_sphering(
+    moments: Moments, names: Sequence[object] | None = None, keep: int | None = None
+) -> Sphering:
     """Whiten along the principal axes, largest variance first; with `keep`, along only so many."""
     d = len(moments.mean)
     names = range(d) if names is None else names
     if moments.count <= (keep or d):
-        raise InputError(f"{moments.count} sample(s) cannot span {keep or d} columns: more samples are needed")
+        raise InputError(
+            f"{moments.count} sample(s) cannot span {keep or d} columns: more samples are needed"
+        )
     deviation = np.sqrt(np.maximum(np.diag(moments.covariance), 0))
     constant = deviation <= 4 * np.finfo(float).eps * np.abs(moments.mean)
     reducing = keep is not None and keep < d

@@ -12,7 +12,15 @@ from rgdask.corpus.readers.base import BAND_VALUES, Header, Reader, depth_of, lu
 from rgdask.storage import locations
 
 _VAN_HATEREN = (1024, 1536)
-_VIPS_TYPES = {"uchar": "u1", "char": "i1", "ushort": "u2", "short": "i2", "uint": "u4", "int": "i4", "float": "f4"}
+_VIPS_TYPES = {
+    "uchar": "u1",
+    "char": "i1",
+    "ushort": "u2",
+    "short": "i2",
+    "uint": "u4",
+    "int": "i4",
+    "float": "f4",
+}
 _JPEG_IN_TIFF = (6, 7, 34892)
 
 
@@ -69,7 +77,9 @@ def _read_picture(url: str, header: Header, **options: Any) -> Iterator[np.ndarr
         region, step = _vips().Region.new(image), max(1, BAND_VALUES // image.width)
         for top in range(0, image.height, step):
             content = region.fetch(0, top, image.width, min(step, image.height - top))
-            yield luminance(np.frombuffer(content, _VIPS_TYPES[image.format]).reshape(-1, image.width, image.bands))
+            yield luminance(
+                np.frombuffer(content, _VIPS_TYPES[image.format]).reshape(-1, image.width, image.bands)
+            )
 
 
 def _probe_webp(url: str) -> list[Header]:

@@ -84,6 +84,19 @@ def at_rate(header: Header, rate: int) -> Header:
     return replace(header, rows=round(header.rows * rate / header.rate), rate=rate)
 
 
-_SUFFIXES = [".wav", ".wave", ".rf64", ".w64", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".aifc"]
+_SUFFIXES = [
+    ".wav",
+    ".wave",
+    ".rf64",
+    ".w64",
+    ".flac",
+    ".ogg",
+    ".oga",
+    ".opus",
+    ".mp3",
+    ".aif",
+    ".aiff",
+    ".aifc",
+]
 MONO = dict.fromkeys(_SUFFIXES, Reader(lambda url: [replace(*_probe_channels(url), columns=1)], _read_mono))
 CHANNELS = dict.fromkeys(_SUFFIXES, Reader(_probe_channels, _read_channels))

@@ -20,7 +20,11 @@ PATIENCE = 25
 MOST_ITERATIONS = 1000
 _RESTARTED_UP_TO = 20
 _MINIBATCHES = 10
-_STAGES = [(_MINIBATCHES, 2), (3, 2), (1, 6)]  # minibatches to a pass; passes that are worth PATIENCE plain steps
+_STAGES = [
+    (_MINIBATCHES, 2),
+    (3, 2),
+    (1, 6),
+]  # minibatches to a pass; passes that are worth PATIENCE plain steps
 _MOMENTUM = 0.9
 _STILL = 1e-9
 
@@ -39,7 +43,10 @@ def symmetric(z: np.ndarray, contrast: int, rng: np.random.Generator) -> tuple[n
     batches, held = _split(z, rng)
     if d <= _RESTARTED_UP_TO:
         starts = [np.eye(d), *(rng.normal(size=(d, d)) for _ in range(2))]
-        best = max(_climb(start, _fixed_point(start, batches, contrast), held, PATIENCE, 5) for start in map(nearest_rotation, starts))
+        best = max(
+            _climb(start, _fixed_point(start, batches, contrast), held, PATIENCE, 5)
+            for start in map(nearest_rotation, starts)
+        )
         *_, rows = islice(_fixed_point(best.rows, [*batches, held], contrast), PATIENCE)
         return rows, best.converged
     # Minibatches are quick where the structure is strong, and a random walk where it is weak. So each
@@ -47,7 +54,9 @@ def symmetric(z: np.ndarray, contrast: int, rng: np.random.Generator) -> tuple[n
     best = _Summit(0, np.eye(d), True)
     for minibatches, patience in _STAGES:
         if minibatches == 1 or (minibatches <= len(batches) and z.shape[1] >= 8 * minibatches * d):
-            best = _climb(best.rows, _with_momentum(best.rows, batches, contrast, minibatches, rng), held, patience, 1)
+            best = _climb(
+                best.rows, _with_momentum(best.rows, batches, contrast, minibatches, rng), held, patience, 1
+            )
     patience = PATIENCE if z.shape[1] < 200 * d else 2  # a small sample can sit long on a plateau
     last = _climb(best.rows, _fixed_point(best.rows, batches, contrast), held, patience, 1)
     return last.rows, best.converged and last.converged
@@ -74,10 +83,14 @@ def _split(z: np.ndarray, rng: np.random.Generator) -> tuple[Batches, np.ndarray
     d, n = z.shape
     held = held_out(n, 10) if n >= 100 else np.ones(n, bool)
     fitted = np.flatnonzero(~held) if n >= 100 else np.arange(n)
-    count = _MINIBATCHES * max(1, round(len(fitted) / _MINIBATCHES / max(2**16 // d, 1000))) if n >= 5000 else 1
+    count = (
+        _MINIBATCHES * max(1, round(len(fitted) / _MINIBATCHES / max(2**16 // d, 1000))) if n >= 5000 else 1
+    )
     batch_of = rng.permutation(len(fitted)) % count
     parts = [fitted[batch_of == batch] for batch in range(count)]
-    *batches, held_vectors = (z.take(part, 1).astype(np.float32, copy=False) for part in [*parts, np.flatnonzero(held)])
+    *batches, held_vectors = (
+        z.take(part, 1).astype(np.float32, copy=False) for part in [*parts, np.flatnonzero(held)]
+    )
     return batches, held_vectors
 
 
@@ -122,7 +135,9 @@ def _with_momentum(
         yield rows
 
 
-def _climb(start: np.ndarray, path: Iterator[np.ndarray], held: np.ndarray, patience: int, every: int) -> _Summit:
+def _climb(
+    start: np.ndarray, path: Iterator[np.ndarray], held: np.ndarray, patience: int, every: int
+) -> _Summit:
     """Follow `path` until `patience` more steps gain nothing, and give the rows that did best held out."""
 
     def summit(rows: np.ndarray) -> _Summit:
