@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import digamma
+from sources import gaussian_bits
+
+from rgdask import InputError, multi_information
+from rgdask.information.knn import local_information, standardize
+
+SHAPES = {
+    "gaussian": lambda z, rng: z,
+    "heavy tails": lambda z, rng: z / np.abs(rng.normal(size=z.shape[1])),
+    "ties": lambda z, rng: np.round(2 * z),
+    "half zeros": lambda z, rng: z * (rng.random(z.shape) < 0.5),
+    "clusters": lambda z, rng: 1e-5 * z + (rng.random(z.shape[1]) < 0.5),
+    "line": lambda z, rng: z[:1] * np.arange(1, len(z) + 1)[:, None],
+}
+
+
+def brute_force(columns, k, estimator):
+    d, n = columns.shape
+    gaps = np.abs(columns[:, :, None] - columns[:, None, :])
+    gaps[:, np.arange(n), np.arange(n)] = np.inf
+    neighbors = np.argsort(gaps.max(axis=0), axis=1)[:, :k]
+    extents = np.take_along_axis(gaps, neighbors[None], axis=2).max(axis=2, keepdims=True)
+    if estimator == 1:
+        return (digamma(k) + (d - 1) * digamma(n) - digamma((gaps < extents.max(axis=0)).sum(axis=2) + 1).sum(axis=0)) / np.log(2)
+    return (digamma(k) - (d - 1) / k + (d - 1) * digamma(n) - digamma((gaps <= extents).sum(axis=2)).sum(axis=0)) / np.log(2)
+
+
+@pytest.mark.parametrize(("d", "estimator"), [(2, 1), (2, 2), (3, 1), (4, 2), (7, 1)])
+@given(shape=st.sampled_from(list(SHAPES)), n=st.integers(45, 700), k=st.sampled_from([1, 3, 5, 40]), seed=st.integers(0, 99))
+def test_every_term_equals_a_brute_force_count(d, estimator, shape, n, k, seed):
+    rng = np.random.default_rng(seed)
+    columns = SHAPES[shape](rng.normal(size=(d, n)), rng)
+    ours, theirs = local_information(columns, k, estimator), brute_force(standardize(columns, 0), k, estimator)
+    # Estimator 2 may take either of two neighbours that are exactly as far.
+    assert np.mean(np.abs(ours - theirs) > 1e-9) <= (0.02 if estimator == 2 and shape in ("ties", "half zeros") else 0)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_many_strips_equal_a_brute_force_count(shape, rng):
+    columns = SHAPES[shape](rng.normal(size=(2, 3000)), rng)
+    np.testing.assert_allclose(local_information(columns), brute_force(standardize(columns, 0), 3, 1), atol=1e-9)
+
+
+@pytest.mark.parametrize("estimator", [1, 2])
+@pytest.mark.parametrize(("d", "rho"), [(2, 0), (2, 0.5), (2, 0.9), (2, 0.999), (3, 0.5)])
+def test_correlated_gaussians(d, rho, estimator, rng):
+    covariance = rho + (1 - rho) * np.eye(d)
+    x = rng.multivariate_normal(np.zeros(d), covariance, 200_000)
+    assert multi_information(x, "knn", estimator=estimator) == pytest.approx(gaussian_bits(covariance), abs=0.01)
+
+
+def test_ties_far_from_zero_give_the_discrete_information(rng):
+    first, second = rng.integers(4, size=(2, 40_000))
+    assert multi_information(1e12 + np.column_stack([first, first // 2])) == pytest.approx(1, abs=0.02)
+    assert multi_information(1e12 + np.column_stack([first, second])) == pytest.approx(0, abs=0.02)
+
+
+def test_a_constant_column_shares_nothing(rng):
+    assert multi_information(np.column_stack([rng.normal(size=500), np.full(500, 0.1)])) == 0
+
+
+@pytest.mark.parametrize("options", [{"k": 0}, {"k": 100}, {"estimator": 3}, {"method": "ksg"}])
+def test_mistaken_options_are_named(options, rng):
+    with pytest.raises(InputError, match=next(iter(options))):
+        multi_information(rng.normal(size=(100, 2)), **options)
