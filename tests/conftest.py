@@ -36,7 +36,9 @@ def data():
 @pytest.fixture(scope="module")
 def client():
     """A real scheduler and worker in this process, which start much faster than a run's own."""
-    with Client(processes=False, n_workers=1, threads_per_worker=1, dashboard_address="127.0.0.1:0") as client:
+    with Client(
+        processes=False, n_workers=1, threads_per_worker=1, dashboard_address="127.0.0.1:0"
+    ) as client:
         yield client
 
 
@@ -46,7 +48,11 @@ def study(client, tmp_path, monkeypatch):
     monkeypatch.setattr("rgdask.study.run.write_report", lambda *_: None)
 
     def run(source, *overrides, kind="images", name="out", overwrite=False):
-        config = {"corpus": {"kind": kind, "source": source}, "methods": ["pca", "rg"], "output": tmp_path / f"{name}.zarr"}
+        config = {
+            "corpus": {"kind": kind, "source": source},
+            "methods": ["pca", "rg"],
+            "output": tmp_path / f"{name}.zarr",
+        }
         if kind == "images":
             config |= {"patches": {"sizes": [3]}, "pairs": None}
         return rgdask.run_study(config, overrides, overwrite=overwrite, quiet=True)

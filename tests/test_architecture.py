@@ -6,7 +6,21 @@ from pathlib import Path
 import rgdask
 
 PACKAGE = Path(rgdask.__file__).parent
-LAYERS = ["cli", "study", "report", "estimators", "corpus", "cluster", "storage", "config", "transforms", "signals", "information", "numerics", "errors"]
+LAYERS = [
+    "cli",
+    "study",
+    "report",
+    "estimators",
+    "corpus",
+    "cluster",
+    "storage",
+    "config",
+    "transforms",
+    "signals",
+    "information",
+    "numerics",
+    "errors",
+]
 
 
 def test_imports_point_down():

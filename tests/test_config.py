@@ -23,7 +23,7 @@ def test_init_prints_the_shipped_config_which_holds_the_defaults(kind, capsys):
     assert load_config(CONFIGS / f"{kind}.yaml").resolved() == load_config(bare).resolved()
 
 
-@pytest.mark.parametrize("path", CONFIGS.iterdir(), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", sorted(CONFIGS.iterdir()), ids=lambda path: path.name)
 def test_a_resolved_config_loads_as_itself(path):
     resolved = load_config(path).resolved()
     assert load_config(resolved).resolved() == resolved
@@ -76,7 +76,10 @@ def test_mistakes_are_named(override, message, tmp_path):
         (CLEAN.replace("  kind", "\tkind"), "line 2.*tab"),
         ("", "keys and values"),
         (CLEAN + "#" * 300_000, "limit for a config"),
-        ("a0: &a0 [1]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 9}]\n" for i in range(9)), "50,000 values"),
+        (
+            "a0: &a0 [1]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 9}]\n" for i in range(9)),
+            "50,000 values",
+        ),
     ],
     ids=["duplicate", "tab", "empty", "large", "aliases"],
 )
@@ -93,5 +96,7 @@ def test_a_path_given_to_set_is_taken_as_typed(tmp_path):
 def test_credentials_are_neither_accepted_in_urls_nor_stored(tmp_path):
     with pytest.raises(InputError, match="environment") as refusal:
         load(tmp_path, CLEAN, "corpus.source=s3://key:hunter2@bucket/images")
-    config = load(tmp_path, CLEAN, "cluster.jobqueue={kind: slurm, job_script_prologue: [export KEY=hunter2]}")
+    config = load(
+        tmp_path, CLEAN, "cluster.jobqueue={kind: slurm, job_script_prologue: [export KEY=hunter2]}"
+    )
     assert "hunter2" not in f"{refusal.value}{config.resolved()}"

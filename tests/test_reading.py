@@ -22,8 +22,12 @@ WEIGHTS = [0.2126, 0.7152, 0.0722]
 @pytest.fixture
 def ingest(client, tmp_path):
     def run(source, *overrides, kind="images"):
-        config = load_config({"corpus": {"kind": kind, "source": source}, "output": tmp_path / "out.zarr"}, overrides)
-        return rgdask.open_corpus(ingest_only(with_absolute_paths(config), False, False, console_for(quiet=True)))
+        config = load_config(
+            {"corpus": {"kind": kind, "source": source}, "output": tmp_path / "out.zarr"}, overrides
+        )
+        return rgdask.open_corpus(
+            ingest_only(with_absolute_paths(config), False, False, console_for(quiet=True))
+        )
 
     return run
 
@@ -32,13 +36,17 @@ def decoded_elsewhere(path, page):
     """Luminance as a share of white, by other libraries than ours, and how far they may differ."""
     if path.suffix == ".png":
         pixels = imagecodecs.png_decode(path.read_bytes())
-    elif path.suffix.startswith(".tif") and not any(word in path.name for word in ("palette", "white", "cmyk")):
+    elif path.suffix.startswith(".tif") and not any(
+        word in path.name for word in ("palette", "white", "cmyk")
+    ):
         pixels = tifffile.imread(path, key=page)
         pixels = np.moveaxis(pixels, 0, -1) if "planar" in path.name else pixels
     else:
         pixels = np.asarray(ImageOps.exif_transpose(Image.open(path)).convert("RGB"))
     pixels = np.atleast_3d(pixels) / (np.iinfo(pixels.dtype).max if pixels.dtype.kind == "u" else 1)
-    return pixels[..., :3] @ WEIGHTS if pixels.shape[2] > 2 else pixels[..., 0], 0.01 if path.suffix == ".jpg" else 1e-7
+    return pixels[..., :3] @ WEIGHTS if pixels.shape[2] > 2 else pixels[
+        ..., 0
+    ], 0.01 if path.suffix == ".jpg" else 1e-7
 
 
 def test_every_image_format_reads_at_full_depth(data, ingest):
@@ -62,18 +70,29 @@ def test_every_sound_format_reads_at_full_depth(data, ingest):
         ours = rgdask.get_item(corpus, name).values[:, 0]
         assert len(ours) == round(len(expected) * 44_100 / rate)
         if rate == 44_100:
-            np.testing.assert_allclose(ours, expected.mean(axis=1), atol=1e-7 * name.endswith("mp3"), rtol=0, err_msg=name)
+            np.testing.assert_allclose(
+                ours, expected.mean(axis=1), atol=1e-7 * name.endswith("mp3"), rtol=0, err_msg=name
+            )
 
 
 def test_resampling_keeps_a_tone_and_its_silence(ingest, tmp_path):
-    record(tmp_path / "in/a.wav", np.append(0.5 * np.sin(2 * np.pi * 1000 * np.arange(48_000) / 48_000), np.zeros(48_000)), 48_000)
+    record(
+        tmp_path / "in/a.wav",
+        np.append(0.5 * np.sin(2 * np.pi * 1000 * np.arange(48_000) / 48_000), np.zeros(48_000)),
+        48_000,
+    )
     ours = rgdask.get_item(ingest(tmp_path / "in", "corpus.rate=16000", kind="sounds"), 0).values[:, 0]
-    np.testing.assert_allclose(ours[500:15_000], 0.5 * np.sin(2 * np.pi * np.arange(500, 15_000) / 16), atol=1e-5)
+    np.testing.assert_allclose(
+        ours[500:15_000], 0.5 * np.sin(2 * np.pi * np.arange(500, 15_000) / 16), atol=1e-5
+    )
     assert not ours[16_010:].any()
 
 
 def test_files_that_span_chunks_and_tasks_come_back_whole(ingest, tmp_path, rng):
-    images = [rng.integers(2**16, size=shape, dtype="u2") for shape in [(30, 40), (2300, 2100), (700, 900), (9, 9), (1500, 3000), (500, 20)]]
+    images = [
+        rng.integers(2**16, size=shape, dtype="u2")
+        for shape in [(30, 40), (2300, 2100), (700, 900), (9, 9), (1500, 3000), (500, 20)]
+    ]
     for index, image in enumerate(images):
         (tmp_path / "in").mkdir(exist_ok=True)
         tifffile.imwrite(tmp_path / f"in/{index}.tif", image)
@@ -139,7 +158,9 @@ def test_truncated_recordings_are_named(study, tmp_path):
         study(tmp_path / "in", kind="sounds")
 
 
-@pytest.mark.parametrize(("source", "message"), [("nowhere", "no files found"), ("in", r"no sounds found.*holds \.png")])
+@pytest.mark.parametrize(
+    ("source", "message"), [("nowhere", "no files found"), ("in", r"no sounds found.*holds \.png")]
+)
 def test_a_source_without_files_is_refused(source, message, study, tmp_path):
     pictures(tmp_path / "in", 1)
     with pytest.raises(InputError, match=message):

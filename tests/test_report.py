@@ -21,7 +21,11 @@ def folder(client, tmp_path_factory):
     for seed, name in enumerate(["city/a.png", "city/b.png", "<b>woods/c.png", "<b>woods/" + HOSTILE]):
         save(folder / "in" / name, picture(seed))
     save(folder / "in/city" / HOSTILE, np.zeros((50, 50), "u1"))
-    config = {"corpus": {"kind": "images", "source": folder / "in"}, "patches": {"sizes": [3, 5]}, "pairs": {"lags": [1, 4, 16]}}
+    config = {
+        "corpus": {"kind": "images", "source": folder / "in"},
+        "patches": {"sizes": [3, 5]},
+        "pairs": {"lags": [1, 4, 16]},
+    }
     rgdask.run_study(config | {"fit": "item", "output": folder / "out.zarr"}, quiet=True)
     return folder
 
@@ -37,8 +41,13 @@ def test_means_and_intervals_are_students(result):
     for group, own in (("(all)", gain), ("city", gain[gain["group"] == "city"])):
         cell = result["summary/patches"].to_dataset().sel(group=group, patch_size=5, transform="rg")
         interval = stats.ttest_1samp(own, 0).confidence_interval()
-        assert [cell["gain"] - cell["gain_interval"], cell["gain"] + cell["gain_interval"]] == pytest.approx(interval)
-    assert f"RG removes on average {float(gain.mean()):.3f} bits per component more than PCA at 5×5" in findings.headline(result)
+        assert [cell["gain"] - cell["gain_interval"], cell["gain"] + cell["gain_interval"]] == pytest.approx(
+            interval
+        )
+    assert (
+        f"RG removes on average {float(gain.mean()):.3f} bits per component more than PCA at 5×5"
+        in findings.headline(result)
+    )
 
 
 def test_the_report_is_redrawn_from_the_store_alone(folder, tmp_path, capsys):
@@ -52,15 +61,21 @@ def test_the_report_is_redrawn_from_the_store_alone(folder, tmp_path, capsys):
 def test_plots_draw_the_stored_numbers_on_the_users_axes(result):
     lags, scatter = Figure().subplots(2)
     assert plots.mi_by_lag(result, lags) is lags
-    np.testing.assert_allclose(lags.lines[3].get_ydata(), result["pairs"]["mi"].sel(transform="rg").mean("item"))
+    np.testing.assert_allclose(
+        lags.lines[3].get_ydata(), result["pairs"]["mi"].sel(transform="rg").mean("item")
+    )
     plots.delta_i_against_pca(result, scatter, size=3)
-    np.testing.assert_array_equal(scatter.lines[0].get_ydata(), result["patches"]["delta_i"].sel(patch_size=3, transform="ica"))
+    np.testing.assert_array_equal(
+        scatter.lines[0].get_ydata(), result["patches"]["delta_i"].sel(patch_size=3, transform="ica")
+    )
     for line in plots.radial_density(result, Figure().subplots(), size=3).lines:
         assert np.trapezoid(line.get_ydata(), np.log(line.get_xdata())) == pytest.approx(1, abs=0.01)
 
 
 def test_the_kurtosis_check_tells_elliptical_data(result):
-    data, spherical, factorial = result["diagnostics/patches"]["kurtosis"].sel(patch_size=5).median(["fit", "projection"]).values
+    data, spherical, factorial = (
+        result["diagnostics/patches"]["kurtosis"].sel(patch_size=5).median(["fit", "projection"]).values
+    )
     assert data == pytest.approx(spherical, rel=0.1)
     assert factorial < 0.7 * data
 
@@ -68,9 +83,16 @@ def test_the_kurtosis_check_tells_elliptical_data(result):
 @pytest.mark.slow
 def test_the_page_stays_small_with_100_000_items(result, tmp_path, rng):
     large, picks = result.copy(), np.append(np.arange(5), rng.integers(5, size=99_995))
-    names = np.array([*result["corpus"]["item"].values, *(f"{at % 500}/{at}.png" for at in range(99_995))], object)
+    names = np.array(
+        [*result["corpus"]["item"].values, *(f"{at % 500}/{at}.png" for at in range(99_995))], object
+    )
     for name in ("corpus", "patches", "pairs"):
-        own = result[name].to_dataset().isel(item=picks).assign_coords(item=names, group=("item", [n.split("/")[0] for n in names]))
+        own = (
+            result[name]
+            .to_dataset()
+            .isel(item=picks)
+            .assign_coords(item=names, group=("item", [n.split("/")[0] for n in names]))
+        )
         large[name] = own
         if name != "corpus":
             large[f"summary/{name}"] = summarize(own)
@@ -85,7 +107,12 @@ def test_the_page_stays_small_with_100_000_items(result, tmp_path, rng):
 def test_in_a_browser_names_stay_text_and_no_request_leaves(folder):
     from playwright.sync_api import sync_playwright
 
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+    quiet = [
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+        "--disable-quic",
+    ]
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet).new_page()
         requests, complaints = [], []

@@ -50,7 +50,12 @@ def test_flat_pixels_are_those_in_any_constant_window(seed):
     np.testing.assert_array_equal(flat_mask(image, 5, 5), expected)
 
 
-@given(height=st.integers(1, 6), width=st.integers(1, 6), holes=st.sampled_from([0, 3, 300]), seed=st.integers(0, 99))
+@given(
+    height=st.integers(1, 6),
+    width=st.integers(1, 6),
+    holes=st.sampled_from([0, 3, 300]),
+    seed=st.integers(0, 99),
+)
 def test_moments_of_windows_match_numpy_and_merge(height, width, holes, seed):
     rng = np.random.default_rng(seed)
     image, dead, cut = 1e6 + rng.normal(size=(90, 130)), np.zeros((90, 130), bool), Cut(height, width)
@@ -59,7 +64,10 @@ def test_moments_of_windows_match_numpy_and_merge(height, width, holes, seed):
     clear = ~sliding_window_view(dead, (height, width)).any(axis=(2, 3))
     patches = sliding_window_view(image, (height, width))[clear].reshape(-1, height * width)
     np.testing.assert_array_equal(windows.array().T, patches)
-    for moments in (moments_of(windows), moments_of(windows.pick(slice(700))) + moments_of(windows.pick(slice(700, None)))):
+    for moments in (
+        moments_of(windows),
+        moments_of(windows.pick(slice(700))) + moments_of(windows.pick(slice(700, None))),
+    ):
         np.testing.assert_allclose(moments.mean, patches.mean(axis=0), rtol=1e-13)
         np.testing.assert_allclose(moments.covariance, np.atleast_2d(np.cov(patches.T, bias=True)), atol=1e-9)
 

@@ -38,7 +38,18 @@ def test_overwriting_keeps_the_corpus_and_the_fits_that_still_hold(study, tmp_pa
     assert_same_numbers(changed, study(folder, "methods=[pca,ica,rg]", name="fresh"))
 
 
-@pytest.mark.parametrize("change", ["filter.edge=0.5", "corpus.floor=0.9", "patches.samples=3000", "corpus.crop=99", "ica.contrast=kurtosis", "ica.samples=2000", "fit=item"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        "filter.edge=0.5",
+        "corpus.floor=0.9",
+        "patches.samples=3000",
+        "corpus.crop=99",
+        "ica.contrast=kurtosis",
+        "ica.samples=2000",
+        "fit=item",
+    ],
+)
 def test_a_changed_config_never_reuses_stale_work(change, study, tmp_path):
     folder = pictures(tmp_path / "in", 2)
     before = study(folder, "methods=ica")
@@ -58,7 +69,10 @@ def test_a_source_changed_behind_its_size_and_time_is_noticed(study, tmp_path):
     assert not study(path, overwrite=True)["patches"]["delta_i"].equals(before["patches"]["delta_i"])
 
 
-@pytest.mark.parametrize("precious", ["out.zarr/thesis.txt", "out.zarr", "out.corpus.zarr/a.txt", "out.zarr.work/a.txt", "out.html"])
+@pytest.mark.parametrize(
+    "precious",
+    ["out.zarr/thesis.txt", "out.zarr", "out.corpus.zarr/a.txt", "out.zarr.work/a.txt", "out.html"],
+)
 def test_what_is_not_ours_is_never_replaced(precious, study, tmp_path):
     (tmp_path / precious).parent.mkdir(exist_ok=True)
     (tmp_path / precious).write_text("years of work")
@@ -117,12 +131,17 @@ def test_an_unfinished_store_does_not_open(tmp_path):
 
 
 def test_a_second_run_on_one_output_is_refused(study, tmp_path):
-    with Workspace(str(tmp_path / "out.zarr"), "result").claimed(), pytest.raises(InputError, match="another run"):
+    with (
+        Workspace(str(tmp_path / "out.zarr"), "result").claimed(),
+        pytest.raises(InputError, match="another run"),
+    ):
         study(pictures(tmp_path / "in"))
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    (tmp_path / "zarr.json").write_text(json.dumps({"attributes": {"rgdask": "result", "format_version": stores.FORMAT_VERSION + 1}}))
+    (tmp_path / "zarr.json").write_text(
+        json.dumps({"attributes": {"rgdask": "result", "format_version": stores.FORMAT_VERSION + 1}})
+    )
     with pytest.raises(InputError, match="Upgrade"):
         rgdask.open_result(tmp_path)
 

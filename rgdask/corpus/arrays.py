@@ -19,11 +19,25 @@ from rgdask.storage.stores import store_at
 _CHANNEL = ["channel", "channels", "band", "bands", "rgb", "color", "colour", "c"]
 _NAMED = {
     "images": {
+        "item": [
+            "item",
+            "image",
+            "images",
+            "frame",
+            "frames",
+            "page",
+            "n",
+            "index",
+            "time",
+            "t",
+            "z",
+            "sample",
+        ],
         "row": ["y", "row", "rows", "height", "h"],
         "column": ["x", "column", "columns", "col", "width", "w"],
         "channel": _CHANNEL,
     },
-    "sounds": {"row": ["time", "t"], "channel": _CHANNEL},
+    "sounds": {"item": ["item", "clip", "clips", "trial"], "row": ["time", "t"], "channel": _CHANNEL},
     "vectors": {"column": ["feature", "features", "component", "components", *_CHANNEL]},
 }
 _ROLES = ("item", "row", "column", "channel")

@@ -20,7 +20,7 @@ _SUMS = [
     "negative",
     "varies",
     "floored",
-    "compressed",
+    "response",
     "responses",
     "power",
 ]
@@ -61,8 +61,7 @@ def _survey_tile(
         )
     compressed = prepare.compress(raw, mean)
     response = tile.live(prepare.respond(compressed, Level()), raw.flat | prepare.undefined(raw))
-    row["compressed"] = tile.live(compressed, raw.dead).sum()
-    row["responses"], row["power"] = len(response), response @ response
+    row["responses"], row["response"], row["power"] = len(response), response.sum(), response @ response
 
 
 def survey_task(key: str, layout: Layout, preprocessing: Preprocessing, cuts: Sequence[Cut]) -> Task:
@@ -115,7 +114,7 @@ class Survey:
             )
         live = np.maximum(sums["live"], 1)
         centred = preprocessing.kind == "images" and preprocessing.filter == "none"
-        centre = sums["compressed"] / live * centred
+        centre = sums["response"] / live * centred
         rms = np.sqrt(np.maximum(sums["power"] / np.maximum(sums["responses"], 1) - centre**2, 0))
         constant = sums["varies"] == 0
         gain = 1 / np.where((rms > 0) & preprocessing.normalize, rms, 1)

@@ -9,6 +9,7 @@ import zlib
 from dataclasses import dataclass, fields, is_dataclass
 from functools import cache
 from importlib import import_module
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -56,58 +57,55 @@ class Parts:
                 flat = np.ascontiguousarray(thing).ravel()
                 packed = thing.dtype.kind == "i" and thing.size > 1000
                 buffers.append(_COUNTS.encode(flat) if packed else flat.view(np.uint8).data)
-                return {"@array": [dtype_to_descr(thing.dtype), thing.shape, packed, len(buffers[-1])]}
+                return {"@array": [dtype_to_descr(thing.dtype), thing.shape, packed]}
             state = {field.name: getattr(thing, field.name) for field in fields(thing)}
             return {"@class": [type(thing).__module__, type(thing).__name__], **state}
 
         header = msgpack.packb(value, default=encode, unicode_errors="surrogateescape")
-        pieces = [len(header).to_bytes(8), header, *buffers]
-        checksum = 0
-        for piece in pieces:
-            checksum = zlib.crc32(piece, checksum)
-        locations.write(f"{self.url}/{key}", [checksum.to_bytes(4), *pieces])
+        framed = ((_checksum(p).to_bytes(4), len(p).to_bytes(8), p) for p in (header, *buffers))
+        locations.write(f"{self.url}/{key}", chain.from_iterable(framed))
 
     def load(self, key: str) -> Any:
         fs, path = locations.filesystem(f"{self.url}/{key}")
         try:
             with fs.open(path, "rb") as file:
-                return _decode(file)
-        except (FileNotFoundError, ValueError, TypeError, KeyError, RuntimeError, MemoryError, OverflowError):
+                return _decode(file, fs.size(path))
+        except (FileNotFoundError, _DamagedError):
             self.remove(key)
             raise RunError(
                 f"the checkpoint {self.url}/{key} is lost or damaged. Run again to redo it"
             ) from None
 
 
-def _decode(file: io.BufferedIOBase) -> Any:
-    expected, checksum = int.from_bytes(file.read(4)), 0
+class _DamagedError(Exception):
+    pass
 
-    def take(size: int) -> np.ndarray:
-        nonlocal checksum
-        piece = np.empty(size, np.uint8)
-        file.readinto(piece.data)
-        checksum = zlib.crc32(piece.data, checksum)
+
+def _decode(file: io.BufferedIOBase, size: int) -> Any:
+    def take() -> np.ndarray:
+        checksum, length = int.from_bytes(file.read(4)), int.from_bytes(file.read(8))
+        piece = np.empty(min(length, size), np.uint8)
+        if file.readinto(piece.data) != length or _checksum(piece.data) != checksum:
+            raise _DamagedError
         return piece
 
     def decode(state: dict[Any, Any]) -> Any:
         if "@array" in state:
-            descr, shape, packed, size = state["@array"]
-            content = take(size)
-            if packed:
-                content = np.frombuffer(_COUNTS.decode(content), np.uint8).copy()
+            descr, shape, packed = state["@array"]
+            content = np.frombuffer(_COUNTS.decode(take()), np.uint8).copy() if packed else take()
             return content.view(descr_to_dtype(descr)).reshape(shape)
         if "@class" in state:
             module, name = state.pop("@class")
             cls: Any = getattr(import_module(module), name, None) if module.startswith("rgdask.") else None
             if not is_dataclass(cls):
-                raise ValueError(name)
+                raise _DamagedError
             return cls(**state)  # type: ignore[operator]
         return state
 
-    header = take(int.from_bytes(take(8).tobytes()))
-    value = msgpack.unpackb(
-        header.data, object_hook=decode, strict_map_key=False, unicode_errors="surrogateescape"
+    return msgpack.unpackb(
+        take().data, object_hook=decode, strict_map_key=False, unicode_errors="surrogateescape"
     )
-    if checksum != expected:
-        raise ValueError("checksum")
-    return value
+
+
+def _checksum(piece: bytes | memoryview) -> int:
+    return zlib.crc32(piece, 1)  # not from 0, or a file of zeros would pass as empty pieces

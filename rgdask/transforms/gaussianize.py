@@ -7,13 +7,14 @@ their gains on fitted and on held-out vectors, whose errors are opposite and abo
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import special
 
 from rgdask.errors import InputError
-from rgdask.information.entropy import spacing_entropy
+from rgdask.information.entropy import spacing_entropy, surprisal
 from rgdask.numerics import LN2, stream
 from rgdask.signals.dither import dither_rows
 from rgdask.signals.moments import Moments
@@ -33,16 +34,30 @@ _ROBUST_DEGREES = 4
 
 @dataclass(frozen=True)
 class _Chain:
-    removed: float  # nats
     output: np.ndarray
     entropy: float  # the sum of the output's marginal entropies
+    removed: float = 0  # nats
+    log_det: np.ndarray | float = 0  # with the input's surprisal: each vector's term, less the output's
+
+    @classmethod
+    def starting(cls, x: np.ndarray) -> "_Chain":
+        return cls(x, _entropy(x), log_det=surprisal(x))
 
     def then(self, step: Step, overfit: float = 0) -> "_Chain":
         output, log_det = step.forward(self.output)
         entropy = _entropy(output)
-        return _Chain(
-            self.removed + self.entropy - entropy + float(np.mean(log_det)) - overfit, output, entropy
-        )
+        removed = self.removed + self.entropy - entropy + float(np.mean(log_det)) - overfit
+        return _Chain(output, entropy, removed, self.log_det + log_det)
+
+    @cached_property
+    def terms(self) -> np.ndarray:
+        """Each vector's share in `removed`."""
+        return self.log_det - surprisal(self.output)
+
+    def beats(self, other: "_Chain", errors: float) -> bool:
+        """By so many standard errors."""
+        noise = np.sqrt(np.var(self.terms - other.terms) / len(self.terms))
+        return bool(self.removed - other.removed > errors * noise)
 
 
 def gaussianized_information(x: np.ndarray, seed: int, names: Sequence[object] | None = None) -> float:
@@ -56,12 +71,12 @@ def gaussianized_information(x: np.ndarray, seed: int, names: Sequence[object] |
     rng, names = stream(seed, "gaussianize"), [index if names is None else names[index] for index in varying]
     x = dither_rows(x[varying], seed)
     x -= x.mean(axis=1, keepdims=True)
-    raw, ranked = _Chain(0, x, _entropy(x)), _normal_scores(x, rng)
+    raw, ranked = _Chain.starting(x), _normal_scores(x, rng)
 
-    linear = _whitened(raw, names)
+    linear, copula = _whitened(raw, names), _whitened(ranked, names)
     best = raw
-    for chain in (linear, _radial(linear), copula := _whitened(ranked, names), _radial(copula)):
-        if chain.removed > best.removed + _noise(d, n):
+    for chain in (linear, _radial(linear), copula, _radial(copula)):
+        if chain.beats(best, 1):
             best = chain
     # ICA also gets its turn on the linear chain, whose sources the other steps would have bent.
     starts = [linear] if best is raw or best is linear else [linear, best]
@@ -72,18 +87,14 @@ def _entropy(x: np.ndarray) -> float:
     return float(spacing_entropy(x, min(_SPACING, x.shape[1] // 20)).sum())
 
 
-def _noise(d: int, n: int) -> float:
-    """About the standard deviation of a gain that is truly zero."""
-    return float(np.sqrt(d / _SPACING / n))
-
-
 def _normal_scores(x: np.ndarray, rng: np.random.Generator) -> _Chain:
     """Exact marginal Gaussianization. Its values lie on a grid, so their entropy is taken from real draws."""
     n = x.shape[1]
     grid, scores = special.ndtri((np.arange(n) + 0.5) / n), np.empty_like(x)
     np.put_along_axis(scores, np.argsort(x), grid / grid.std(), axis=1)
     draws = rng.standard_normal((64, n))
-    return _Chain(0, scores, _entropy(draws / draws.std(axis=1, keepdims=True)) * len(x) / len(draws))
+    entropy = _entropy(draws / draws.std(axis=1, keepdims=True)) * len(x) / len(draws)
+    return replace(_Chain.starting(scores), entropy=entropy)
 
 
 def _zca(x: np.ndarray, names: Sequence[object] | None = None) -> Linear:
@@ -108,7 +119,7 @@ def _radial(white: _Chain) -> _Chain:
         weights /= weights.mean()
         centred = z - (z @ weights / n)[:, None]
         frame = _zca(centred * np.sqrt(weights))
-    robust = _Chain(white.removed, centred, white.entropy).then(frame)
+    robust = replace(white, output=centred).then(frame)
     step = fit_lp(robust.output, 2)
     return robust.then(step, (len(step.log_radius) + d) / (2 * n))
 
@@ -123,25 +134,25 @@ def _rotation(z: np.ndarray, rng: np.random.Generator) -> Step:
 def _layered(chain: _Chain, to_beat: float, rng: np.random.Generator) -> float:
     """Add ICA and Lp-radial steps, with marginal Gaussianization between, while held-out vectors gain."""
     y, removed = chain.output, chain.removed
-    d, n = y.shape
-    held = held_out(n, 5)
-    failures = 0
+    held = held_out(y.shape[1], 5)
+    last_gain = -1
     for layer in range(_MOST_LAYERS):
-        gained = False
         for fit in (_rotation, lambda fitted, _: fit_lp(fitted)):
-            parts = y.compress(~held, axis=1), y.compress(held, axis=1)
-            step = fit(parts[0], rng)
-            inside, outside = (_Chain(0, part, _entropy(part)).then(step).removed for part in parts)
-            if outside > (1.5 if removed == chain.removed else 0.25) * _noise(
-                d, n // 5
-            ):  # a first step must be clear
-                removed += (inside + outside) / 2
-                y, gained = step.forward(y)[0], True
-        failures = 0 if gained else failures + 1
-        if failures > (removed > to_beat) or (layer and removed < to_beat):
+            fitted, kept_back = y.compress(~held, axis=1), _Chain.starting(y.compress(held, axis=1))
+            step = fit(fitted, rng)
+            # The first step must be clear of the noise; after it there is structure, which small steps follow.
+            if (tested := kept_back.then(step)).beats(kept_back, 2.5 if last_gain < 0 else 0.5):
+                removed += (_Chain(fitted, _entropy(fitted)).then(step).removed + tested.removed) / 2
+                y, last_gain = step.forward(y)[0], layer
+            elif last_gain < 0 and removed < to_beat:
+                return removed  # without ICA's help this is a noisier copy of a chain that was tried
+        if last_gain < max(0, layer - 2) or (layer and removed < to_beat):
             break
-        y = fit_marginal(y).forward(y)[0]
-        y = y - y.mean(axis=1, keepdims=True)
-        white = _whitened(_Chain(removed, y, _entropy(y)))
-        y, removed = (white.output, white.removed) if white.removed > removed else (y, removed)
+        marginal = fit_marginal(y)
+        y = marginal.forward(y)[0]
+        y -= y.mean(axis=1, keepdims=True)
+        # The knots even out the sample's own gaps, and any mixing would be credited with undoing that.
+        white = _whitened(_Chain(y, _entropy(y), removed - marginal.knots.size / (2 * y.shape[1])))
+        if white.removed > removed:
+            y, removed = white.output, white.removed
     return removed

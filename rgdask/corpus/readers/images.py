@@ -113,7 +113,9 @@ def _read_tiff(url: str, header: Header) -> Iterator[np.ndarray]:
         page = tiff.pages[header.page].aspage()
         pixels = page.asarray()
         pixels = np.moveaxis(pixels, page.axes.index("S"), -1) if "S" in page.axes else pixels[..., None]
-        yield luminance(tifffile.reorient(pixels, page.tags.valueof("Orientation", 1), "YXS"))
+        orientation, image = page.tags.valueof("Orientation", 1), luminance(pixels)
+        image = image.T if orientation > 4 else image
+        yield image[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
 
 
 @contextmanager

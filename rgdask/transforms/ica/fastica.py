@@ -26,7 +26,7 @@ _STAGES = [
     (1, 6),
 ]  # minibatches to a pass; passes that are worth PATIENCE plain steps
 _MOMENTUM = 0.9
-_STILL = 1e-9
+_STILL = 1e-8
 
 Batches = list[np.ndarray]
 
@@ -57,8 +57,10 @@ def symmetric(z: np.ndarray, contrast: int, rng: np.random.Generator) -> tuple[n
             best = _climb(
                 best.rows, _with_momentum(best.rows, batches, contrast, minibatches, rng), held, patience, 1
             )
-    patience = PATIENCE if z.shape[1] < 200 * d else 2  # a small sample can sit long on a plateau
-    last = _climb(best.rows, _fixed_point(best.rows, batches, contrast), held, patience, 1)
+    last = _climb(best.rows, _fixed_point(best.rows, batches, contrast), held, 2, 1)
+    # Momentum overshoots where the sources are truly independent, and a small sample can sit on a plateau.
+    if last.score > best.score + TOLERANCE_BITS or z.shape[1] < 200 * d:
+        last = _climb(last.rows, _fixed_point(last.rows, batches, contrast), held, PATIENCE, 5)
     return last.rows, best.converged and last.converged
 
 
@@ -151,6 +153,6 @@ def _climb(
             records.append(best.score)
             if iteration >= patience and best.score - records[-1 - patience // every] < TOLERANCE_BITS:
                 return best
-    best = max(best, summit(rows))
-    best.converged = (len(records) - 1) * every < MOST_ITERATIONS
-    return best
+    if (len(records) - 1) * every < MOST_ITERATIONS:
+        return summit(rows)  # the path came to rest
+    return _Summit(best.score, best.rows, False)
