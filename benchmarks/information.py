@@ -53,18 +53,12 @@ def main(trials=20):
         for name, (source, theirs) in PUBLISHED.items():
             ours = [error(source, d) for d in DIMENSIONS]
             ratios += list(np.divide(ours, theirs))
-            print(
-                f"{name:16}", *(f"{a:6.2f} / {b:5.2f}" for a, b in zip(ours, theirs, strict=True)), flush=True
-            )
-        print(
-            f"lower in {sum(r < 1 for r in ratios)} of 20 cells, at most half in {sum(r <= 0.5 for r in ratios)}"
-        )
+            print(f"{name:16}", *(f"{a:6.2f} / {b:5.2f}" for a, b in zip(ours, theirs, strict=True)), flush=True)
+        print(f"lower in {sum(r < 1 for r in ratios)} of 20 cells, at most half in {sum(r <= 0.5 for r in ratios)}")
         for name, source in COPULAS.items():
             print(f"{name}, warped marginals, d = 10: {error(source, 10):.1f}%", flush=True)
         for d in (3, 10, 50):
-            print(
-                f"independent, d = {d}: at most {run(sources.independent, d)[0].max() / d:.4f} bits per component"
-            )
+            print(f"independent, d = {d}: at most {run(sources.independent, d)[0].max() / d:.4f} bits per component")
 
 
 if __name__ == "__main__":

@@ -5,9 +5,7 @@ from argparse import ArgumentParser
 import rgdask
 
 parser = ArgumentParser(description=__doc__)
-parser.add_argument(
-    "corpus", help="a corpus from `rgdask ingest`, or your own Zarr store or .npy stack of images"
-)
+parser.add_argument("corpus", help="a corpus from `rgdask ingest`, or your own Zarr store or .npy stack of images")
 corpus = rgdask.open_corpus(parser.parse_args().corpus)
 
 for band in [(0.125, 0.5), (0.25, 1.0)]:

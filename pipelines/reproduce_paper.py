@@ -30,9 +30,7 @@ def run(config, source, name, *changes):
 
 if arguments.images:
     for intensity in ("log", "linear"):
-        result = run(
-            "paper-images", arguments.images, f"paper-images-{intensity}", f"corpus.log={intensity == 'log'}"
-        )
+        result = run("paper-images", arguments.images, f"paper-images-{intensity}", f"corpus.log={intensity == 'log'}")
         removed = result["patches"]["delta_i"]
         gain = (removed - removed.sel(transform="pca")).sel(transform=["ica", "rg"])
         print(f"Gain over PCA in bits per pixel, {intensity} intensity")
@@ -41,8 +39,6 @@ if arguments.images:
 if arguments.sounds:
     left = run("paper-sounds", arguments.sounds, "paper-sounds")["pairs"]["mi"].swap_dims(lag="lag_ms")
     table = (left.mean("item") / left.sel(transform="raw").mean("item")).to_pandas().drop(columns="raw")
-    table["clips where RG adds MI"] = (left.sel(transform="rg") > left.sel(transform="raw") + 0.01).sum(
-        "item"
-    )
+    table["clips where RG adds MI"] = (left.sel(transform="rg") > left.sel(transform="raw") + 0.01).sum("item")
     print("Mean MI left, as a share of raw")
     print(table.round(3).to_string())

@@ -32,13 +32,9 @@ config = {
     "output": out / "fit.zarr",
 }
 rgdask.run_study(config, overwrite=True)
-separated = rgdask.apply_model(out / "fit.zarr", out / "sources.zarr", method="ica", overwrite=True)[
-    "vectors"
-].values
+separated = rgdask.apply_model(out / "fit.zarr", out / "sources.zarr", method="ica", overwrite=True)["vectors"].values
 
 for index, signal in enumerate(separated.T):
     soundfile.write(out / f"source-{index}.wav", 0.9 * signal / np.abs(signal).max(), rate)
     matches = np.abs(np.corrcoef(signal, sources.T)[0, 1:])
-    print(
-        f"{out}/source-{index}.wav is {arguments.recordings[matches.argmax()]}: correlation {matches.max():.4f}"
-    )
+    print(f"{out}/source-{index}.wav is {arguments.recordings[matches.argmax()]}: correlation {matches.max():.4f}")

@@ -34,12 +34,8 @@ def _run(arguments: Namespace) -> None:
 def _apply(arguments: Namespace) -> None:
     from rgdask.study.apply import apply_model
 
-    options = {
-        name: getattr(arguments, name) for name in ("method", "size", "lag", "stride", "source", "overwrite")
-    }
-    rows, components = apply_model(
-        arguments.result, arguments.out, overrides=arguments.set, **options
-    ).vectors.shape
+    options = {name: getattr(arguments, name) for name in ("method", "size", "lag", "stride", "source", "overwrite")}
+    rows, components = apply_model(arguments.result, arguments.out, overrides=arguments.set, **options).vectors.shape
     print(f"{rows:,} vectors of {components} components: {arguments.out}")
 
 
@@ -57,9 +53,7 @@ def _report(arguments: Namespace) -> None:
 
 
 def _parser() -> ArgumentParser:
-    parser = ArgumentParser(
-        prog="rgdask", description="Measure and remove statistical dependence in large corpora."
-    )
+    parser = ArgumentParser(prog="rgdask", description="Measure and remove statistical dependence in large corpora.")
     parser.add_argument("--version", action="version", version=f"rgdask {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
 

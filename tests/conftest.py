@@ -36,9 +36,7 @@ def data():
 @pytest.fixture(scope="module")
 def client():
     """A real scheduler and worker in this process, which start much faster than a run's own."""
-    with Client(
-        processes=False, n_workers=1, threads_per_worker=1, dashboard_address="127.0.0.1:0"
-    ) as client:
+    with Client(processes=False, n_workers=1, threads_per_worker=1, dashboard_address="127.0.0.1:0") as client:
         yield client
 
 

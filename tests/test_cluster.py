@@ -1,8 +1,10 @@
 """Whole runs in real processes: killed, resumed, on other schedulers and in S3."""
 
+import asyncio
 import json
 import os
 import signal
+import socket
 import subprocess
 from contextlib import ExitStack
 
@@ -11,7 +13,8 @@ import psutil
 import pytest
 import s3fs
 import xarray as xr
-from distributed import Client, Security
+from distributed import Security
+from distributed.comm import connect
 from processes import family, finished, free_port, gone, listening, read_until, started, wait_until
 from synthetic import assert_same_numbers, pictures, save
 
@@ -24,7 +27,7 @@ SILENT = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 @pytest.fixture(scope="module")
 def config(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cluster")
-    pictures(folder / "in", 10, rows=700, columns=800)
+    pictures(folder / "in", 9, rows=700, columns=900)
     settings = {
         "corpus": {"kind": "images", "source": str(folder / "in")},
         "patches": {"sizes": [3, 5]},
@@ -104,16 +107,13 @@ def test_a_default_run_keeps_to_loopback_and_admits_no_stranger(command):
         read_until(run, "survey 0/")
         for member in family(run)[1:]:
             member.suspend()  # so that the run cannot finish meanwhile
-        sockets = [
-            c.laddr for m in family(run) for c in m.net_connections() if c.status == psutil.CONN_LISTEN
-        ]
+        sockets = [c.laddr for m in family(run) for c in m.net_connections() if c.status == psutil.CONN_LISTEN]
         assert {address.ip for address in sockets} == {"127.0.0.1"}
-        for port in [
-            c.laddr.port for c in psutil.Process(run.pid).net_connections() if c.status == psutil.CONN_LISTEN
-        ]:
-            for scheme, security in (("tcp", None), ("tls", Security.temporary())):
-                with pytest.raises((OSError, RuntimeError)):
-                    Client(f"{scheme}://127.0.0.1:{port}", security=security, timeout=0.5)
+        for port in [c.laddr.port for c in psutil.Process(run.pid).net_connections() if c.status == psutil.CONN_LISTEN]:
+            for scheme, security in (("tcp", Security()), ("tls", Security.temporary())):
+                attempt = connect(f"{scheme}://127.0.0.1:{port}", **security.get_connection_args("client"))
+                with pytest.raises(OSError):
+                    asyncio.run(asyncio.wait_for(attempt, 1))
         second = finished(*command())
         assert (second.returncode, "another run" in second.stderr) == (2, True)
 
@@ -125,8 +125,7 @@ def test_a_separate_scheduler_over_tls(command, reference, tmp_path):
     tls = {"DASK_DISTRIBUTED__COMM__TLS__CA_FILE": f"{tmp_path}/cert.pem"}
     for role in ("CLIENT", "WORKER", "SCHEDULER"):
         tls |= {
-            f"DASK_DISTRIBUTED__COMM__TLS__{role}__{part}": f"{tmp_path}/{part.lower()}.pem"
-            for part in ("CERT", "KEY")
+            f"DASK_DISTRIBUTED__COMM__TLS__{role}__{part}": f"{tmp_path}/{part.lower()}.pem" for part in ("CERT", "KEY")
         }
     address, loopback = (
         f"tls://127.0.0.1:{port}",
@@ -139,6 +138,8 @@ def test_a_separate_scheduler_over_tls(command, reference, tmp_path):
         return run.stderr
 
     assert "no answer from the scheduler" in refusal()
+    with socket.create_server(("127.0.0.1", port)):  # accepts, and says nothing
+        assert "no answer from the scheduler" in refusal()
     with ExitStack() as stack:
         scheduler = stack.enter_context(
             started("dask", "scheduler", "--port", port, *loopback, environment=tls, **SILENT)
@@ -179,19 +180,13 @@ def test_everything_in_s3(config, reference, tmp_path, monkeypatch):
         ]  # the killed run's lock is still there
         assert [(log.returncode, log.stderr) for log in logs] == [(0, "")] * 2
         assert_same_numbers(rgdask.open_result("s3://bucket/out.zarr"), reference)
-        assert xr.open_zarr("s3://bucket/out.zarr", group="patches")["delta_i"].equals(
-            reference["patches"]["delta_i"]
-        )
-        written = s3.cat(
-            [path for path in s3.find("bucket") if path.endswith((".json", ".html")) or ".work/" in path]
-        )
+        assert xr.open_zarr("s3://bucket/out.zarr", group="patches")["delta_i"].equals(reference["patches"]["delta_i"])
+        written = s3.cat([path for path in s3.find("bucket") if path.endswith((".json", ".html")) or ".work/" in path])
         assert not any(secret.encode() in content for content in [*written.values(), logs[0].stdout.encode()])
 
         np.save(tmp_path / "x.npy", values := np.arange(24.0).reshape(2, 3, 4))
         s3.put(f"{tmp_path}/x.npy", "bucket/x.npy")
-        np.testing.assert_array_equal(
-            rgdask.get_item(rgdask.open_corpus("s3://bucket/x.npy", "vectors"), 1), values[1]
-        )
+        np.testing.assert_array_equal(rgdask.get_item(rgdask.open_corpus("s3://bucket/x.npy", "vectors"), 1), values[1])
 
 
 def test_workers_that_cannot_see_the_corpus_are_found_out(client, tmp_path):
@@ -203,9 +198,7 @@ def test_workers_that_cannot_see_the_corpus_are_found_out(client, tmp_path):
 
 def test_a_plan_that_cannot_fit_is_refused_before_any_work(command, tmp_path):
     save(tmp_path / "large.png", np.zeros((6000, 6000), "u1"))
-    run = finished(
-        *command(f"corpus.source={tmp_path}/large.png", "filter.edge=0", "cluster.memory_limit=1GB")
-    )
+    run = finished(*command(f"corpus.source={tmp_path}/large.png", "filter.edge=0", "cluster.memory_limit=1GB"))
     assert run.returncode == 2
     assert "has 1.00 GB" in run.stderr
     assert "filter.edge" in run.stderr

@@ -96,7 +96,5 @@ def test_a_path_given_to_set_is_taken_as_typed(tmp_path):
 def test_credentials_are_neither_accepted_in_urls_nor_stored(tmp_path):
     with pytest.raises(InputError, match="environment") as refusal:
         load(tmp_path, CLEAN, "corpus.source=s3://key:hunter2@bucket/images")
-    config = load(
-        tmp_path, CLEAN, "cluster.jobqueue={kind: slurm, job_script_prologue: [export KEY=hunter2]}"
-    )
+    config = load(tmp_path, CLEAN, "cluster.jobqueue={kind: slurm, job_script_prologue: [export KEY=hunter2]}")
     assert "hunter2" not in f"{refusal.value}{config.resolved()}"

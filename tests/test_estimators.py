@@ -33,10 +33,7 @@ def test_scikit_learns_checks_pass(make):
 
 def test_works_in_a_pipeline(rng):
     x = spherical_t(rng, 3000, 3)
-    assert (
-        make_pipeline(RadialGaussianization(), LogisticRegression()).fit(x, x[:, 0] > 0).score(x, x[:, 0] > 0)
-        > 0.98
-    )
+    assert make_pipeline(RadialGaussianization(), LogisticRegression()).fit(x, x[:, 0] > 0).score(x, x[:, 0] > 0) > 0.98
 
 
 @every_method

@@ -15,9 +15,7 @@ ROOT = Path(__file__).parents[1]
 
 
 def script(name, *arguments):
-    run = subprocess.run(
-        [sys.executable, ROOT / "pipelines" / name, *arguments], capture_output=True, text=True
-    )
+    run = subprocess.run([sys.executable, ROOT / "pipelines" / name, *arguments], capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
     return run.stdout
 
@@ -57,21 +55,15 @@ def test_the_paper_and_the_analysis_pipelines(tmp_path):
         patch_size=15, transform="rg"
     )
     assert gain.item() > 0.05
-    assert f"mean over 2 items: {gain.item():.3f}" in script(
-        "analyse_result.py", tmp_path / "paper-images-log.zarr"
-    )
-    gains = re.findall(
-        r"RG removes (\S+) bits", script("custom_study.py", tmp_path / "paper-images.corpus.zarr")
-    )
+    assert f"mean over 2 items: {gain.item():.3f}" in script("analyse_result.py", tmp_path / "paper-images-log.zarr")
+    gains = re.findall(r"RG removes (\S+) bits", script("custom_study.py", tmp_path / "paper-images.corpus.zarr"))
     assert [float(gain) > 0.05 for gain in gains] == [True, True]
 
 
 @pytest.mark.slow
 def test_the_separation_pipeline(data, tmp_path):
     recordings = [data / f"sounds/{name}.wav" for name in ("speech_male", "animal_spinetail", "human_crowd")]
-    correlations = re.findall(
-        r"correlation (\S+)", script("separate_sources.py", *recordings, "--out", tmp_path)
-    )
+    correlations = re.findall(r"correlation (\S+)", script("separate_sources.py", *recordings, "--out", tmp_path))
     assert [float(value) > 0.99 for value in correlations] == [True] * 3
     assert len(list(tmp_path.glob("fastica/source-?.wav"))) == 3
 
@@ -83,9 +75,7 @@ def test_the_separation_pipeline(data, tmp_path):
     ids=lambda page: page.name,
 )
 def test_the_examples_in_the_docs_run(page, tmp_path):
-    (tmp_path / "example.py").write_text(
-        "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
-    )
+    (tmp_path / "example.py").write_text("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)))
     run = subprocess.run(
         [sys.executable, "-W", "error::RuntimeWarning", "example.py"],
         cwd=tmp_path,

@@ -36,18 +36,12 @@ def test_van_hateren_images_agree_with_the_reference(study, data):
 
 @pytest.mark.slow
 def test_ica_gains_on_the_image_with_the_weakest_structure(study, data):
-    result = study(
-        data / "vanhateren/imk02281.iml", "corpus.crop=1024", "patches.sizes=15", "methods=[pca,ica]"
-    )
+    result = study(data / "vanhateren/imk02281.iml", "corpus.crop=1024", "patches.sizes=15", "methods=[pca,ica]")
     assert np.diff(delta_i(result)).item() > 0.02
 
 
 def test_letterbox_bars_are_left_out(study, data, tmp_path):
-    photo = (
-        np.fromfile(data / "vanhateren/imk01769.iml", ">u2")
-        .reshape(1024, 1536)[200:700, 300:1000]
-        .astype("u2")
-    )
+    photo = np.fromfile(data / "vanhateren/imk01769.iml", ">u2").reshape(1024, 1536)[200:700, 300:1000].astype("u2")
     save(tmp_path / "in/barred.png", np.pad(photo, [(80, 80), (0, 0)]))
     save(tmp_path / "in/plain.png", photo)
     patches = study(tmp_path / "in", "fit=item", "patches.sizes=[3,7]")["patches"]
@@ -67,9 +61,7 @@ def test_the_result_has_the_promised_layout_and_opens_with_plain_xarray(study, t
     assert pairs["mi"].dims == ("item", "lag", "transform")
     assert pairs["transform"].values.tolist() == ["raw", "rg", "pca", "ica"]
     assert pairs["n_vectors"].values.tolist() == [[128 * 159, 128 * 156]] * 3
-    assert all(
-        {"units", "long_name"} <= v.attrs.keys() for node in tree.subtree for v in node.data_vars.values()
-    )
+    assert all({"units", "long_name"} <= v.attrs.keys() for node in tree.subtree for v in node.data_vars.values())
     assert {"config", "format_version", "versions"} <= tree.attrs.keys()
     assert (tree["run"]["peak_memory"] > 0).all()
     assert (pairs["mi"].sel(transform="rg") < pairs["mi"].sel(transform="pca")).all()
@@ -105,9 +97,7 @@ def test_the_users_own_arrays_give_the_same_numbers_however_they_are_chunked(stu
     stack[:, ::11, ::5] = 0
     np.save(tmp_path / "stack.npy", stack)
     zarr.create_array(tmp_path / "v2.zarr", data=stack, chunks=(3, 50, 7), fill_value=0, zarr_format=2)
-    named = xr.Dataset(
-        {"photo": (("y", "x", "frame"), stack.transpose(1, 2, 0)), "other": (("y", "x"), stack[0])}
-    )
+    named = xr.Dataset({"photo": (("y", "x", "frame"), stack.transpose(1, 2, 0)), "other": (("y", "x"), stack[0])})
     named.chunk(y=33, frame=1).to_zarr(tmp_path / "v3.zarr", consolidated=False)
     before = {path: path.stat().st_mtime_ns for path in tmp_path.glob("v?.zarr/**/*")}
     results = [
@@ -179,8 +169,7 @@ def test_limit_and_samples_are_drawn_by_the_seed(study, tmp_path):
 def test_normalizing_removes_the_gain_that_pooling_invents(study, tmp_path, rng):
     np.save(tmp_path / "noise.npy", rng.normal(size=(3, 256, 256)) * np.array([1, 3, 9])[:, None, None])
     results = [
-        study(tmp_path / "noise.npy", "corpus.log=false", f"corpus.normalize={n}", name=n)
-        for n in ("none", "rms")
+        study(tmp_path / "noise.npy", "corpus.log=false", f"corpus.normalize={n}", name=n) for n in ("none", "rms")
     ]
     gains = [np.diff(result["patches"]["delta_i_pooled"].values).item() for result in results]
     assert gains[0] > 0.1
@@ -220,8 +209,8 @@ def test_a_stored_fit_measures_new_images(study, tmp_path):
 def test_standard_errors_allow_for_overlapping_patches(study, tmp_path):
     np.save(tmp_path / "repeats.npy", np.stack([picture(seed, 256, 256) for seed in range(40)]))
     for name, crop in (("histograms", "null"), ("spacings", 200)):
-        patches = study(
-            tmp_path / "repeats.npy", "fit=item", "patches.sizes=[3,7]", f"corpus.crop={crop}", name=name
-        )["patches"]
+        patches = study(tmp_path / "repeats.npy", "fit=item", "patches.sizes=[3,7]", f"corpus.crop={crop}", name=name)[
+            "patches"
+        ]
         ratio = patches["delta_i_se"].mean("item") / patches["delta_i"].std("item", ddof=1)
         assert ((ratio > 1 / 1.5) & (ratio < 1.5)).all(), ratio

@@ -21,9 +21,7 @@ def test_both_entropies_match_the_closed_form(law, rng):
 
 @pytest.mark.parametrize("law", LAWS)
 def test_spacings_are_nearly_unbiased_on_a_thousand_values(law, rng):
-    assert entropy.spacing_entropy(law.rvs((1000, 1000), rng)).mean() == pytest.approx(
-        law.entropy(), abs=0.008
-    )
+    assert entropy.spacing_entropy(law.rvs((1000, 1000), rng)).mean() == pytest.approx(law.entropy(), abs=0.008)
 
 
 def test_standard_error_of_an_autoregression_and_of_a_draw_from_it(rng):
@@ -62,6 +60,4 @@ def test_gaussianization_names_copied_columns(rng):
 
 
 def test_the_benchmarks_closed_form_matches_the_reference():
-    assert [sources.student_t_bits(d, 5) for d in (2, 9, 225)] == pytest.approx(
-        [0.0247, 0.5207, 30.2540], abs=1e-4
-    )
+    assert [sources.student_t_bits(d, 5) for d in (2, 9, 225)] == pytest.approx([0.0247, 0.5207, 30.2540], abs=1e-4)

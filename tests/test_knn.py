@@ -26,9 +26,7 @@ def brute_force(columns, k, estimator):
     extents = np.take_along_axis(gaps, neighbors[None], axis=2).max(axis=2, keepdims=True)
     if estimator == 1:
         return (
-            digamma(k)
-            + (d - 1) * digamma(n)
-            - digamma((gaps < extents.max(axis=0)).sum(axis=2) + 1).sum(axis=0)
+            digamma(k) + (d - 1) * digamma(n) - digamma((gaps < extents.max(axis=0)).sum(axis=2) + 1).sum(axis=0)
         ) / np.log(2)
     return (
         digamma(k) - (d - 1) / k + (d - 1) * digamma(n) - digamma((gaps <= extents).sum(axis=2)).sum(axis=0)
@@ -50,17 +48,13 @@ def test_every_term_equals_a_brute_force_count(d, estimator, shape, n, k, seed):
         brute_force(standardize(columns, 0), k, estimator),
     )
     # Estimator 2 may take either of two neighbours that are exactly as far.
-    assert np.mean(np.abs(ours - theirs) > 1e-9) <= (
-        0.02 if estimator == 2 and shape in ("ties", "half zeros") else 0
-    )
+    assert np.mean(np.abs(ours - theirs) > 1e-9) <= (0.02 if estimator == 2 and shape in ("ties", "half zeros") else 0)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_many_strips_equal_a_brute_force_count(shape, rng):
     columns = SHAPES[shape](rng.normal(size=(2, 3000)), rng)
-    np.testing.assert_allclose(
-        local_information(columns), brute_force(standardize(columns, 0), 3, 1), atol=1e-9
-    )
+    np.testing.assert_allclose(local_information(columns), brute_force(standardize(columns, 0), 3, 1), atol=1e-9)
 
 
 @pytest.mark.parametrize("estimator", [1, 2])
@@ -68,9 +62,7 @@ def test_many_strips_equal_a_brute_force_count(shape, rng):
 def test_correlated_gaussians(d, rho, estimator, rng):
     covariance = rho + (1 - rho) * np.eye(d)
     x = rng.multivariate_normal(np.zeros(d), covariance, 200_000)
-    assert multi_information(x, "knn", estimator=estimator) == pytest.approx(
-        gaussian_bits(covariance), abs=0.01
-    )
+    assert multi_information(x, "knn", estimator=estimator) == pytest.approx(gaussian_bits(covariance), abs=0.01)
 
 
 def test_ties_far_from_zero_give_the_discrete_information(rng):

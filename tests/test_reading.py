@@ -22,12 +22,8 @@ WEIGHTS = [0.2126, 0.7152, 0.0722]
 @pytest.fixture
 def ingest(client, tmp_path):
     def run(source, *overrides, kind="images"):
-        config = load_config(
-            {"corpus": {"kind": kind, "source": source}, "output": tmp_path / "out.zarr"}, overrides
-        )
-        return rgdask.open_corpus(
-            ingest_only(with_absolute_paths(config), False, False, console_for(quiet=True))
-        )
+        config = load_config({"corpus": {"kind": kind, "source": source}, "output": tmp_path / "out.zarr"}, overrides)
+        return rgdask.open_corpus(ingest_only(with_absolute_paths(config), False, False, console_for(quiet=True)))
 
     return run
 
@@ -36,17 +32,13 @@ def decoded_elsewhere(path, page):
     """Luminance as a share of white, by other libraries than ours, and how far they may differ."""
     if path.suffix == ".png":
         pixels = imagecodecs.png_decode(path.read_bytes())
-    elif path.suffix.startswith(".tif") and not any(
-        word in path.name for word in ("palette", "white", "cmyk")
-    ):
+    elif path.suffix.startswith(".tif") and not any(word in path.name for word in ("palette", "white", "cmyk")):
         pixels = tifffile.imread(path, key=page)
         pixels = np.moveaxis(pixels, 0, -1) if "planar" in path.name else pixels
     else:
         pixels = np.asarray(ImageOps.exif_transpose(Image.open(path)).convert("RGB"))
     pixels = np.atleast_3d(pixels) / (np.iinfo(pixels.dtype).max if pixels.dtype.kind == "u" else 1)
-    return pixels[..., :3] @ WEIGHTS if pixels.shape[2] > 2 else pixels[
-        ..., 0
-    ], 0.01 if path.suffix == ".jpg" else 1e-7
+    return pixels[..., :3] @ WEIGHTS if pixels.shape[2] > 2 else pixels[..., 0], 0.01 if path.suffix == ".jpg" else 1e-7
 
 
 def test_every_image_format_reads_at_full_depth(data, ingest):
@@ -82,9 +74,7 @@ def test_resampling_keeps_a_tone_and_its_silence(ingest, tmp_path):
         48_000,
     )
     ours = rgdask.get_item(ingest(tmp_path / "in", "corpus.rate=16000", kind="sounds"), 0).values[:, 0]
-    np.testing.assert_allclose(
-        ours[500:15_000], 0.5 * np.sin(2 * np.pi * np.arange(500, 15_000) / 16), atol=1e-5
-    )
+    np.testing.assert_allclose(ours[500:15_000], 0.5 * np.sin(2 * np.pi * np.arange(500, 15_000) / 16), atol=1e-5)
     assert not ours[16_010:].any()
 
 

@@ -41,9 +41,7 @@ def test_means_and_intervals_are_students(result):
     for group, own in (("(all)", gain), ("city", gain[gain["group"] == "city"])):
         cell = result["summary/patches"].to_dataset().sel(group=group, patch_size=5, transform="rg")
         interval = stats.ttest_1samp(own, 0).confidence_interval()
-        assert [cell["gain"] - cell["gain_interval"], cell["gain"] + cell["gain_interval"]] == pytest.approx(
-            interval
-        )
+        assert [cell["gain"] - cell["gain_interval"], cell["gain"] + cell["gain_interval"]] == pytest.approx(interval)
     assert (
         f"RG removes on average {float(gain.mean()):.3f} bits per component more than PCA at 5×5"
         in findings.headline(result)
@@ -61,9 +59,7 @@ def test_the_report_is_redrawn_from_the_store_alone(folder, tmp_path, capsys):
 def test_plots_draw_the_stored_numbers_on_the_users_axes(result):
     lags, scatter = Figure().subplots(2)
     assert plots.mi_by_lag(result, lags) is lags
-    np.testing.assert_allclose(
-        lags.lines[3].get_ydata(), result["pairs"]["mi"].sel(transform="rg").mean("item")
-    )
+    np.testing.assert_allclose(lags.lines[3].get_ydata(), result["pairs"]["mi"].sel(transform="rg").mean("item"))
     plots.delta_i_against_pca(result, scatter, size=3)
     np.testing.assert_array_equal(
         scatter.lines[0].get_ydata(), result["patches"]["delta_i"].sel(patch_size=3, transform="ica")
@@ -83,9 +79,7 @@ def test_the_kurtosis_check_tells_elliptical_data(result):
 @pytest.mark.slow
 def test_the_page_stays_small_with_100_000_items(result, tmp_path, rng):
     large, picks = result.copy(), np.append(np.arange(5), rng.integers(5, size=99_995))
-    names = np.array(
-        [*result["corpus"]["item"].values, *(f"{at % 500}/{at}.png" for at in range(99_995))], object
-    )
+    names = np.array([*result["corpus"]["item"].values, *(f"{at % 500}/{at}.png" for at in range(99_995))], object)
     for name in ("corpus", "patches", "pairs"):
         own = (
             result[name]

@@ -35,9 +35,7 @@ def gaussian_mi(frequency, lags):
 @pytest.mark.slow
 def test_the_ten_clips_agree_with_the_reference(listen, data):
     mi = listen(data / "sounds", "pairs.lags=[4,82,154]")["pairs"]["mi"]
-    np.testing.assert_allclose(
-        mi.sel(item=list(REFERENCE)).values.reshape(10, 9), list(REFERENCE.values()), atol=0.01
-    )
+    np.testing.assert_allclose(mi.sel(item=list(REFERENCE)).values.reshape(10, 9), list(REFERENCE.values()), atol=0.01)
 
 
 def test_filtered_gaussian_noise_has_only_its_correlation(listen, tmp_path, rng):
@@ -83,9 +81,7 @@ def test_tiles_join_without_a_seam(fit, listen, tmp_path, monkeypatch):
 
 
 def test_windows_of_gaussian_noise_match_the_closed_form(listen, tmp_path, rng):
-    result = listen(
-        record(tmp_path / "a.wav", 0.1 * rng.normal(size=441_000)), "pairs=null", "patches.sizes=[3,7]"
-    )
+    result = listen(record(tmp_path / "a.wav", 0.1 * rng.normal(size=441_000)), "pairs=null", "patches.sizes=[3,7]")
     taps = impulse_response(3078, 44_100)
     for size in (3, 7):
         shifted = np.array([np.pad(taps, (at, size - at)) for at in range(size)]) / np.linalg.norm(taps)
@@ -104,9 +100,7 @@ def test_segments_are_items(listen, tmp_path):
 
 def test_a_store_of_sounds_equals_its_files(listen, tmp_path):
     samples = modulated_noise().astype("f4")
-    xr.Dataset({"sound": ("time", samples)}, attrs={"rate": 44_100}).to_zarr(
-        tmp_path / "own.zarr", consolidated=False
-    )
+    xr.Dataset({"sound": ("time", samples)}, attrs={"rate": 44_100}).to_zarr(tmp_path / "own.zarr", consolidated=False)
     stored = listen(tmp_path / "own.zarr", "pairs.lags=4", name="stored")
     np.testing.assert_array_equal(
         stored["pairs"]["mi"], listen(record(tmp_path / "a.wav", samples), "pairs.lags=4")["pairs"]["mi"]

@@ -48,8 +48,7 @@ def test_jacobian_agrees_with_finite_differences(make, rng):
     x = spherical_t(rng, 20_000, 3) @ rng.normal(size=(3, 3)) + 5
     estimator, points, step = make().fit(x), np.vstack([x[:20], 30 * x[:3]]), 1e-7
     columns = [
-        (estimator.transform(points + e) - estimator.transform(points - e)) / (2 * step)
-        for e in step * np.eye(3)
+        (estimator.transform(points + e) - estimator.transform(points - e)) / (2 * step) for e in step * np.eye(3)
     ]
     numeric = np.linalg.slogdet(np.stack(columns, axis=2))[1]
     np.testing.assert_allclose(estimator.log_det_jacobian(points), numeric, atol=2e-3)
@@ -62,9 +61,7 @@ def test_inverse_returns_the_input_at_the_centre_and_far_outside(make, law, rng)
     estimator = make().fit(x)
     farthest = x[np.argmax(np.linalg.norm(x - estimator.mean_, axis=1))] - estimator.mean_
     points = np.vstack([x[:200], estimator.mean_ + np.outer([0, 1e-12, 1000], farthest)])
-    np.testing.assert_allclose(
-        estimator.inverse_transform(estimator.transform(points)), points, rtol=1e-5, atol=1e-9
-    )
+    np.testing.assert_allclose(estimator.inverse_transform(estimator.transform(points)), points, rtol=1e-5, atol=1e-9)
     assert np.isfinite(estimator.log_det_jacobian(points)).all()
 
 
@@ -81,9 +78,9 @@ def test_density_integrates_to_one_and_samples_follow_it(make, rng):
 
 def test_rg_density_is_the_student_t(rng):
     x = spherical_t(rng, 200_000, 2)
-    errors = RadialGaussianization().fit(x).score_samples(x[:5000]) - stats.multivariate_t(
-        np.zeros(2), df=5
-    ).logpdf(x[:5000])
+    errors = RadialGaussianization().fit(x).score_samples(x[:5000]) - stats.multivariate_t(np.zeros(2), df=5).logpdf(
+        x[:5000]
+    )
     assert np.abs(errors).mean() < 0.03
 
 
@@ -122,9 +119,7 @@ def test_independent_columns_have_nothing_to_remove_at_any_scale(make, law, rng)
 
 
 def test_rounded_gaussians_give_zero(rng):
-    assert removed(Whitening(), np.round(10 * rng.normal(size=(100_000, 6))).astype(int)) == pytest.approx(
-        0, abs=0.01
-    )
+    assert removed(Whitening(), np.round(10 * rng.normal(size=(100_000, 6))).astype(int)) == pytest.approx(0, abs=0.01)
 
 
 @pytest.mark.parametrize(

@@ -34,9 +34,7 @@ def test_an_elliptical_source_is_measured_gaussianized_and_restored(tabulate, ap
     x = (spherical_t(rng, 600_000, 9) + 1e5) * np.logspace(-3, 3, 9)
     x[7, 3] = np.nan
     result = tabulate(x)
-    assert result["patches"]["delta_i"].sel(transform="rg").item() == pytest.approx(
-        student_t_bits(9, 5) / 9, abs=0.002
-    )
+    assert result["patches"]["delta_i"].sel(transform="rg").item() == pytest.approx(student_t_bits(9, 5) / 9, abs=0.002)
     applied, model = apply(), rgdask.load_model(tmp_path / "out.zarr")
     y = applied["vectors"].values
     assert y.dtype == np.float32
@@ -69,12 +67,8 @@ def test_degenerate_columns_are_named(study, tabulate, tmp_path, rng):
     x = rng.integers(50, size=(2000, 3))
     with pytest.raises(InputError, match="columns 0, 3 are copies"):
         tabulate(x[:, [0, 1, 2, 0]])
-    table = xr.DataArray(
-        (x * [1, 0, 1]).T, {"feature": ["red", "green", "blue"]}, ("feature", "case"), name="x"
-    )
-    table.assign_coords(feature=table["feature"].astype(object)).to_zarr(
-        tmp_path / "x.zarr", consolidated=False
-    )
+    table = xr.DataArray((x * [1, 0, 1]).T, {"feature": ["red", "green", "blue"]}, ("feature", "case"), name="x")
+    table.assign_coords(feature=table["feature"].astype(object)).to_zarr(tmp_path / "x.zarr", consolidated=False)
     with pytest.raises(InputError, match="constant columns: green"):
         study(tmp_path / "x.zarr", kind="vectors")
 
@@ -136,6 +130,4 @@ def test_the_lazy_api_computes_nothing_until_asked(tmp_path, monkeypatch):
     np.testing.assert_array_equal(rgdask.patchify(stack, lag=2)[1], stack[0, 0, [1, 3]])
     monkeypatch.setattr("rgdask.corpus.blocks.TILE_VALUES", 15_000)
     monkeypatch.setattr("rgdask.corpus.blocks.BATCH_VALUES", 10_000)
-    np.testing.assert_allclose(
-        rgdask.patchify(rgdask.bandpass(stack[[2, 0]], normalize="rms"), 7), x, atol=0.02
-    )
+    np.testing.assert_allclose(rgdask.patchify(rgdask.bandpass(stack[[2, 0]], normalize="rms"), 7), x, atol=0.02)

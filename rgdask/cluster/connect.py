@@ -4,10 +4,12 @@ import logging
 import signal
 import sys
 import tempfile
+import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing import resource_tracker
+from queue import Empty, SimpleQueue
 from types import ModuleType
 from typing import Any
 
@@ -73,16 +75,38 @@ def connected(settings: Cluster, bytes_per_worker: int) -> Iterator[Client]:
         elif not settings.address:
             stack.enter_context(dask.config.set(_SETTINGS))
             target = stack.enter_context(_start_local(*local_size(settings, bytes_per_worker)))
-        try:
-            client = Client(target, timeout=min(patience(settings), 30), set_as_default=False)
-        except (OSError, ValueError, TypeError, RuntimeError) as error:
-            raise RunError(
-                f"no answer from the scheduler at {settings.address or 'the new cluster'}: {error}. "
-                "Check cluster.address, and for tls:// the certificates in Dask's configuration"
-            ) from None
-        stack.callback(client.close)
+        client = _join(target, min(patience(settings), 30))
+        stack.callback(_leave, client)
         _await_worker(client, settings)
         yield client
+
+
+def _join(target: Any, seconds: float) -> Client:
+    """Dask's own timeout does not cover a port that accepts and then says nothing."""
+    outcome: SimpleQueue[Client | Exception] = SimpleQueue()
+
+    def attempt() -> None:
+        try:
+            outcome.put(Client(target, timeout=seconds, set_as_default=False))
+        except Exception as error:
+            outcome.put(error)
+
+    threading.Thread(target=attempt, daemon=True).start()
+    try:
+        joined = outcome.get(timeout=seconds + 2)
+    except Empty:
+        joined = TimeoutError(f"nothing came in {seconds:g} s")
+    if isinstance(joined, Exception):
+        raise RunError(
+            f"no answer from the scheduler at {getattr(target, 'scheduler_address', target)}: {joined}. "
+            "Check cluster.address, and for tls:// the certificates in Dask's configuration"
+        )
+    return joined
+
+
+def _leave(client: Client) -> None:
+    with suppress(OSError):  # the scheduler may be past answering
+        client.close(timeout=5)
 
 
 def _await_worker(client: Client, settings: Cluster) -> None:

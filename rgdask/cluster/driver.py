@@ -54,9 +54,7 @@ class Driver:
                 for task, arguments, inputs, frees in itertools.islice(upcoming, _MOST_HELD - len(held)):
                     stored = substitute(arguments, Task, lambda inner: Stored(inner.key))
                     freed = [inner.key for inner in frees]
-                    job = Job(
-                        code_version(), parts, task.key, task.function, stored, bool(task.merges), freed
-                    )
+                    job = Job(code_version(), parts, task.key, task.function, stored, bool(task.merges), freed)
                     node = held[task.key] = _Node(
                         next(order), task.stage, job, {i.key for i in inputs if i.key in held}
                     )
@@ -73,9 +71,7 @@ class Driver:
                         raise RunError(f"the cluster has had no workers for {self.timeout:g} s. {_RESUME}")
                 while ready and len(running) < slots:
                     node = held[heapq.heappop(ready)[1]]
-                    future = self.client.submit(
-                        node.job, key=f"{node.stage}-{uuid4().hex}", priority=-node.order
-                    )
+                    future = self.client.submit(node.job, key=f"{node.stage}-{uuid4().hex}", priority=-node.order)
                     future.add_done_callback(finished.put)
                     running[future] = node
                     self.progress.started(node.stage)
@@ -99,15 +95,14 @@ class Driver:
     def _slots(self) -> int:
         """Hardly more than the threads: a task sent early may wait behind a long one while a worker idles."""
         try:
-            threads: int = sum(self.client.nthreads().values())
+            asked = self.client.sync(self.client.scheduler.ncores, callback_timeout=max(self.timeout, 30))
+            threads: int = sum(asked.values())
         except (OSError, CommClosedError, AttributeError):  # a closed client has no scheduler to ask
             raise RunError(f"the connection to the scheduler was lost. {_RESUME}") from None
         return threads + threads // 4
 
 
-def _undone(
-    roots: Sequence[Task], done: set[str]
-) -> Iterator[tuple[Task, Sequence[Any], list[Task], Sequence[Task]]]:
+def _undone(roots: Sequence[Task], done: set[str]) -> Iterator[tuple[Task, Sequence[Any], list[Task], Sequence[Task]]]:
     """Each task that is still needed, once, after its inputs."""
     seen: set[str] = set()
 

@@ -37,9 +37,7 @@ def start_jobs(settings: Jobqueue) -> Iterator[Any]:
     try:
         import dask_jobqueue
     except ImportError:
-        raise InputError(
-            "cluster.jobqueue needs dask-jobqueue. Install rgdask with its jobqueue extra"
-        ) from None
+        raise InputError("cluster.jobqueue needs dask-jobqueue. Install rgdask with its jobqueue extra") from None
     try:
         cluster = getattr(dask_jobqueue, _CLUSTERS[settings.kind])(**cluster_options(settings))
     except (ValueError, TypeError, RuntimeError) as error:

@@ -73,9 +73,7 @@ class Progress:
 
     def tick(self) -> None:
         if time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
-            self._log(
-                *(name for name, stage in self.stages.items() if stage.began and stage.done < stage.tasks)
-            )
+            self._log(*(name for name, stage in self.stages.items() if stage.began and stage.done < stage.tasks))
 
     def _log(self, *names: str) -> None:
         self._last_line = time.monotonic()

@@ -30,9 +30,7 @@ def load_config(source: ConfigSource, overrides: Iterable[str] = ()) -> Config:
     try:
         return Config.model_validate(settings)
     except ValidationError as error:
-        raise InputError(
-            "\n".join(dict.fromkeys(_explain(detail) for detail in error.errors()[:12]))
-        ) from None
+        raise InputError("\n".join(dict.fromkeys(_explain(detail) for detail in error.errors()[:12]))) from None
 
 
 def _read(path: Path) -> Mapping[str, Any]:
@@ -40,13 +38,9 @@ def _read(path: Path) -> Mapping[str, Any]:
         with path.open("rb") as file:
             content = file.read(MOST_BYTES + 1)
     except OSError as error:
-        raise InputError(
-            f"cannot read the config {path}: {error.strerror}. `rgdask init images` prints one"
-        ) from None
+        raise InputError(f"cannot read the config {path}: {error.strerror}. `rgdask init images` prints one") from None
     if len(content) > MOST_BYTES:
-        raise InputError(
-            f"{path} is over {MOST_BYTES // 1000} kB, the limit for a config. Name folders, not files"
-        )
+        raise InputError(f"{path} is over {MOST_BYTES // 1000} kB, the limit for a config. Name folders, not files")
     settings = _parse(content, str(path))
     if not isinstance(settings, Mapping):
         raise InputError(f"{path} should hold keys and values. `rgdask init images` prints an example")
@@ -66,9 +60,7 @@ def _parse(text: str | bytes, origin: str) -> Any:
             problem = "a tab is used. Indent with spaces"
         elif hasattr(error, "encoding"):
             problem += ". Save the file as UTF-8"
-        raise InputError(
-            f"{origin}{f', line {mark.line + 1}' if mark else ''}: not valid YAML: {problem}"
-        ) from None
+        raise InputError(f"{origin}{f', line {mark.line + 1}' if mark else ''}: not valid YAML: {problem}") from None
 
 
 def plain(settings: Any) -> Any:
@@ -105,9 +97,7 @@ def _override(settings: dict[str, Any], override: str) -> None:
             settings[section] = {}
         settings = settings[section]
     # A path is taken as typed: " #", ": " and a leading "*" or "0" mean something else to YAML.
-    is_path = key in ("source", "store", "output", "model") and not re.fullmatch(
-        r"\[.*\]|\".*\"|'.*'|null|", text
-    )
+    is_path = key in ("source", "store", "output", "model") and not re.fullmatch(r"\[.*\]|\".*\"|'.*'|null|", text)
     settings.update(plain({key: text if is_path else _parse(text, f"--set {path}")}))
 
 

@@ -1,6 +1,6 @@
 """The keys of a config, their defaults, and which of them apply to which kind of corpus."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from dask.utils import parse_bytes
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -108,7 +108,7 @@ class Cluster(Section):
     timeout: Positive | None = None
 
 
-MethodName = Annotated[Literal[tuple(METHODS)], Word]  # type: ignore[valid-type]
+MethodName: TypeAlias = Annotated[Literal[tuple(METHODS)], Word]  # type: ignore[valid-type]
 
 ONLY_FOR = {
     "corpus.crop": ["images"],
@@ -150,12 +150,7 @@ class Config(Section):
         for path, kinds in ONLY_FOR.items():
             name, key = path.split(".")
             section = getattr(self, name)
-            if (
-                kind not in kinds
-                and section
-                and key in section.model_fields_set
-                and getattr(section, key) is not None
-            ):
+            if kind not in kinds and section and key in section.model_fields_set and getattr(section, key) is not None:
                 raise ValueError(f"{path} applies to {' and '.join(kinds)}, not to {kind}. Remove it")
         if "kind" not in self.filter.model_fields_set:
             self.filter.kind = FILTER_FOR[kind]  # type: ignore[assignment]

@@ -53,13 +53,11 @@ class DenseSource:
 
     def read(self, spans: Sequence[Span]) -> list[np.ndarray]:
         array = _open_npy(self.url) if self.variable is None else _open_zarr(self.url, self.variable)
-        rows = {span[1:] for span in spans}
+        rows = {(low, high) for _, low, high in spans}
         if len(rows) > 1 or "item" not in self.roles:
-            return [
-                self._read(array, item.offset, item.offset + 1, low, high)[0] for item, low, high in spans
-            ]
+            return [self._read(array, item.offset, item.offset + 1, low, high)[0] for item, low, high in spans]
         places = runs([(item.offset, item.offset + 1) for item, _, _ in spans], gap=0)
-        return [part for run in places for part in self._read(array, run[0][0], run[-1][1], *spans[0][1:])]
+        return [part for run in places for part in self._read(array, run[0][0], run[-1][1], *min(rows))]
 
     def _read(self, array: Any, first: int, last: int, low: int, high: int) -> np.ndarray:
         index = {"item": slice(first, last), "row": slice(low, high)}
@@ -69,14 +67,8 @@ class DenseSource:
             raise InputError(f"{self.url} cannot be read at item {first}, row {low}: {error}") from None
         values = _decoded(values, getattr(array, "attrs", {}), _fill_of(array))
         roles = [*self.roles, *(role for role in _ROLES if role not in self.roles)]
-        values = values.reshape(values.shape + (1,) * (4 - values.ndim)).transpose(
-            [roles.index(r) for r in _ROLES]
-        )
-        return (
-            luminance(values)
-            if self.kind == "images" or values.shape[-1] == 1
-            else values.mean(-1, np.float64)
-        )
+        values = values.reshape(values.shape + (1,) * (4 - values.ndim)).transpose([roles.index(r) for r in _ROLES])
+        return luminance(values) if self.kind == "images" or values.shape[-1] == 1 else values.mean(-1, np.float64)
 
 
 def _fill_of(array: Any) -> Any:
@@ -115,9 +107,7 @@ class _RemoteNpy:
         self.url = url
         with opened(url) as file:
             major, _ = np.lib.format.read_magic(file)
-            read_header = (
-                np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
-            )
+            read_header = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
             self.shape, fortran, self.dtype = read_header(file)
             self.start = file.tell()
         if fortran:
@@ -159,10 +149,8 @@ def _choose(url: str, kind: str, variable: str | None) -> tuple[str, Any, Any]:
     )
     if variable is None and len(candidates) == 1:
         variable = candidates[0]
-    if variable not in arrays:
-        raise InputError(
-            f"corpus.variable: name the array of {url} to study. It holds {listed(candidates) or 'none'}"
-        )
+    if variable is None or variable not in arrays:
+        raise InputError(f"corpus.variable: name the array of {url} to study. It holds {listed(candidates) or 'none'}")
     return variable, arrays[variable], root
 
 
@@ -192,31 +180,24 @@ def array_items(
     file: File, kind: str, variable: str | None, rate: int | None, alone: bool
 ) -> tuple[list[Item], list[str] | None]:
     """The items of one array, and the names of its columns if it has any."""
-    path, array, root = (
-        _choose(file.url, kind, variable) if file.is_store else (None, _open_npy(file.url), None)
-    )
+    root: Any
+    path, array, root = _choose(file.url, kind, variable) if file.is_store else (None, _open_npy(file.url), None)
     if array.dtype.kind not in "fiub":
         raise ValueError(f"it holds {array.dtype}, not real numbers")
     dimensions = _dimensions(array)
     roles = _roles(kind, array.shape, dimensions)
     size = dict(zip(roles, array.shape, strict=True))
     if kind == "sounds":
-        stated = [
-            node.attrs.get(key) for node in (array, root) if file.is_store for key in ("rate", "sample_rate")
-        ]
+        stated = [node.attrs.get(key) for node in (array, root) if file.is_store for key in ("rate", "sample_rate")]
         own = next(filter(None, stated), rate)
         if not own or own != (rate or own):
-            raise InputError(
-                f"corpus.rate: give the rate of {file.name}. Arrays are read in place, and not resampled"
-            )
+            raise InputError(f"corpus.rate: give the rate of {file.name}. Arrays are read in place, and not resampled")
         rate = int(own)
     chunk_bytes = int(np.prod(array.chunks)) * array.dtype.itemsize if file.is_store else 0
     source = DenseSource(file.url, path, kind, roles, chunk_bytes)
     columns, full_scale = size.get("column", 1), depth_of(array.dtype)[1] if kind == "images" else 1.0
     positions = range(size.get("item", 1))
-    names = (
-        [file.name] if "item" not in size else [str(i) if alone else f"{file.name}#{i}" for i in positions]
-    )
+    names = [file.name] if "item" not in size else [str(i) if alone else f"{file.name}#{i}" for i in positions]
     items = [
         Item(
             name,

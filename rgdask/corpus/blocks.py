@@ -122,9 +122,7 @@ class Block:
     def signals(self) -> list[Signal]:
         if not self.loaded:
             prepare = self.preprocessing
-            for tile, level, raw in zip(
-                self.tiles, self.levels, read_tiles(self.tiles, prepare), strict=True
-            ):
+            for tile, level, raw in zip(self.tiles, self.levels, read_tiles(self.tiles, prepare), strict=True):
                 values, undefined = (
                     prepare.respond(prepare.compress(raw, level.mean), level),
                     prepare.undefined(raw),

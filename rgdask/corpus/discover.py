@@ -70,9 +70,7 @@ def discover(kind: str, sources: list[str], ours: list[str]) -> Found:
     decodable = [file for file in visible if suffix(file.url) in READERS[kind] and not file.is_store]
     arrays = [file for file in visible if _is_array(file)]
     if decodable and any(file.url in sources for file in arrays):
-        raise InputError(
-            "corpus.source: arrays are read in place and files are ingested. Give one sort, not both"
-        )
+        raise InputError("corpus.source: arrays are read in place and files are ingested. Give one sort, not both")
     if not (chosen := decodable or arrays):
         raise InputError(f"corpus.source: no {kind} found at {listed(sources)}, only hidden files")
     return Found(chosen, len(files) - len(chosen))
@@ -83,9 +81,7 @@ def _sample(kind: str) -> Found:
         return Found([File(name, name, "") for name in synthetic.NAMES[kind]], synthetic=True)
     package = find_spec("skimage")
     assert package and package.origin
-    paths = [
-        os.path.join(os.path.dirname(package.origin), "data", f"{name}.png") for name in _SAMPLE_PHOTOGRAPHS
-    ]
+    paths = [os.path.join(os.path.dirname(package.origin), "data", f"{name}.png") for name in _SAMPLE_PHOTOGRAPHS]
     return Found([File(path, os.path.basename(path), str(os.path.getsize(path))) for path in paths])
 
 
@@ -109,11 +105,7 @@ def _expand(source: str, ours: list[str]) -> tuple[str, list[File]]:
     while not locations.exists(root) and glob.has_magic(root):
         root = posixpath.dirname(root)
     pattern = glob.escape(root.removeprefix(scheme)) + source.removeprefix(root)
-    matches = (
-        (glob.glob(pattern, recursive=True) if not scheme else fs.glob(pattern))
-        if glob.has_magic(source)
-        else []
-    )
+    matches = (glob.glob(pattern, recursive=True) if not scheme else fs.glob(pattern)) if glob.has_magic(source) else []
     if not matches:
         raise InputError(f"corpus.source: no files found at {source}. Check the path")
     return root, [file for match in matches for file in _walk(scheme + match, fs.info(match), ours, set())]

@@ -63,9 +63,7 @@ class Ingest:
 
         with ThreadPoolExecutor(16) as pool:  # only waiting for a remote store is worth threads
             probed = list((map if locations.is_local(found.files[0].url) else pool.map)(probe, found.files))
-        unreadable = {
-            f.name: cause for f, cause in zip(found.files, probed, strict=True) if isinstance(cause, str)
-        }
+        unreadable = {f.name: cause for f, cause in zip(found.files, probed, strict=True) if isinstance(cause, str)}
         readable = [(f, h) for f, h in zip(found.files, probed, strict=True) if not isinstance(h, str)]
         if kind == "sounds" and readable:
             rates = Counter(headers[0].rate for _, headers in readable)
@@ -94,9 +92,7 @@ class Ingest:
             )
             for e, h in ((entry, entry.header) for entry in entries)
         ]
-        return cls(
-            url, Catalog(kind, signature, items, unreadable, found.passed_over, found.synthetic), entries
-        )
+        return cls(url, Catalog(kind, signature, items, unreadable, found.passed_over, found.synthetic), entries)
 
     @property
     def dtype(self) -> str:
@@ -108,9 +104,7 @@ class Ingest:
 
     def arrays(self) -> dict[str, dict[str, object]]:
         layout = {"shape": (self.length,), "rows_per_chunk": CHUNK, "dtype": self.dtype}
-        return {
-            "samples": {**layout, "dimension_names": ["sample"], "attributes": {"long_name": "stored values"}}
-        }
+        return {"samples": {**layout, "dimension_names": ["sample"], "attributes": {"long_name": "stored values"}}}
 
     def shares(self) -> list[int]:
         """Where each task's run of chunks starts. A large file stays with one task, which streams it once."""
@@ -129,9 +123,7 @@ class Ingest:
             start, stop = shares[index : index + 2]
             first = bisect_left(self.entries, start + 1, key=lambda entry: entry.end)
             last = bisect_left(self.entries, stop, key=lambda entry: entry.offset)
-            share = _Share(
-                f"{draft}/samples", self.catalog.kind, dtype, start, stop, self.entries[first:last]
-            )
+            share = _Share(f"{draft}/samples", self.catalog.kind, dtype, start, stop, self.entries[first:last])
             return Task(digest("ingest", draft, index), "ingest", _Share.write, [share])
 
         return total(digest("ingest", draft), "ingest", range(len(shares) - 1), leaf)
@@ -221,9 +213,7 @@ def stored_catalog(url: str) -> Catalog:
         raise InputError(f"there is no finished rgdask corpus at {url}")
     table = stores.load(stores.open_tree(url).to_dataset().drop_vars("samples"), url)
     fields = ["item", "offset", "rows", "columns", "file", "rate", "full_scale", "lossy"]
-    unreadable = (
-        dict(zip(table.unreadable.values, table.cause.values, strict=True)) if "cause" in table else {}
-    )
+    unreadable = dict(zip(table.unreadable.values, table.cause.values, strict=True)) if "cause" in table else {}
     source = RaggedSource(url)
     items = [
         Item(name, source, offset, columns, rows, columns, 0, 0, file, rate, full_scale, lossy)

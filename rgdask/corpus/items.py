@@ -103,9 +103,7 @@ class Catalog:
 
 def _cropped(item: Item, side: int) -> Item:
     rows, columns = min(side, item.rows), min(side, item.columns)
-    return replace(
-        item, rows=rows, columns=columns, top=(item.rows - rows) // 2, left=(item.columns - columns) // 2
-    )
+    return replace(item, rows=rows, columns=columns, top=(item.rows - rows) // 2, left=(item.columns - columns) // 2)
 
 
 def _segments(item: Item, length: int) -> list[Item]:

@@ -62,9 +62,7 @@ def get_item(corpus: xr.Dataset, item: int | str) -> xr.DataArray:
     own = corpus.sel(item=item) if isinstance(item, str) else corpus.isel(item=item)
     offset, rows, columns = (int(own[field]) for field in ("offset", "rows", "columns"))
     values = (
-        corpus["samples"]
-        .data[offset : offset + rows * columns]
-        .rechunk(max(1, _CHUNK_VALUES // columns) * columns)
+        corpus["samples"].data[offset : offset + rows * columns].rechunk(max(1, _CHUNK_VALUES // columns) * columns)
     )
     return xr.DataArray(values.reshape(rows, columns), dims=("row", "column"), name=own["item"].item())
 
@@ -76,7 +74,7 @@ def bandpass(corpus: Any, **options: Any) -> xr.Dataset:
     `crop`, `log`, `floor`, `flat` and `normalize`, and its filter's `band`, `edge` and `frequency`.
     """
     corpus = _as_corpus(corpus)
-    settings = {"corpus": {"kind": corpus.attrs["kind"], "source": "-"}, "filter": {}, "output": "-"}
+    settings: dict[str, Any] = {"corpus": {"kind": corpus.attrs["kind"], "source": "-"}, "filter": {}, "output": "-"}
     for key, value in options.items():
         settings["filter" if key in _OPTIONS["filter"] else "corpus"][key] = value
     if unknown := options.keys() - {key for keys in _OPTIONS.values() for key in keys}:
@@ -109,9 +107,7 @@ def bandpass(corpus: Any, **options: Any) -> xr.Dataset:
     return _dataset(chunks, [replace(item, full_scale=1.0) for item in catalog.items], catalog.kind)
 
 
-def patchify(
-    corpus: Any, size: int | None = None, *, lag: int | None = None, stride: int = 1
-) -> xr.DataArray:
+def patchify(corpus: Any, size: int | None = None, *, lag: int | None = None, stride: int = 1) -> xr.DataArray:
     """Every `stride`-th patch of a `size`, or pair at a `lag`, item by item: a lazy (sample, component) array.
 
     A vector that touches a NaN holds one. The estimators and measures leave such rows out.
@@ -165,10 +161,7 @@ def _as_corpus(corpus: Any) -> xr.Dataset:
     if stack.ndim not in (2, 3):
         raise InputError("expected a corpus from open_corpus, an image, or an (item, y, x) stack")
     rows, columns = stack.shape[-2:]
-    items = [
-        Item(str(at), RaggedSource(""), 0, columns, rows, columns)
-        for at in range(stack.size // (rows * columns))
-    ]
+    items = [Item(str(at), RaggedSource(""), 0, columns, rows, columns) for at in range(stack.size // (rows * columns))]
     return _dataset([stack.astype(float).reshape(-1)], items, "images")
 
 
@@ -213,9 +206,7 @@ def _live_sum(tiles: _Opaque, stored: np.ndarray, prepare: Preprocessing) -> np.
     return np.array([live.sum(), len(live)])
 
 
-def _filtered(
-    tiles: _Opaque, stored: np.ndarray, prepare: Preprocessing, item_sums: list[np.ndarray]
-) -> np.ndarray:
+def _filtered(tiles: _Opaque, stored: np.ndarray, prepare: Preprocessing, item_sums: list[np.ndarray]) -> np.ndarray:
     parts = []
     for tile, raw in _raws(tiles, stored, prepare):
         live = tile.live(raw.values, raw.dead)

@@ -81,11 +81,7 @@ class Preprocessing:
 
     @property
     def startup(self) -> int:
-        return (
-            len(gammatone.impulse_response(self.frequency, self.rate)) - 1
-            if self.filter == "gammatone"
-            else 0
-        )
+        return len(gammatone.impulse_response(self.frequency, self.rate)) - 1 if self.filter == "gammatone" else 0
 
     @property
     def pair_stride(self) -> int:
@@ -142,11 +138,7 @@ class Preprocessing:
             signal = compressed - level.centre
             if self.dither_seed is not None:
                 by_column = self.kind == "vectors"
-                signal = (
-                    dither_rows(signal.T, self.dither_seed).T
-                    if by_column
-                    else dither(signal, self.dither_seed)
-                )
+                signal = dither_rows(signal.T, self.dither_seed).T if by_column else dither(signal, self.dither_seed)
         return np.ascontiguousarray(signal if level.gain == 1 else signal * level.gain)
 
     def undefined(self, raw: Raw) -> np.ndarray:

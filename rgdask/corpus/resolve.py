@@ -42,9 +42,7 @@ def _in_place(found: Found, settings: Corpus, signature: str) -> Catalog:
     items, unreadable, features = [], {}, None
     for file in found.files:
         try:
-            more, features = array_items(
-                file, settings.kind, settings.variable, settings.rate, len(found.files) == 1
-            )
+            more, features = array_items(file, settings.kind, settings.variable, settings.rate, len(found.files) == 1)
             items += more
         except InputError:
             raise

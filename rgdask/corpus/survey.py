@@ -45,9 +45,7 @@ def _survey_block(
     return [rows]
 
 
-def _survey_tile(
-    row: np.void, tile: Tile, raw: Raw, prepare: Preprocessing, item_sum: np.ndarray | None
-) -> None:
+def _survey_tile(row: np.void, tile: Tile, raw: Raw, prepare: Preprocessing, item_sum: np.ndarray | None) -> None:
     live = tile.live(raw.values, raw.dead)
     row["values"], row["missing"] = raw.values[tile.own].size, np.count_nonzero(raw.missing[tile.own])
     if not len(live):
@@ -106,9 +104,7 @@ class Survey:
         firsts = np.flatnonzero(np.diff(item_of, prepend=-1))
         sums = {name: np.add.reduceat(rows[name], firsts) for name in rows.dtype.names or ()}
         if sums["negative"].any():
-            names = listed(
-                layout.tiles[firsts[index]].item.name for index in np.flatnonzero(sums["negative"])
-            )
+            names = listed(layout.tiles[firsts[index]].item.name for index in np.flatnonzero(sums["negative"]))
             raise InputError(
                 f"negative values have no logarithm: {names}. If these are not intensities, set corpus.log=false"
             )

@@ -53,9 +53,7 @@ class Transform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         sphering, evidence = fit_sphering(moments, tables.column_names(X), keep), NO_EVIDENCE
         if not METHODS[method].linear_only:
             count = sample_size(d, getattr(self, "max_samples", None)) * rows // moments.count
-            evidence = tables.reduce_rows(
-                partial(_evidence, sphering), table, draw(rows, count, options.seed, "fit")
-            )
+            evidence = tables.reduce_rows(partial(_evidence, sphering), table, draw(rows, count, options.seed, "fit"))
         return self._adopt(fit_method(method, sphering, evidence, options))
 
     def _adopt(self, model: Model) -> Self:
@@ -84,9 +82,7 @@ class Transform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         data = tables.unwrapped(X)
         table = data if isinstance(data, da.Array) else check_array(data, ensure_all_finite=False)
         if table.shape[1] != self._n_features_out:
-            raise InputError(
-                f"X has {table.shape[1]} components, but the transform gives {self._n_features_out}"
-            )
+            raise InputError(f"X has {table.shape[1]} components, but the transform gives {self._n_features_out}")
         return tables.rewrapped(tables.map_rows(self.model_.inverse, table, self.n_features_in_), X)
 
     def log_det_jacobian(self, X: Any) -> Any:

@@ -77,9 +77,7 @@ class RadialGaussianization(Transform):
 class LpRadialFactorization(Transform):
     """RG under an Lp norm in the ICA basis, towards the p-generalised normal. `p_` is `p`, or its fitted value."""
 
-    def __init__(
-        self, p: float | None = None, *, max_samples: int | None = None, random_state: Any = 0
-    ) -> None:
+    def __init__(self, p: float | None = None, *, max_samples: int | None = None, random_state: Any = 0) -> None:
         self.p = p
         self.max_samples = max_samples
         self.random_state = random_state
@@ -119,9 +117,7 @@ class DivisiveNormalization(Transform):
 class IterativeGaussianization(Transform):
     """ZCA, then layers of marginal Gaussianization and rotation (RBIG): `n_layers_`, as many as help held-out rows."""
 
-    def __init__(
-        self, max_layers: int = MOST_LAYERS, *, max_samples: int | None = None, random_state: Any = 0
-    ) -> None:
+    def __init__(self, max_layers: int = MOST_LAYERS, *, max_samples: int | None = None, random_state: Any = 0) -> None:
         self.max_layers = max_layers
         self.max_samples = max_samples
         self.random_state = random_state

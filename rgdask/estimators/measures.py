@@ -42,17 +42,13 @@ def delta_i(estimator: Transform, x: Any, *, random_state: int = 0) -> float:
     if len(columns) != features:
         raise InputError(f"x has {len(columns)} columns, but the estimator was fitted on {features}")
     if not np.ptp(columns, axis=1).all():
-        raise InputError(
-            f"constant columns have no entropy: {listed(np.flatnonzero(np.ptp(columns, axis=1) == 0))}"
-        )
+        raise InputError(f"constant columns have no entropy: {listed(np.flatnonzero(np.ptp(columns, axis=1) == 0))}")
     columns = dither_rows(columns, random_state)
     columns -= estimator.mean_[:, None]
     return float(delta_i_of(columns, [estimator.model_])[0])
 
 
-def multi_information(
-    x: Any, method: str = "auto", k: int = 3, estimator: int = 1, *, random_state: int = 0
-) -> float:
+def multi_information(x: Any, method: str = "auto", k: int = 3, estimator: int = 1, *, random_state: int = 0) -> float:
     """The multi-information among the columns of `x`, in bits in all. Small negative values are noise.
 
     "knn" is Kraskov's `estimator` 1 or 2 with `k` neighbours. "gaussianize" is what the best chain of

@@ -51,18 +51,14 @@ def map_rows(function: Callable[[np.ndarray], np.ndarray], table: Table, width: 
     return table.map_blocks(on_block, chunks=(table.chunks[0], (width,)), meta=np.empty((0, 0)))
 
 
-def _map_block(
-    function: Callable[[np.ndarray], np.ndarray], width: int | None, block: np.ndarray
-) -> np.ndarray:
+def _map_block(function: Callable[[np.ndarray], np.ndarray], width: int | None, block: np.ndarray) -> np.ndarray:
     result = np.full((len(block),) if width is None else (len(block), width), np.nan)
     step = max(1024, 2**19 // block.shape[1])
     for start in range(0, len(block), step):
         rows = block[start : start + step]
         complete = np.isfinite(rows).all(axis=1)
         if complete.any():
-            result[start : start + step][complete] = function(
-                rows[complete].T.astype(np.float64, order="C")
-            ).T
+            result[start : start + step][complete] = function(rows[complete].T.astype(np.float64, order="C")).T
     return result
 
 
@@ -88,9 +84,7 @@ def reduce_rows(function: Callable[[Windows, np.ndarray], Any], table: Table, dr
     return parts[0].compute()
 
 
-def _reduce_block(
-    function: Callable[[Windows, np.ndarray], Any], block: np.ndarray, drawn: np.ndarray
-) -> Any:
+def _reduce_block(function: Callable[[Windows, np.ndarray], Any], block: np.ndarray, drawn: np.ndarray) -> Any:
     windows = Windows.of_rows(block)
     return function(windows, np.flatnonzero(np.isin(windows.positions, drawn * block.shape[1])))
 

@@ -3,10 +3,14 @@
 A whole leaf of points walks the tree together, so that distances are taken in vector registers.
 """
 
+from typing import Any
+
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.cpython.unsafe import numbers
 
 from rgdask.numerics import kernel
+
+trailing_zeros: Any = numbers.trailing_zeros
 
 _LEAF = 32
 _FAR = 1e300
@@ -93,9 +97,7 @@ def _select(points: np.ndarray, order: np.ndarray, axis: int, low: int, high: in
 
 
 @kernel(fastmath={"nnan", "ninf", "nsz"}, inline="always")
-def _near_box(
-    packed: np.ndarray, leaf: int, lows: np.ndarray, highs: np.ndarray, node: int, radii: np.ndarray
-) -> int:
+def _near_box(packed: np.ndarray, leaf: int, lows: np.ndarray, highs: np.ndarray, node: int, radii: np.ndarray) -> int:
     """A bit for each point of the leaf that has the node's box within its radius."""
     near = -1
     for axis in range(0, packed.shape[1], _GROUP):
@@ -104,10 +106,8 @@ def _near_box(
             gap = 0.0
             for step in range(_GROUP):
                 at = np.uint64(axis + step)
-                gap = max(
-                    gap, max(lows[node, at] - packed[leaf, at, i], packed[leaf, at, i] - highs[node, at])
-                )
-            own |= np.int64(gap < radii[i]) << i
+                gap = max(gap, max(lows[node, at] - packed[leaf, at, i], packed[leaf, at, i] - highs[node, at]))
+            own |= int(gap < radii[i]) << i
         near &= own
     return near
 
@@ -123,7 +123,7 @@ def _near_point(packed: np.ndarray, other: int, leaf: int, point: int, radius: f
             for step in range(_GROUP):
                 at = np.uint64(axis + step)
                 gap = max(gap, abs(packed[other, at, j] - packed[leaf, at, point]))
-            own |= np.int64(gap < radius) << j
+            own |= int(gap < radius) << j
         near &= own
     return near
 
@@ -166,23 +166,21 @@ def _query(
                 continue
             other = np.uint64(node - leaves)
             while askers:
-                i = np.uint64(trailing_zeros(askers))
+                asker = np.uint64(trailing_zeros(askers))
                 askers &= askers - 1
-                found = _near_point(packed, other, np.uint64(leaf), i, radii[i])
-                found &= ~(np.int64(node == leaves + leaf) << np.int64(i))
-                point = np.uint64(start) + i
+                found = _near_point(packed, other, np.uint64(leaf), asker, radii[asker])
+                found &= ~(np.int64(node == leaves + leaf) << np.int64(asker))
+                point = np.uint64(start) + asker
                 while found:
                     j = np.uint64(trailing_zeros(found))
                     found &= found - 1
                     distance, index = 0.0, _first_point(node - leaves, depth, n) + np.int64(j)
                     for axis in range(d):
-                        distance = max(
-                            distance, abs(packed[other, axis, j] - packed[np.uint64(leaf), axis, i])
-                        )
+                        distance = max(distance, abs(packed[other, axis, j] - packed[np.uint64(leaf), axis, asker]))
                     for place in range(k):
                         held, held_index = distances[point, place], neighbors[point, place]
                         swap = (index ^ held_index) * np.int64(distance < held)
                         distances[point, place], distance = min(held, distance), max(held, distance)
                         neighbors[point, place], index = held_index ^ swap, index ^ swap
-                radii[i] = distances[point, k - 1]
+                radii[asker] = distances[point, k - 1]
     return distances, neighbors

@@ -51,9 +51,7 @@ def local_information(columns: np.ndarray, k: int = 3, estimator: int = 1, seed:
             radii = [distances[order, -1] for order, _ in sorted_columns]
         else:  # one inclusive radius per column
             extents = [np.abs(column[neighbors] - column[:, None]).max(axis=1) for column in standard]
-            radii = [
-                np.nextafter(e, np.inf)[order] for e, (order, _) in zip(extents, sorted_columns, strict=True)
-            ]
+            radii = [np.nextafter(e, np.inf)[order] for e, (order, _) in zip(extents, sorted_columns, strict=True)]
 
     constant = digamma(k) + (d - 1) * digamma(n) - (estimator == 2) * (d - 1) / k
     terms = np.full(n, constant / LN2)

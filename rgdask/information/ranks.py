@@ -89,7 +89,7 @@ def _add_counts_above(values: np.ndarray, radii: np.ndarray, counts: np.ndarray,
             step >>= np.uint64(1)
         beyond_span = beyond_half = 0
         for i in range(size):
-            count = np.int64(reached[i]) - start - i
+            count = int(np.int64(reached[i])) - start - i
             beyond_half += 2 * count >= span
             if count == span - 1:
                 beyond_span += 1

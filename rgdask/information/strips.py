@@ -160,9 +160,7 @@ def _search(
                     )
                 for side in (-1, 1):
                     other = strip + side
-                    while (
-                        own_x - right_edges[other + 1] if side < 0 else left_edges[other + 1] - own_x
-                    ) < radius:
+                    while (own_x - right_edges[other + 1] if side < 0 else left_edges[other + 1] - own_x) < radius:
                         at = starts[other] + (other + 1) * pad
                         if other == strip + side:
                             at = cursors[side + 1]

@@ -47,12 +47,12 @@ def _few(values: list[int], most: int) -> list[int]:
 def _typical_fit(result: xr.DataTree, study: str) -> tuple[str, list[int]] | None:
     """Of the kept fits with the most diagnostics, the one whose last method did middlingly; and where it has them."""
     extents: dict[str, list[int]] = {}
-    for extent in result[study][EXTENT[study]].values.tolist():
+    for extent in result[study].dataset[EXTENT[study]].values.tolist():
         for fit in plots.described_fits(result, study, extent):
             extents.setdefault(fit, []).append(extent)
     fullest = [fit for fit in extents if len(extents[fit]) == max(map(len, extents.values()))]
     if len(fullest) > 1:
-        values = result[study]["delta_i" if study == "patches" else "mi"].sel(item=fullest).values
+        values = result[study].dataset["delta_i" if study == "patches" else "mi"].sel(item=fullest).values
         fullest = [fullest[at] for at in np.argsort(np.ptp(values[:, 0], axis=-1))]
     return (fullest[len(fullest) // 2], extents[fullest[len(fullest) // 2]]) if fullest else None
 
@@ -62,7 +62,7 @@ def exhibits(result: xr.DataTree) -> Iterator[Exhibit]:
     fits = {study: fit for study in studies if (fit := _typical_fit(result, study))}
     if "patches" in studies:
         yield from _items_against_pca(result)
-    if "pairs" in studies and result["pairs"]["mi"].notnull().any():
+    if "pairs" in studies and result["pairs"].dataset["mi"].notnull().any():
         yield _lags(result)
     if fits:
         study = next(iter(fits))
@@ -79,16 +79,14 @@ def _whose(fit: str) -> str:
 
 
 def _items_against_pca(result: xr.DataTree) -> Iterator[Exhibit]:
-    values = result["patches"]["delta_i"]
+    values = result["patches"].dataset["delta_i"]
     sizes = values["patch_size"].values[values.notnull().any(["item", "transform"]).values].tolist()[:12]
     if sizes and "pca" in values["transform"].values and values.sizes["transform"] > 1:
         rows = -(-len(sizes) // 3)
         figure, axes = _grid(rows, min(3, len(sizes)), 2.7 * rows)
         for at, ax in enumerate(axes.flat):
             plots.delta_i_against_pca(result, ax, size=sizes[at]) if at < len(sizes) else ax.remove()
-        caption = (
-            "Each point is one item. Its height above the diagonal is what the method removes beyond PCA."
-        )
+        caption = "Each point is one item. Its height above the diagonal is what the method removes beyond PCA."
         yield Exhibit("delta_i", "Dependence removed from each item", caption, figure)
 
 
@@ -109,9 +107,7 @@ def _radial(result: xr.DataTree, study: str, fit: str, extents: list[int]) -> Ex
     figure, axes = _grid(1, 3, 2.4)
     extent = extents[(len(extents) - 1) // 2 if study == "patches" else 0]
     size, lag = (extent, None) if study == "patches" else (None, extent)
-    for plot, ax in zip(
-        (plots.radial_density, plots.radial_map, plots.log_marginals), axes.flat, strict=True
-    ):
+    for plot, ax in zip((plots.radial_density, plots.radial_map, plots.log_marginals), axes.flat, strict=True):
         plot(result, ax, size=size, lag=lag, item=fit)
     caption = (
         f"{study.capitalize()} at {extent_label(result, study, extent)}: the radii of the whitened vectors beside a "
@@ -146,10 +142,7 @@ def _kurtosis(result: xr.DataTree, fit: str, sizes: list[int]) -> Exhibit:
     for ax, size in zip(axes.flat, sizes, strict=True):
         plots.projection_kurtosis(result, ax, size=size, item=fit)
     data, spherical, factorial = np.log(
-        result["diagnostics/patches"]["kurtosis"]
-        .sel(fit=fit, patch_size=sizes[-1])
-        .median("projection")
-        .values
+        result["diagnostics/patches"].dataset["kurtosis"].sel(fit=fit, patch_size=sizes[-1]).median("projection").values
     )
     if abs(spherical - factorial) < 0.05:
         verdict = "the copies are too alike to favour either"
@@ -157,7 +150,7 @@ def _kurtosis(result: xr.DataTree, fit: str, sizes: list[int]) -> Exhibit:
         verdict = "the data is nearer the sphericalised copy, so RG suits it"
     else:
         verdict = "the data is nearer the factorialised copy, so ICA suits it better"
-    basis = "ICA" if "ica" in result["patches"]["transform"].values else "PCA"
+    basis = "ICA" if "ica" in result["patches"].dataset["transform"].values else "PCA"
     caption = (
         "The sphericalised copy keeps each whitened vector's length and draws its direction anew: RG's model. The "
         f"factorialised copy shuffles each {basis} component by itself: a model of independent components. "
@@ -167,7 +160,7 @@ def _kurtosis(result: xr.DataTree, fit: str, sizes: list[int]) -> Exhibit:
 
 
 def _bases(result: xr.DataTree, fit: str, sizes: list[int]) -> Iterator[Exhibit]:
-    if methods := [method for method in ("pca", "ica") if method in result["patches"]["transform"].values]:
+    if methods := [method for method in ("pca", "ica") if method in result["patches"].dataset["transform"].values]:
         figure, axes = _grid(1, len(methods), 3.4)
         for ax, method in zip(axes.flat, methods, strict=True):
             plots.basis_functions(result, ax, method=method, size=sizes[-1], item=fit)

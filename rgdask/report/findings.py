@@ -68,9 +68,7 @@ def headline(result: xr.DataTree) -> str:
         else:
             left = at[name].drop_sel(transform="raw", errors="ignore")
             amounts = (
-                (left if study == "patches" else at[name].sel(transform="raw", drop=True) - left)
-                .to_series()
-                .to_dict()
+                (left if study == "patches" else at[name].sel(transform="raw", drop=True) - left).to_series().to_dict()
             )
         (best, most), *others = sorted(amounts.items(), key=lambda pair: -pair[1])
         units = "bits per component" if study == "patches" else "bits"
@@ -94,9 +92,7 @@ def summary_table(result: xr.DataTree, study: str, most_extents: int = 64) -> Ta
             worse = int(cell["worse_than_pca" if gains and method != "pca" else "worse_than_raw"])
             row = [extent_label(result, study, extent) if index == 0 else "", method]
             row += (
-                ["" if method in ("raw", "pca") else _bits(cell["gain"], cell["gain_interval"], "+")]
-                if gains
-                else []
+                ["" if method in ("raw", "pca") else _bits(cell["gain"], cell["gain_interval"], "+")] if gains else []
             )
             row += [
                 _bits(cell[name], cell[f"{name}_interval"]),
@@ -106,11 +102,11 @@ def summary_table(result: xr.DataTree, study: str, most_extents: int = 64) -> Ta
     header = ["size" if study == "patches" else "lag", "method", *["gain over PCA"] * gains]
     header += ["ΔI removed" if study == "patches" else "MI left", "worse", *["pooled"] * pooled]
     rival = "PCA (for PCA itself, than raw)" if gains else "raw"
-    caption = f"Means over items ± 95% interval. Worse: items left with over {MARGIN_BITS[name]} bits more than {rival}."
-    caption += " Pooled figures include the differences in level between items." * pooled
-    return Table(
-        "Patches, bits per component" if study == "patches" else "Pairs, bits", header, rows, caption
+    caption = (
+        f"Means over items ± 95% interval. Worse: items left with over {MARGIN_BITS[name]} bits more than {rival}."
     )
+    caption += " Pooled figures include the differences in level between items." * pooled
+    return Table("Patches, bits per component" if study == "patches" else "Pairs, bits", header, rows, caption)
 
 
 def group_table(result: xr.DataTree, study: str) -> Table | None:
@@ -119,9 +115,7 @@ def group_table(result: xr.DataTree, study: str) -> Table | None:
         return None
     rivals = [method for method in summary["transform"].values if method not in ("raw", "pca")]
     name, methods = (
-        ("gain", rivals)
-        if "gain" in summary and rivals
-        else (MEASURE[study], list(summary["transform"].values))
+        ("gain", rivals) if "gain" in summary and rivals else (MEASURE[study], list(summary["transform"].values))
     )
     shown = summary.sel(transform=methods).isel(
         {axis: np.unique(np.linspace(0, summary.sizes[axis] - 1, 3).round().astype(int))}
@@ -183,22 +177,18 @@ def item_table(result: xr.DataTree, study: str) -> Table:
 
 
 def _rest(count: int, group: str) -> str:
-    return (
-        f" The first {MOST_ROWS} of {count:,}; all are in the result's {group}." if count > MOST_ROWS else ""
-    )
+    return f" The first {MOST_ROWS} of {count:,}; all are in the result's {group}." if count > MOST_ROWS else ""
 
 
 def _problems(result: xr.DataTree, study: str) -> dict[tuple[str, str], list[int]]:
     """The sizes or lags of each item and cause."""
-    measures, found = result[study], dict[tuple[str, str], list[int]]()
+    measures, found = result[study].dataset, dict[tuple[str, str], list[int]]()
     items, extents, methods = (measures[name].values for name in ("item", EXTENT[study], "transform"))
     reasons = measures["reason"].values
     for item, at in np.argwhere(reasons != "")[: 64 * MOST_ROWS]:
         found.setdefault((items[item], reasons[item, at]), []).append(extents[at])
     own_fits = config_in(result)["fit"] == "item"
-    for item, at, method in np.argwhere(~measures["converged"].values[: None if own_fits else 1])[
-        : 64 * MOST_ROWS
-    ]:
+    for item, at, method in np.argwhere(~measures["converged"].values[: None if own_fits else 1])[: 64 * MOST_ROWS]:
         found.setdefault(
             (items[item] if own_fits else "(global fit)", f"{methods[method]} did not converge"), []
         ).append(extents[at])
@@ -208,7 +198,7 @@ def _problems(result: xr.DataTree, study: str) -> dict[tuple[str, str], list[int
 def problem_table(result: xr.DataTree) -> Table | None:
     rows = []
     if "skipped" in result.children:
-        skipped = result["skipped"]
+        skipped = result["skipped"].dataset
         rows += [
             [file, "skipped", cause]
             for file, cause in zip(skipped["file"].values, skipped["cause"].values, strict=True)
@@ -216,16 +206,14 @@ def problem_table(result: xr.DataTree) -> Table | None:
     for study in studies_in(result):
         every = result[study].sizes[EXTENT[study]]
         for (item, cause), extents in list(_problems(result, study).items())[:MOST_ROWS]:
-            where = (
-                "all" if len(extents) == every else ", ".join(extent_label(result, study, e) for e in extents)
-            )
+            where = "all" if len(extents) == every else ", ".join(extent_label(result, study, e) for e in extents)
             rows.append([item, f"{study}: {where}", cause])
     caption = f"At most {MOST_ROWS} of each sort; `skipped`, `reason` and `converged` in the result hold all."
     return Table("Left out, or not converged", ["item", "where", "why"], rows, caption) if rows else None
 
 
 def notes(result: xr.DataTree) -> list[str]:
-    corpus, config, lines = result["corpus"], config_in(result), []
+    corpus, config, lines = result["corpus"].dataset, config_in(result), []
     if result.attrs["synthetic"]:
         lines.append("The sample corpus is synthetic: these figures say nothing about natural signals.")
     if config["model"]:
@@ -235,10 +223,8 @@ def notes(result: xr.DataTree) -> list[str]:
     if "skipped" in result.children:
         lines.append(f"Skipped: {result['skipped'].sizes['file']:,} unreadable file(s).")
     if lossy := int(corpus["lossy"].sum()):
-        lines.append(
-            f"{lossy:,} item(s) come from lossy files, whose compression can move these figures by 0.2 bits."
-        )
-    excluded = np.max([result[study]["excluded"].values.max(axis=1) for study in studies_in(result)], axis=0)
+        lines.append(f"{lossy:,} item(s) come from lossy files, whose compression can move these figures by 0.2 bits.")
+    excluded = np.max([result[study].dataset["excluded"].values.max(axis=1) for study in studies_in(result)], axis=0)
     shares = {
         "Left out as flat or silent": excluded,
         "Left out as missing": corpus["missing"].values,
@@ -252,12 +238,12 @@ def notes(result: xr.DataTree) -> list[str]:
                 )
             )
     for study in studies_in(result):
-        reasons = result[study]["reason"].values
+        reasons = result[study].dataset["reason"].values
         for reason, count in Counter(reasons[reasons != ""]).most_common(5):
             lines.append(f"{count:,} of {reasons.size:,} estimates for {study} are NaN ({reason}).")
-        stalled = ~result[study]["converged"].all(["item", EXTENT[study]]).values
+        stalled = ~result[study].dataset["converged"].all(["item", EXTENT[study]]).values
         lines += [
             f"Some {method} fits for {study} did not converge."
-            for method in result[study]["transform"].values[stalled]
+            for method in result[study].dataset["transform"].values[stalled]
         ]
     return lines

@@ -44,9 +44,7 @@ def write_report(result: xr.DataTree, url: str) -> None:
     with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
         for exhibit in exhibits(result):
             if result.attrs["synthetic"]:
-                exhibit.figure.supxlabel(
-                    "Synthetic sample corpus", x=0.99, ha="right", fontsize=7, color="0.4"
-                )
+                exhibit.figure.supxlabel("Synthetic sample corpus", x=0.99, ha="right", fontsize=7, color="0.4")
             drawn = _drawn(exhibit.figure)
             for suffix, content in drawn.items():
                 locations.write(f"{folder}/{exhibit.name}.{suffix}", [content])
@@ -56,9 +54,7 @@ def write_report(result: xr.DataTree, url: str) -> None:
         locations.remove(f"{folder}/{name}")
 
     studies = findings.studies_in(result)
-    template = jinja2.Template(
-        (files("rgdask") / "templates" / "report.html").read_text("utf-8"), autoescape=True
-    )
+    template = jinja2.Template((files("rgdask") / "templates" / "report.html").read_text("utf-8"), autoescape=True)
     page = template.render(
         signature=result.attrs["signature"],
         name=url.rpartition("/")[2],

@@ -48,22 +48,18 @@ def described_fits(result: xr.DataTree, study: str, extent: int) -> list[str]:
     """The fits that have diagnostics at this size or lag."""
     if f"/diagnostics/{study}" not in result.groups:
         return []
-    counts = result[f"diagnostics/{study}"]["radial_counts"].sel({EXTENT[study]: extent})
+    counts = result[f"diagnostics/{study}"].dataset["radial_counts"].sel({EXTENT[study]: extent})
     return list(counts["fit"].values[counts.notnull().any("radius").values])
 
 
-def _diagnostics(
-    result: xr.DataTree, size: int | None, lag: int | None, item: str | None
-) -> tuple[xr.Dataset, int]:
+def _diagnostics(result: xr.DataTree, size: int | None, lag: int | None, item: str | None) -> tuple[xr.Dataset, int]:
     """One fit's diagnostics, and its dimension."""
     study, extent = choose_cut(result, size, lag)
     fits = described_fits(result, study, extent)
     if not fits or item not in (None, *fits):
         raise InputError(f"item: the result keeps diagnostics for {listed(fits) or 'no fit'} here")
     own = result[f"diagnostics/{study}"].to_dataset().sel({"fit": item or fits[0], EXTENT[study]: extent})
-    return own, 2 if study == "pairs" else extent ** (
-        2 if config_in(result)["corpus"]["kind"] == "images" else 1
-    )
+    return own, 2 if study == "pairs" else extent ** (2 if config_in(result)["corpus"]["kind"] == "images" else 1)
 
 
 def _radius_range(counts: np.ndarray) -> slice:
@@ -90,7 +86,8 @@ def radial_density(
         color=STYLES["pca"][0],
         label="whitened data",
     )
-    r = np.geomspace(*np.sqrt(2 * special.gammaincinv(d / 2, [2e-3, 1 - 1e-5])), 200)
+    low, high = np.sqrt(2 * special.gammaincinv(d / 2, [2e-3, 1 - 1e-5]))
+    r = np.geomspace(low, high, 200)
     ax.plot(
         r,
         np.exp(d * np.log(r) - r**2 / 2 - (d / 2 - 1) * np.log(2) - special.gammaln(d / 2)),
@@ -142,9 +139,7 @@ def log_marginals(
     return ax
 
 
-def _joint(
-    result: xr.DataTree, ax: Axes, lag: int, signal: str, item: str | None
-) -> tuple[np.ndarray, np.ndarray]:
+def _joint(result: xr.DataTree, ax: Axes, lag: int, signal: str, item: str | None) -> tuple[np.ndarray, np.ndarray]:
     own, _ = _diagnostics(result, None, lag, item)
     ax.set(aspect="equal", xlim=(-4, 4), ylim=(-4, 4), xticks=[-3, 0, 3], yticks=[-3, 0, 3])
     return own["first"].values, own["joint_counts"].sel(signal=signal).values.T
@@ -157,9 +152,7 @@ def joint_contours(
     ax = _axes(ax)
     centres, counts = _joint(result, ax, lag, signal, item)
     ordered = np.sort(counts.ravel())[::-1]
-    levels = np.unique(
-        ordered[np.searchsorted(np.cumsum(ordered), np.array([0.25, 0.5, 0.75, 0.9]) * counts.sum())]
-    )
+    levels = np.unique(ordered[np.searchsorted(np.cumsum(ordered), np.array([0.25, 0.5, 0.75, 0.9]) * counts.sum())])
     ax.contour(centres, centres, counts, levels - 0.5, colors=STYLES[signal][0], linewidths=0.8)
     return ax
 
@@ -171,9 +164,7 @@ def conditional_histogram(
     ax = _axes(ax)
     _, counts = _joint(result, ax, lag, signal, item)
     scaled = np.where(counts.sum(axis=0) >= 50, counts / np.maximum(counts.max(axis=0), 1), np.nan)
-    ax.imshow(
-        scaled, origin="lower", extent=(-4, 4, -4, 4), cmap="gray", vmin=0, vmax=1, interpolation="none"
-    )
+    ax.imshow(scaled, origin="lower", extent=(-4, 4, -4, 4), cmap="gray", vmin=0, vmax=1, interpolation="none")
     return ax
 
 
@@ -189,9 +180,7 @@ def mi_by_lag(result: xr.DataTree, ax: Axes | None = None, *, share: bool = Fals
         ax.plot(lags, mean, color=colour, marker=marker, markersize=3, label=_label(method))
         if not share:
             ax.fill_between(lags, mean - interval, mean + interval, color=colour, alpha=0.08, linewidth=0)
-    gaussian = (
-        pairs["mi_gaussian"].to_pandas()[(pairs["group"].values == group) | (group == ALL)].mean().to_numpy()
-    )
+    gaussian = pairs["mi_gaussian"].to_pandas()[(pairs["group"].values == group) | (group == ALL)].mean().to_numpy()
     ax.plot(lags, gaussian / scale, label="Gaussian part of raw", **_GAUSSIAN)
     ax.set(
         xlabel=f"lag ({'ms' if sounds else 'pixels'})",
@@ -209,7 +198,7 @@ def mi_by_lag(result: xr.DataTree, ax: Axes | None = None, *, share: bool = Fals
 def delta_i_against_pca(result: xr.DataTree, ax: Axes | None = None, *, size: int | None = None) -> Axes:
     """Each item's ΔI for every method against its ΔI for PCA."""
     ax, (_, size) = _axes(ax), choose_cut(result, size, None)
-    values = result["patches"]["delta_i"].sel(patch_size=size)
+    values = result["patches"].dataset["delta_i"].sel(patch_size=size)
     many = values.sizes["item"] > 300
     for method in values["transform"].values:
         if method != "pca":

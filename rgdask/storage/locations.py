@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import fsspec
 from fsspec import AbstractFileSystem
@@ -76,6 +76,12 @@ def write(url: str, pieces: Iterable[bytes | memoryview]) -> None:
         os.replace(partial, path)
     finally:
         remove(partial)
+
+
+def write_many(contents: Mapping[str, bytes]) -> None:
+    """Concurrently where the filesystem is remote. For drafts: a kill may leave a file cut short."""
+    if contents:
+        filesystem(next(iter(contents)))[0].pipe(dict(contents))
 
 
 def remove(url: str) -> None:

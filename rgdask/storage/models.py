@@ -50,11 +50,9 @@ def padded(nested: Any) -> np.ndarray:
         return np.asarray(np.nan if nested is None else nested, float)
     arrays = [padded(inner) for inner in nested]
     depth = max(array.ndim for array in arrays)
-    stack = np.full(
-        (len(arrays), *np.max([a.shape for a in arrays if a.ndim == depth], axis=0).astype(int)), np.nan
-    )
+    stack = np.full((len(arrays), *np.max([a.shape for a in arrays if a.ndim == depth], axis=0).astype(int)), np.nan)
     for index, array in enumerate(arrays):
-        stack[(index, *map(slice, array.shape))] = array
+        stack[index : index + 1][:, *(slice(length) for length in array.shape)] = array
     return stack
 
 
@@ -69,9 +67,7 @@ def _fields(model: Model | None) -> dict[str, Any]:
     return values
 
 
-def to_dataset(
-    models: Sequence[Sequence[Model | None]], fits: list[str], study: str, extents: list[int]
-) -> xr.Dataset:
+def to_dataset(models: Sequence[Sequence[Model | None]], fits: list[str], study: str, extents: list[int]) -> xr.Dataset:
     """From models by fit and by size or lag."""
     axes = ["fit", EXTENT[study]]
     values = [[_fields(model) for model in row] for row in models]
@@ -84,9 +80,7 @@ def to_dataset(
             stack,
             {"long_name": name.replace("_", " "), "units": "1"},
         )
-    chains = [
-        [" ".join(_NAMES[type(p)] for p in (*m.steps, m.density)) if m else "" for m in row] for row in models
-    ]
+    chains = [[" ".join(_NAMES[type(p)] for p in (*m.steps, m.density)) if m else "" for m in row] for row in models]
     variables["chain"] = (
         axes,
         np.array(chains, object),
@@ -121,7 +115,7 @@ def choose_cut(result: xr.DataTree, size: int | None, lag: int | None) -> tuple[
     if study not in result.children:
         other = "name one of its lags" if lag is None else "name one of its sizes"
         raise InputError(f"the result has no {study}: {other}, or run the study with `{study}` set")
-    extents = result[study][EXTENT[study]].values.tolist()
+    extents = result[study].dataset[EXTENT[study]].values.tolist()
     if extent is None and len(extents) == 1:
         return study, extents[0]
     if extent not in extents:
@@ -130,7 +124,7 @@ def choose_cut(result: xr.DataTree, size: int | None, lag: int | None) -> tuple[
 
 
 def stored_model(result: xr.DataTree, study: str, extent: int, method: str, item: str | None = None) -> Model:
-    methods = [name for name in result[study]["transform"].values if name != "raw"]
+    methods = [name for name in result[study].dataset["transform"].values if name != "raw"]
     if method not in methods:
         raise InputError(f"method: the result has {listed(methods)}, not {method}")
     stored = result[group_of(study, extent, method)].to_dataset()
@@ -142,7 +136,5 @@ def stored_model(result: xr.DataTree, study: str, extent: int, method: str, item
         )
     cell = stored.isel(fit=fits.index(item) if item in fits else 0).sel({EXTENT[study]: extent})
     if not cell["chain"].item():
-        raise InputError(
-            f"no {method} model could be fitted at {EXTENT[study]} {extent}; the report gives the reason"
-        )
+        raise InputError(f"no {method} model could be fitted at {EXTENT[study]} {extent}; the report gives the reason")
     return _from_dataset(cell)

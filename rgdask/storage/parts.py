@@ -72,9 +72,7 @@ class Parts:
                 return _decode(file, fs.size(path))
         except (FileNotFoundError, _DamagedError):
             self.remove(key)
-            raise RunError(
-                f"the checkpoint {self.url}/{key} is lost or damaged. Run again to redo it"
-            ) from None
+            raise RunError(f"the checkpoint {self.url}/{key} is lost or damaged. Run again to redo it") from None
 
 
 class _DamagedError(Exception):
@@ -102,9 +100,7 @@ def _decode(file: io.BufferedIOBase, size: int) -> Any:
             return cls(**state)  # type: ignore[operator]
         return state
 
-    return msgpack.unpackb(
-        take().data, object_hook=decode, strict_map_key=False, unicode_errors="surrogateescape"
-    )
+    return msgpack.unpackb(take().data, object_hook=decode, strict_map_key=False, unicode_errors="surrogateescape")
 
 
 def _checksum(piece: bytes | memoryview) -> int:

@@ -2,13 +2,14 @@
 
 import json
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
-from zarr.storage import FsspecStore, LocalStore, WrapperStore
+from zarr.core.buffer import cpu
+from zarr.storage import FsspecStore, LocalStore, MemoryStore, WrapperStore
 
 from rgdask.errors import InputError
 from rgdask.storage import locations
@@ -27,9 +28,7 @@ class _Complete(WrapperStore):  # type: ignore[type-arg]
 
     def _checked(self, key: str, content: Any) -> Any:
         if content is None and "c" in key.split("/"):
-            raise InputError(
-                f"the chunk {key} of {str(self._store).removeprefix('file://')} is missing. {_REMEDY}"
-            )
+            raise InputError(f"the chunk {key} of {str(self._store).removeprefix('file://')} is missing. {_REMEDY}")
         return content
 
     async def get(self, key: str, *args: Any, **kwargs: Any) -> Any:
@@ -60,9 +59,7 @@ def our_attributes(url: str, role: str) -> dict[str, Any] | None:
     if attributes.get("rgdask") != role:
         return None
     if attributes["format_version"] > FORMAT_VERSION:
-        raise InputError(
-            f"{url} has format version {attributes['format_version']}. Upgrade rgdask to open it"
-        )
+        raise InputError(f"{url} has format version {attributes['format_version']}. Upgrade rgdask to open it")
     return attributes
 
 
@@ -101,16 +98,21 @@ def read_samples(url: str, start: int, stop: int) -> np.ndarray:
     return values
 
 
-def finish(url: str, role: str, groups: Mapping[str, "xr.Dataset"]) -> None:
+def finish(url: str, role: str, groups: Mapping[str, "xr.Dataset"], preallocated: Collection[str] = ()) -> None:
     """Write small datasets beside any preallocated arrays, and consolidate each group, the root last."""
     import xarray as xr  # workers do without
 
     parents = {name.rsplit("/", depth)[0] for name in groups for depth in range(name.count("/") + 1)}
     paths = sorted({"", *parents})
-    store = store_at(url, writable=True)
+    # Zarr asks a store thousands of small questions. Memory answers at once, and S3 does not.
+    files: dict[str, Any] = {}
+    for name in preallocated:
+        metadata = locations.read(f"{url}/{name}/zarr.json")
+        files[f"{name}/zarr.json"] = cpu.Buffer.from_bytes(metadata or b"")
+    store = MemoryStore(files)
+    already_there = set(files)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
-        warnings.filterwarnings("ignore", "Object at .* is not recognized")
         for path in paths:
             dataset = groups.get(path, xr.Dataset())
             if not path:
@@ -125,6 +127,11 @@ def finish(url: str, role: str, groups: Mapping[str, "xr.Dataset"]) -> None:
             )  # fmt: skip
         for path in reversed(paths):
             zarr.consolidate_metadata(store, path or None, zarr_format=3)
+    root = files.pop("zarr.json")
+    locations.write_many(
+        {f"{url}/{name}": content.to_bytes() for name, content in files.items() if name not in already_there}
+    )
+    locations.write(f"{url}/zarr.json", [root.to_bytes()])
 
 
 def _chunks(shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -40,9 +40,7 @@ class Workspace:
     def check_replaceable(self, overwrite: bool) -> None:
         """Refuse to touch what is not ours, and a finished store of ours without `overwrite`."""
         if locations.entries(self.url) and not any(n.startswith(_NOTE) for n in locations.entries(self.url)):
-            raise InputError(
-                f"{self.url} is needed for checkpoints, and is not rgdask's. Choose another output"
-            )
+            raise InputError(f"{self.url} is needed for checkpoints, and is not rgdask's. Choose another output")
         present = {name for name in locations.entries(self.output) if not name.startswith(".")}
         if not locations.entries(self.output):
             return
@@ -59,9 +57,7 @@ class Workspace:
             )
         members = stores.root_of(self.output).get("consolidated_metadata", {}).get("metadata", {})
         if foreign := present - {"zarr.json", *members}:
-            raise InputError(
-                f"{self.output} also holds {listed(sorted(foreign))}, which would be lost. Move them"
-            )
+            raise InputError(f"{self.output} also holds {listed(sorted(foreign))}, which would be lost. Move them")
 
     @contextmanager
     def claimed(self) -> Iterator[None]:

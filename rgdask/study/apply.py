@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -53,9 +54,7 @@ def apply_model(
     if stride is not None and stride < 1:
         raise InputError("stride: should be at least 1")
     if source is not None and config.fit == "item" and fitted["corpus"].sizes["item"] > 1:
-        raise InputError(
-            "the result has a fit for each item, and so none for new data. Run it with `fit: global`"
-        )
+        raise InputError("the result has a fit for each item, and so none for new data. Run it with `fit: global`")
     found = session.find_sources(config)
     if source is None and signature_of(found, config.corpus) != fitted.attrs["corpus_signature"]:
         raise InputError(
@@ -78,24 +77,15 @@ def apply_model(
     catalog, ingest = session.open_sources(found, config)
     config.methods = ["pca"]  # nothing is fitted or measured, so the plan needs only this cut
     config.patches = (
-        config.patches.model_copy(update={"sizes": [extent], "samples": 1})
-        if config.patches and lag is None
-        else None
+        config.patches.model_copy(update={"sizes": [extent], "samples": 1}) if config.patches and lag is None else None
     )
-    config.pairs = (
-        config.pairs.model_copy(update={"lags": [extent], "samples": 1}) if config.pairs and lag else None
-    )
+    config.pairs = config.pairs.model_copy(update={"lags": [extent], "samples": 1}) if config.pairs and lag else None
     study = plan_study(config, catalog)
     if name == "patches" and study.cuts[0].dimension != len(
         stored_model(fitted, name, extent, method, _fit_names(study, source)[0]).mean
     ):
-        raise InputError(
-            f"source: the vectors have {study.cuts[0].dimension} features, and the model has {extent}"
-        )
-    models = {
-        fit: stored_model(fitted, name, extent, method, fit)
-        for fit in dict.fromkeys(_fit_names(study, source))
-    }
+        raise InputError(f"source: the vectors have {study.cuts[0].dimension} features, and the model has {extent}")
+    models = {fit: stored_model(fitted, name, extent, method, fit) for fit in dict.fromkeys(_fit_names(study, source))}
 
     with session.session(
         config, workspace, project(study, ingest), session.first_urls(catalog, ingest), console
@@ -110,9 +100,8 @@ def apply_model(
             study.preprocessing.startup,
         )
         ends = np.cumsum([grid.count(tile) for tile in study.layout.tiles])
-        draft = workspace.begin(
-            digest(signature, study.key), _arrays(int(ends[-1]), cut.dimension, catalog.kind)
-        )
+        arrays = _arrays(int(ends[-1]), cut.dimension, catalog.kind)
+        draft = workspace.begin(digest(signature, study.key), arrays)
         levels = session.surveyed(study, driver, workspace.parts)[0].levels
         fits = {fit: Task(digest("model", fit), "apply", Model) for fit in models}
         for fit, model in models.items():
@@ -130,7 +119,7 @@ def apply_model(
             "skipped": json.dumps(study.catalog.unreadable),
             "rate": catalog.rate,
         }
-        stores.finish(draft, "applied", {"": xr.Dataset(attrs=attributes)})
+        stores.finish(draft, "applied", {"": xr.Dataset(attrs=attributes)}, arrays)
         workspace.publish(draft)
     locations.remove(workspace.url)
     return _opened(config.output)
@@ -148,18 +137,14 @@ def _fit_names(study: Study, source: object) -> list[str | None]:
 def _config(fitted: xr.DataTree, url: str, output: PathLike, source: object, overrides: list[str]) -> Config:
     for override in overrides:
         if not override.startswith(_OVERRIDABLE):
-            raise InputError(
-                f"--set {override.partition('=')[0]}: apply takes only {', '.join(_OVERRIDABLE)}"
-            )
-    settings = config_of(fitted).resolved() | {"output": output, "model": url, "cluster": {}}
+            raise InputError(f"--set {override.partition('=')[0]}: apply takes only {', '.join(_OVERRIDABLE)}")
+    settings: dict[str, Any] = config_of(fitted).resolved() | {"output": output, "model": url, "cluster": {}}
     corpus, fit = settings["corpus"], settings.pop("fit")
     if source is not None:
         corpus |= {"source": source, "store": None, "limit": None}
     else:  # the files may be gone, and the folder of results moved
         for store in (locations.beside(url, ".corpus.zarr"), corpus["store"]):
-            if (stores.our_attributes(store, "corpus") or {}).get("signature") == fitted.attrs[
-                "corpus_signature"
-            ]:
+            if (stores.our_attributes(store, "corpus") or {}).get("signature") == fitted.attrs["corpus_signature"]:
                 corpus["source"] = store
     return with_absolute_paths(load_config(settings, overrides)).model_copy(update={"fit": fit})
 
@@ -196,9 +181,7 @@ def _arrays(n: int, d: int, kind: str) -> dict[str, dict[str, object]]:
         else {"position": "first sample or row in the file"}
     )
 
-    def array(
-        dtype: object, long_name: str, units: str = "1", *more: int, **attributes: str
-    ) -> dict[str, object]:
+    def array(dtype: object, long_name: str, units: str = "1", *more: int, **attributes: str) -> dict[str, object]:
         return {
             "shape": (n, *more),
             "rows_per_chunk": _chunk_rows(d),
@@ -216,18 +199,14 @@ def _arrays(n: int, d: int, kind: str) -> dict[str, dict[str, object]]:
     }
 
 
-def _task(
-    draft: str, study: Study, levels: list[Level], models: list[Task], grid: _Grid, ends: np.ndarray
-) -> Task:
+def _task(draft: str, study: Study, levels: list[Level], models: list[Task], grid: _Grid, ends: np.ndarray) -> Task:
     step = _CHUNKS_PER_TASK * _chunk_rows(grid.cut.dimension)
 
     def leaf(index: int) -> Task:
         rows = range(index * step, min((index + 1) * step, int(ends[-1])))
         first, last = np.searchsorted(ends, [rows.start, rows.stop - 1], "right")
         tiles = study.layout.tiles[first : last + 1]
-        blocks = [
-            Block(batch, [levels[t.index] for t in batch], study.preprocessing) for batch in batches(tiles)
-        ]
+        blocks = [Block(batch, [levels[t.index] for t in batch], study.preprocessing) for batch in batches(tiles)]
         own = {models[tile.index].key: models[tile.index] for tile in tiles}
         share = _Share(
             draft,
@@ -271,9 +250,7 @@ class _Share:
                 f"{self.draft}/{name}", self.rows.start, np.concatenate([piece[name] for piece in pieces])
             )
 
-    def _transformed(
-        self, signal: Signal, wanted: np.ndarray, model: Model, kind: str
-    ) -> dict[str, np.ndarray]:
+    def _transformed(self, signal: Signal, wanted: np.ndarray, model: Model, kind: str) -> dict[str, np.ndarray]:
         tile, cut = signal.tile, self.grid.cut
         rows, columns = self.grid.lines(tile)
         row, column = rows.start + wanted // len(columns) * rows.step, wanted % len(columns) * columns.step

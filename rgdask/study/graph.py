@@ -39,9 +39,7 @@ class Outcome:
     fits: list[Fit]
 
     def __add__(self, other: "Outcome") -> "Outcome":
-        return Outcome(
-            self.estimates + other.estimates, add(self.pooled, other.pooled), self.fits + other.fits
-        )
+        return Outcome(self.estimates + other.estimates, add(self.pooled, other.pooled), self.fits + other.fits)
 
 
 @dataclass(frozen=True)
@@ -77,12 +75,8 @@ class Scope:
             frames = Task(digest(passes, "frames"), "fit", _frames_of, [firsts])
         else:
             transient.append(over(digest(passes, "moments"), "moments", blocks, fit.block_moments))
-            frames = Task(
-                digest(passes, "frames"), "fit", fit.spherings, [transient[0], branch, prepare.kind]
-            )
-        evidence = over(
-            digest(passes, "radii", branch.fit_samples), "radii", blocks, fit.block_evidence, frames
-        )
+            frames = Task(digest(passes, "frames"), "fit", fit.spherings, [transient[0], branch, prepare.kind])
+        evidence = over(digest(passes, "radii", branch.fit_samples), "radii", blocks, fit.block_evidence, frames)
 
         def fitted(extent: int, method: str) -> Task:
             if self.given:
@@ -122,11 +116,7 @@ class Scope:
         ]
         described = {}
         for extent, own in models.items() if self.keeps_fit else ():
-            shown = {
-                method: task
-                for method, task in zip(branch.methods, own, strict=True)
-                if method in ("rg", "ica")
-            }
+            shown = {method: task for method, task in zip(branch.methods, own, strict=True) if method in ("rg", "ica")}
             described[extent] = Task(
                 digest(key, "describe", extent),
                 "fit",
@@ -157,9 +147,7 @@ def _outcome(
 def _fit_each(piece: Piece, kept: Collection[int]) -> Outcome:
     def alone(own: Piece) -> Outcome:
         item = own.block.tiles[0].index
-        outcome: Outcome = evaluate(
-            Scope("", own.branch, [range(1)], lambda _: own, item, item in kept).graph()[0]
-        )
+        outcome: Outcome = evaluate(Scope("", own.branch, [range(1)], lambda _: own, item, item in kept).graph()[0])
         return outcome
 
     outcome: Outcome = add_all(alone(piece.only(index)) for index in range(len(piece.quotas)))
@@ -167,27 +155,21 @@ def _fit_each(piece: Piece, kept: Collection[int]) -> Outcome:
 
 
 def branch_graph(
-    study: Study, branch: Branch, survey: Survey, quotas: np.ndarray, given: dict[int, dict[str, Task]] | None
+    study: Study, branch: Branch, survey: Survey, quotas: np.ndarray, given: dict[int, dict[str, Task]]
 ) -> tuple[Task, list[Task]]:
     layout = study.layout
-    key = digest(
-        study.key, branch.per_item, given and [t.key for own in given.values() for t in own.values()]
-    )
+    key = digest(study.key, branch.per_item, [t.key for own in given.values() for t in own.values()])
 
     def piece(block: int) -> Piece:
         own = layout.tiles_in(range(block, block + 1))
         tiles = layout.tiles[own]
-        return Piece(
-            Block(tiles, [survey.levels[t.index] for t in tiles], study.preprocessing), branch, quotas[own]
-        )
+        return Piece(Block(tiles, [survey.levels[t.index] for t in tiles], study.preprocessing), branch, quotas[own])
 
     if not branch.per_item:
         return Scope(key, branch, layout.units, piece, given=given).graph()
 
     candidates = np.flatnonzero(survey.usable.any(axis=1) if survey.usable.any() else [True])
-    kept = sorted(
-        set(candidates[np.linspace(0, len(candidates) - 1, MOST_KEPT_FITS).round().astype(int)].tolist())
-    )
+    kept = sorted(set(candidates[np.linspace(0, len(candidates) - 1, MOST_KEPT_FITS).round().astype(int)].tolist()))
 
     def unit(index: int) -> Task:
         blocks = layout.units[index]

@@ -80,9 +80,7 @@ def measure_block(piece: Piece, models: dict[int, Models]) -> dict[str, object]:
     return {"estimates": joined(estimates) if estimates else None, "unfinished": unfinished, "pool": pool}
 
 
-def close_item(
-    measured: dict[str, dict[int, Gathered]], piece: Piece, models: dict[int, Models]
-) -> dict[str, object]:
+def close_item(measured: dict[str, dict[int, Gathered]], piece: Piece, models: dict[int, Models]) -> dict[str, object]:
     """Finish an item from the sum of its tiles. `piece` is any one of them."""
     strict = piece.block.preprocessing.exclude_flat
     estimates = [
@@ -99,14 +97,10 @@ def pooled_estimate(
     return estimate(pool, models, branch, int(bool(pool.tally or pool.samples)), strict)
 
 
-def estimate(
-    gathered: Gathered | None, models: Models, branch: Branch, population: int, strict: bool
-) -> Estimates:
+def estimate(gathered: Gathered | None, models: Models, branch: Branch, population: int, strict: bool) -> Estimates:
     """`strict` is off where the user chose to keep flat regions, whose values do pile up."""
     width = (len(models) + branch.pairs,)
-    table = np.zeros(
-        1, [("value", "f8", width), ("error", "f8", width), ("gaussian", "f8"), ("converged", "?", width)]
-    )
+    table = np.zeros(1, [("value", "f8", width), ("error", "f8", width), ("gaussian", "f8"), ("converged", "?", width)])
     row = table[0]
     row["value"] = row["error"] = row["gaussian"] = np.nan
     row["converged"] = [True] * branch.pairs + [isinstance(model, str) or model.converged for model in models]
@@ -114,23 +108,17 @@ def estimate(
         return Estimates(table, [models[0]])
     if not population or gathered is None:
         return Estimates(table, ["too few independent samples"])
-    sample = (
-        np.concatenate(gathered.samples, axis=1)
-        if len(gathered.samples) > 1
-        else next(iter(gathered.samples), np.empty(0))
-    )
+    sample = np.concatenate(gathered.samples or [np.empty((0, 0))], axis=1)
     gathered.samples.clear()
     if gathered.tally:
         if strict and not gathered.tally.resolved():
-            return Estimates(
-                table, ["too few distinct values at the fit's level: try normalize: rms or fit: item"]
-            )
+            return Estimates(table, ["too few distinct values at the fit's level: try normalize: rms or fit: item"])
         row["value"] = gathered.tally.delta_i()
     elif not np.ptp(sample, axis=1).all():
         return Estimates(table, ["a component is constant"])
     elif branch.pairs:
         row["value"], row["error"] = information_left(sample, models, branch.neighbors, branch.options.seed)
-        row["gaussian"] = -np.log2(max(1 - np.corrcoef(sample)[0, 1] ** 2, 1e-16)) / 2
+        row["gaussian"] = -np.log2(max(1 - np.asarray(np.corrcoef(sample))[0, 1] ** 2, 1e-16)) / 2
     else:
         row["value"] = delta_i_of(sample, models)
     if branch.per_item and not branch.pairs:

@@ -75,9 +75,7 @@ def with_absolute_paths(config: Config) -> Config:
     config.output = locations.absolute(config.output)
     config.model = config.model and locations.absolute(config.model)
     config.corpus.source = absolute_sources(config.corpus.source)
-    config.corpus.store = locations.absolute(
-        config.corpus.store or locations.beside(config.output, ".corpus.zarr")
-    )
+    config.corpus.store = locations.absolute(config.corpus.store or locations.beside(config.output, ".corpus.zarr"))
     return config
 
 
@@ -96,9 +94,7 @@ def plan_study(config: Config, whole: Catalog) -> Study:
     if corpus.kind == "sounds":
         config.corpus.rate = catalog.rate
         if config.pairs and not config.pairs.lags:
-            config.pairs.lags = [
-                lag for lag in carrier_zeros(config.filter.frequency, catalog.rate) if lag <= MOST_LAG
-            ]
+            config.pairs.lags = [lag for lag in carrier_zeros(config.filter.frequency, catalog.rate) if lag <= MOST_LAG]
     branches = _branches(config, catalog, preprocessing)
     _check_sizes(catalog, branches)
     return Study(config, catalog, preprocessing, Layout.of(catalog.items, preprocessing), branches)
@@ -107,9 +103,7 @@ def plan_study(config: Config, whole: Catalog) -> Study:
 def _branches(config: Config, catalog: Catalog, preprocessing: Preprocessing) -> list[Branch]:
     methods = [name for name in METHODS if name in config.methods]
 
-    def branch(
-        study: str, extents: list[int], search: Search, samples: int | None, neighbors: int = 0
-    ) -> Branch:
+    def branch(study: str, extents: list[int], search: Search, samples: int | None, neighbors: int = 0) -> Branch:
         cuts = {extent: preprocessing.cut(extent, study == "pairs") for extent in extents}
         if any("ica" in (name, METHODS[name].follows) for name in methods):
             search.check(max(cut.dimension for cut in cuts.values()))
@@ -133,9 +127,7 @@ def _branches(config: Config, catalog: Catalog, preprocessing: Preprocessing) ->
     if patches := config.patches:
         sizes = [catalog.items[0].columns] if catalog.kind == "vectors" else patches.sizes
         search = Search(config.ica.algorithm, config.ica.contrast, config.ica.deflation)
-        branches.append(
-            branch("patches", sizes[::-1], search, patches.samples)
-        )  # the longest fit starts first
+        branches.append(branch("patches", sizes[::-1], search, patches.samples))  # the longest fit starts first
     if (pairs := config.pairs) and pairs.lags:
         groups = -(-len(pairs.lags) // max(1, _PAIRS_HELD_AT_ONCE // pairs.samples))
         for lags in np.array_split(pairs.lags, groups):
@@ -153,9 +145,7 @@ def _check_sizes(catalog: Catalog, branches: list[Branch]) -> None:
         )
     for item in catalog.items if catalog.kind == "images" else ():
         if max(item.rows, item.columns) > MOST_IMAGE_SIDE:
-            raise InputError(
-                f"{item.name} is over {MOST_IMAGE_SIDE:,} pixels a side, the limit. Set corpus.crop"
-            )
+            raise InputError(f"{item.name} is over {MOST_IMAGE_SIDE:,} pixels a side, the limit. Set corpus.crop")
     for branch in branches:
         for extent, cut in branch.cuts.items():
             if not any(rows >= cut.height and columns >= cut.width for rows, columns in shapes):

@@ -1,6 +1,6 @@
 """What a study will cost, from shapes alone. The rates were measured on one core of an AVX2 server."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -50,9 +50,7 @@ class Projection:
         )
 
     def of_ingest(self) -> "Projection":
-        return replace(
-            self, seconds={"ingest": self.seconds["ingest"]}, bytes_per_worker=int(_IDLE_WORKER_BYTES)
-        )
+        return replace(self, seconds={"ingest": self.seconds["ingest"]}, bytes_per_worker=int(_IDLE_WORKER_BYTES))
 
     def check_fits(self, limit: int | None) -> None:
         if limit and self.bytes_per_worker > limit:
@@ -70,25 +68,19 @@ def project(study: Study, ingest: Ingest | None) -> Projection:
     layout, items = study.layout, study.catalog.items
     loaded = np.array([(tile.high - tile.low) * tile.item.stored_columns for tile in layout.tiles])
     one_pass = loaded.sum() * _SECONDS["filter a value"] + len(items) * _SECONDS["visit an item"]
-    seconds: Counter[str] = Counter(survey=one_pass)
+    seconds = defaultdict(float, survey=one_pass)
     tile_remedy = (
         "set corpus.crop"
         if study.preprocessing.margins(items[0])
         else "set filter.edge to 0.25 or more, so that images can be tiled"
     )
     tile_bytes = _BYTES_PER_TILE_VALUE * loaded.max() + 2 * max(item.source.chunk_bytes for item in items)
-    needs = {
-        tile_remedy if study.catalog.kind == "images" else "store the source in smaller chunks": float(
-            tile_bytes
-        )
-    }
+    needs = {tile_remedy if study.catalog.kind == "images" else "store the source in smaller chunks": float(tile_bytes)}
     tasks, vectors, written = len(layout.blocks), 0, 300.0 * len(items)
     rows, columns = np.array([(item.rows, item.columns) for item in items]).T
     for branch in study.branches:
         fused = branch.per_item and len(layout.blocks) == len(layout.units)
-        tasks += len(layout.blocks) * (1 if fused else 3) + (not fused) * len(branch.cuts) * (
-            2 + len(branch.methods)
-        )
+        tasks += len(layout.blocks) * (1 if fused else 3) + (not fused) * len(branch.cuts) * (2 + len(branch.methods))
         for stage in ["measure"] if fused else ["moments", "radii", "measure"]:
             seconds[stage] += one_pass
         held: Counter[str] = Counter()
@@ -98,9 +90,7 @@ def project(study: Study, ingest: Ingest | None) -> Projection:
             used = counts if branch.pairs else np.minimum(counts, branch.samples or counts)
             vectors += int(used.sum())
             streamed = study.preprocessing.filter != "none" and not branch.pairs
-            for stage, cost in _seconds(
-                branch, cut.dimension, used, streamed, branch.fit_sample_size(cut)
-            ).items():
+            for stage, cost in _seconds(branch, cut.dimension, used, streamed, branch.fit_sample_size(cut)).items():
                 seconds["measure" if fused else stage] += cost
             held.update(_bytes(branch, cut.dimension, used, streamed, branch.fit_sample_size(cut)))
             fits = min(len(items), MOST_KEPT_FITS) if branch.per_item else 1
@@ -130,19 +120,13 @@ def _seconds(branch: Branch, d: int, used: np.ndarray, streamed: bool, sample: i
     if branch.pairs:
         measure = np.minimum(estimates, held).sum() * (1 + len(methods)) * _SECONDS["find neighbours"]
     else:
-        sorted_ = np.minimum(estimates, held)[
-            (estimates < entropy.FEWEST_FOR_HISTOGRAM) | (not streamed)
-        ].sum()
+        sorted_ = np.minimum(estimates, held)[(estimates < entropy.FEWEST_FOR_HISTOGRAM) | (not streamed)].sum()
         sorted_ += branch.per_item * 2 * np.minimum(used, 2**22 // d).sum()
         measure = sorted_ * (transform + d * (1 + len(methods)) * _SECONDS["sort a value"])
         measure += streamed * used.sum() * (transform + d * (1 + len(methods)) * _SECONDS["count a value"])
-    searches = any("ica" in (name, METHODS[name].follows) for name in branch.methods) + 2 * (
-        "rbig" in branch.methods
-    )
+    searches = any("ica" in (name, METHODS[name].follows) for name in branch.methods) + 2 * ("rbig" in branch.methods)
     fitted = scopes[scopes >= 100 * d]
-    search = (
-        np.minimum(fitted, sample).sum() * _PASSES_OF_A_FIT * (2 * product + d * _SECONDS["count a value"])
-    )
+    search = np.minimum(fitted, sample).sum() * _PASSES_OF_A_FIT * (2 * product + d * _SECONDS["count a value"])
     return {
         "moments": used.sum()
         * (product if not streamed or branch.samples else 5 * d * _SECONDS["multiply and add"] * 6),

@@ -100,9 +100,7 @@ def _corpus(study: Study, survey: Survey) -> xr.Dataset:
         {
             "rows": _variable("item", [item.rows for item in items], "image rows, sound samples or vectors"),
             "columns": _variable("item", [item.columns for item in items], "image columns or features"),
-            "lossy": _variable(
-                "item", [item.lossy for item in items], "whether the file's compression loses detail"
-            ),
+            "lossy": _variable("item", [item.lossy for item in items], "whether the file's compression loses detail"),
             "floored": _variable("item", survey.floored, "share of live pixels that the floor raised"),
             "missing": _variable("item", survey.missing, "share of values that are NaN or infinite"),
         }
@@ -116,12 +114,8 @@ def _run(stages: dict[str, Stage]) -> xr.Dataset:
             "tasks": _variable(
                 "stage", np.array([s.done for s in own], int), "tasks of the run that finished the result"
             ),
-            "seconds": _variable(
-                "stage", [s.ended - s.began for s in own], "time from first to last task", "s"
-            ),
-            "core_seconds": _variable(
-                "stage", [s.core_seconds for s in own], "summed time of the tasks", "s"
-            ),
+            "seconds": _variable("stage", [s.ended - s.began for s in own], "time from first to last task", "s"),
+            "core_seconds": _variable("stage", [s.core_seconds for s in own], "summed time of the tasks", "s"),
             "peak_memory": _variable(
                 "stage",
                 np.array([s.peak_bytes for s in own], int),
@@ -134,9 +128,7 @@ def _run(stages: dict[str, Stage]) -> xr.Dataset:
     )
 
 
-def _measures(
-    study: Study, branch: Branch, survey: Survey, outcome: Outcome, quotas: np.ndarray
-) -> xr.Dataset:
+def _measures(study: Study, branch: Branch, survey: Survey, outcome: Outcome, quotas: np.ndarray) -> xr.Dataset:
     name, meaning, units = _MEASURES[branch.study]
     extent, columns = EXTENT[branch.study], study.columns_of(branch)
     cell, cube = ("item", extent), ("item", extent, "transform")
@@ -148,15 +140,11 @@ def _measures(
     reasons[usable == 0] = "no vector is clear of flat regions"
     reasons[survey.constant] = "silent" if study.catalog.kind == "sounds" else "constant"
     reasons[defined == 0] = "too small"
-    reasons[(defined == 0) & (survey.missing > 0)[:, None]] = (
-        "too small, or no vector is clear of missing values"
-    )
+    reasons[(defined == 0) & (survey.missing > 0)[:, None]] = "too small, or no vector is clear of missing values"
     variables = {
         name: _variable(cube, table["value"], meaning, units),
         "n_vectors": _variable(cell, np.minimum(used, branch.samples or used), "vectors used"),
-        "excluded": _variable(
-            cell, (defined - usable) / np.maximum(defined, 1), "share of vectors left out as flat"
-        ),
+        "excluded": _variable(cell, (defined - usable) / np.maximum(defined, 1), "share of vectors left out as flat"),
         "reason": _variable(cell, reasons, "why the estimate is NaN"),
         "converged": _variable(cube, table["converged"], "whether the fit converged"),
     }
@@ -169,9 +157,7 @@ def _measures(
     if pooled := outcome.pooled:
         meaning += ", all items' vectors together"
         variables[f"{name}_pooled"] = _variable(cube[1:], pooled.table["value"], meaning, units)
-        variables["reason_pooled"] = _variable(
-            extent, _text(pooled.reasons), "why the pooled estimate is NaN"
-        )
+        variables["reason_pooled"] = _variable(extent, _text(pooled.reasons), "why the pooled estimate is NaN")
     step = {"images": "pixels", "sounds": "samples", "vectors": "features"}[study.catalog.kind]
     extents = _variable(extent, list(branch.cuts), extent.replace("_", " "), step)
     return xr.Dataset(variables, {extent: extents, "transform": ["raw"] * branch.pairs + branch.methods})
@@ -183,17 +169,13 @@ def _fits(study: Study, branch: Branch, outcomes: list[Outcome]) -> dict[str, xr
     fits = [GLOBAL if fit.item is None else items[fit.item].name for fit in outcomes[0].fits]
     by_fit = list(zip(*(outcome.fits for outcome in outcomes), strict=True))
     models = [{extent: own for fit in parts for extent, own in fit.models.items()} for parts in by_fit]
-    summaries = [
-        {extent: own for fit in parts for extent, own in fit.diagnostics.items()} for parts in by_fit
-    ]
+    summaries = [{extent: own for fit in parts for extent, own in fit.diagnostics.items()} for parts in by_fit]
     extents = sorted(models[0])
     groups = {}
     for index, method in enumerate(branch.methods):
         for together in [extents] if branch.pairs else [[extent] for extent in extents]:
             cells = [[None if isinstance(m := own[e][index], str) else m for e in together] for own in models]
-            groups[stored.group_of(name, together[0], method)] = stored.to_dataset(
-                cells, fits, name, together
-            )
+            groups[stored.group_of(name, together[0], method)] = stored.to_dataset(cells, fits, name, together)
 
     layouts = {
         "radial_counts": (["radius"], "whitened vectors by radius, up to the next"),

@@ -30,9 +30,7 @@ def run_study(
 
     `overrides` are "key.path=value", as for `--set`. A finished study is opened, not run again.
     """
-    result = run(
-        with_absolute_paths(load_config(config, overrides)), overwrite, False, session.console_for(quiet)
-    )
+    result = run(with_absolute_paths(load_config(config, overrides)), overwrite, False, session.console_for(quiet))
     assert result is not None
     return result
 
@@ -54,8 +52,8 @@ def run(config: Config, overwrite: bool, dry_run: bool, console: Console) -> xr.
         check_report_replaceable(config.output)
     catalog, ingest = session.open_sources(found, config)
     study = plan_study(config, catalog)
-    for branch in study.branches if earlier is not None else ():
-        stored_fit.given_models(earlier, branch)
+    for branch in study.branches:
+        stored_fit.given_models(earlier, branch)  # refuses a size, lag or method that the fit lacks
     projection = project(study, ingest)
     console.print(f"{'Synthetic sample corpus: ' * catalog.synthetic}{projection}")
     session.check_memory(config, projection)
@@ -65,9 +63,7 @@ def run(config: Config, overwrite: bool, dry_run: bool, console: Console) -> xr.
     if ingest:
         Workspace(ingest.url, "corpus").check_replaceable(overwrite)
 
-    with session.session(
-        config, workspace, projection, session.first_urls(catalog, ingest), console
-    ) as driver:
+    with session.session(config, workspace, projection, session.first_urls(catalog, ingest), console) as driver:
         workspace.check_replaceable(overwrite)  # another run may have finished meanwhile
         if ingest and (catalog := session.ingested(ingest, config, driver, overwrite)).unreadable:
             study = plan_study(config, catalog)
@@ -75,20 +71,16 @@ def run(config: Config, overwrite: bool, dry_run: bool, console: Console) -> xr.
     return _reported(config.output, redraw=True)
 
 
-def _compute(
-    study: Study, earlier: xr.DataTree | None, driver: Driver, workspace: Workspace, signature: str
-) -> None:
+def _compute(study: Study, earlier: xr.DataTree | None, driver: Driver, workspace: Workspace, signature: str) -> None:
     parts = workspace.parts
     survey, survey_key = session.surveyed(study, driver, parts)
     item_of = np.array([tile.index for tile in study.layout.tiles])
     roots, shares, reusable = [], [], {survey_key}
     for branch in study.branches:
-        given = None if earlier is None else stored_fit.given_models(earlier, branch)
-        for task in (task for own in (given or {}).values() for task in own.values()):
+        given = stored_fit.given_models(earlier, branch)
+        for task in (task for own in given.values() for task in own.values()):
             parts.save(task.key, *task.arguments)
-        shares.append(
-            quotas(survey.usable_by_tile[:, study.columns_of(branch)], item_of, branch, study.preprocessing)
-        )
+        shares.append(quotas(survey.usable_by_tile[:, study.columns_of(branch)], item_of, branch, study.preprocessing))
         root, fits = branch_graph(study, branch, survey, shares[-1], given)
         roots.append(root)
         reusable |= {task.key for task in (root, *fits)}
@@ -97,9 +89,7 @@ def _compute(
     outcomes = [parts.load(root.key) for root in roots]
     draft = workspace.draft("result")
     locations.remove(draft)
-    stores.finish(
-        draft, "result", result_groups(study, survey, outcomes, shares, driver.progress.stages, signature)
-    )
+    stores.finish(draft, "result", result_groups(study, survey, outcomes, shares, driver.progress.stages, signature))
     workspace.publish(draft)
     for key in parts.keys() - reusable:
         parts.remove(key)

@@ -43,16 +43,12 @@ def spread(counts: np.ndarray, firsts: np.ndarray, most: np.ndarray | int) -> np
     return (np.round(ends * share) - np.round((ends - counts) * share)).astype(np.int64)
 
 
-def independent(
-    usable: np.ndarray, taken: np.ndarray, branch: Branch, preprocessing: Preprocessing
-) -> np.ndarray:
+def independent(usable: np.ndarray, taken: np.ndarray, branch: Branch, preprocessing: Preprocessing) -> np.ndarray:
     stride = preprocessing.pair_stride if branch.pairs else 1
     return np.minimum(taken, usable * stride * preprocessing.independent_share)
 
 
-def quotas(
-    usable: np.ndarray, item_of: np.ndarray, branch: Branch, preprocessing: Preprocessing
-) -> np.ndarray:
+def quotas(usable: np.ndarray, item_of: np.ndarray, branch: Branch, preprocessing: Preprocessing) -> np.ndarray:
     """From the usable vectors by tile and cut, to a QUOTA for each."""
     table = np.zeros(usable.shape, QUOTA)
     items, corpus = np.flatnonzero(np.diff(item_of, prepend=-1)), np.zeros(1, int)
@@ -63,9 +59,7 @@ def quotas(
         population = np.add.reduceat(used, items)
         held = branch.samples if branch.pairs and branch.samples else held_sample_size(cut.dimension)
         streamed = streams & (population >= FEWEST_FOR_HISTOGRAM)
-        support = independent(
-            np.add.reduceat(available, items), np.minimum(population, held), branch, preprocessing
-        )
+        support = independent(np.add.reduceat(available, items), np.minimum(population, held), branch, preprocessing)
         supported = support >= FEWEST_INDEPENDENT[branch.study]
         for_error = _VALUES_FOR_AN_ERROR // cut.dimension * branch.per_item
         quota["used"] = used

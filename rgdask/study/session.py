@@ -33,9 +33,7 @@ def console_for(quiet: bool, stderr: bool = True) -> Console:
 
 def find_sources(config: Config) -> Found:
     output, store = config.output, str(config.corpus.store)
-    found = discover(
-        config.corpus.kind, config.corpus.source, [output, store, locations.beside(output, ".figures")]
-    )
+    found = discover(config.corpus.kind, config.corpus.source, [output, store, locations.beside(output, ".figures")])
     written = {"output": output} if found.in_place else {"output": output, "corpus.store": store}
     read = [*config.corpus.source, *filter(None, [config.model])]
     stores_read = [file.url for file in found.files if file.is_store]
@@ -43,9 +41,7 @@ def find_sources(config: Config) -> Found:
         if any(locations.contains(url, source) for source in read) or any(
             locations.contains(s, url) for s in stores_read
         ):
-            raise InputError(
-                f"{key}: {url} overlaps what the study reads, which is never written. Choose another path"
-            )
+            raise InputError(f"{key}: {url} overlaps what the study reads, which is never written. Choose another path")
     if not found.in_place and (locations.contains(output, store) or locations.contains(store, output)):
         raise InputError("corpus.store and output overlap. Give each a path of its own")
     return found
@@ -107,17 +103,13 @@ def write_corpus(ingest: Ingest, config: Config, driver: Driver, workspace: Work
     draft = workspace.begin(ingest.catalog.signature, ingest.arrays())
     connect.check_cluster(driver.client, [workspace.note])
     task = ingest.task(draft)
-    if (
-        config.corpus.unreadable == "stop"
-        and workspace.parts.has(task.key)
-        and workspace.parts.load(task.key)
-    ):
+    if config.corpus.unreadable == "stop" and workspace.parts.has(task.key) and workspace.parts.load(task.key):
         workspace.parts.remove(task.key)  # the failure may have been the network's
     driver.run(workspace.parts, [task])
     failures = workspace.parts.load(task.key)
     catalog = without(ingest.catalog, {file: causes[0] for file, causes in failures.items()})
     check_readable(catalog, config.corpus)
-    stores.finish(draft, "corpus", {"": ingest.table(failures)})
+    stores.finish(draft, "corpus", {"": ingest.table(failures)}, ingest.arrays())
     workspace.publish(draft)
     return catalog
 

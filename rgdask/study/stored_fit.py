@@ -36,8 +36,10 @@ def adopt(config: Config, earlier: xr.DataTree) -> None:
             )
 
 
-def given_models(earlier: xr.DataTree, branch: Branch) -> dict[int, dict[str, Task]]:
+def given_models(earlier: xr.DataTree | None, branch: Branch) -> dict[int, dict[str, Task]]:
     """Tasks that hold their own results. A run saves those first, so that no model travels in a task."""
+    if earlier is None:
+        return {}
     given: dict[int, dict[str, Task]] = {extent: {} for extent in branch.cuts}
     for extent, own in given.items():
         for method in branch.methods:
@@ -45,9 +47,7 @@ def given_models(earlier: xr.DataTree, branch: Branch) -> dict[int, dict[str, Ta
                 choose_cut(earlier, *((None, extent) if branch.pairs else (extent, None)))
                 model = stored_model(earlier, branch.study, extent, method)
             except InputError as error:
-                raise InputError(
-                    f"model: it has no {method} fit for {branch.study} of {extent}: {error}"
-                ) from None
+                raise InputError(f"model: it has no {method} fit for {branch.study} of {extent}: {error}") from None
             key = digest("given", earlier.attrs["signature"], [step.identity for step in model.steps])
             own[method] = Task(key, "fit", _itself, [model])
     return given

@@ -30,8 +30,7 @@ def diagnose(
     summaries = {
         "radial_counts": evidence.radial_counts.reshape(-1, _COARSER).sum(axis=1),
         "g": step.g(RADIUS_EDGES[:-1]),
-        "marginal_density": np.array([_counts(values) / values.size for values in signals])
-        / np.diff(VALUE_EDGES),
+        "marginal_density": np.array([_counts(values) / values.size for values in signals]) / np.diff(VALUE_EDGES),
     }
     if pair:
         return summaries | {"joint_counts": np.array([_joint_counts(values) for values in signals])}

@@ -62,7 +62,7 @@ class _Chain:
 
 def gaussianized_information(x: np.ndarray, seed: int, names: Sequence[object] | None = None) -> float:
     """In bits, among the rows of (component, vector) `x`."""
-    varying = np.flatnonzero(np.ptp(x, axis=1) > 0)
+    varying = np.flatnonzero(np.ptp(x, axis=1) > 0).tolist()
     d, n = len(varying), x.shape[1]
     if d < 2:
         return 0.0

@@ -48,9 +48,7 @@ def fit_marginal(x: np.ndarray, pieces: int | None = None) -> Marginal:
     for row, values in zip(knots, x, strict=True):
         ordered = np.sort(values)
         row[:] = ordered[below] * (1 - share) + ordered[below + 1] * share
-        least = (
-            1e-9 * (float(ordered[-1] - ordered[0]) or 1) * np.arange(len(row))
-        )  # ties must not make a step
+        least = 1e-9 * (float(ordered[-1] - ordered[0]) or 1) * np.arange(len(row))  # ties must not make a step
         row[:] = np.maximum.accumulate(row - least) + least
     return Marginal(knots, np.tile(scores, (d, 1)))
 

@@ -36,9 +36,7 @@ class Tally:
         assert isinstance(first, Linear)
         d = len(first.mixing)
         scale = float(np.sqrt(d) / np.linalg.norm(first.mixing))
-        for batch in windows.batches(
-            models[0].mean, np.float32 if models[0].single_precision else np.float64
-        ):
+        for batch in windows.batches(models[0].mean, np.float32 if models[0].single_precision else np.float64):
             entropy.add_to_histograms(self.counts[0], batch, scale)
             for index, (y, log_det) in enumerate(forward_each(models, batch)):
                 entropy.add_to_histograms(self.counts[1 + index], y, 1.0)
@@ -56,9 +54,7 @@ class Tally:
 def delta_i_of(centred: np.ndarray, models: Sequence[Model]) -> np.ndarray:
     """From m-spacings, which suit any scale and shape. Quantised input must have been dithered."""
     before = entropy.spacing_entropy(centred).sum()
-    after = [
-        entropy.spacing_entropy(y).sum() - log_det.mean() for y, log_det in forward_each(models, centred)
-    ]
+    after = [entropy.spacing_entropy(y).sum() - log_det.mean() for y, log_det in forward_each(models, centred)]
     return (before - np.array(after)) / len(centred) / LN2
 
 

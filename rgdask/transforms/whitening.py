@@ -35,21 +35,17 @@ class Sphering:
         return Model(self.mean, (linear,), single_precision=self.single_precision)
 
 
-def fit_sphering(
-    moments: Moments, names: Sequence[object] | None = None, keep: int | None = None
-) -> Sphering:
+def fit_sphering(moments: Moments, names: Sequence[object] | None = None, keep: int | None = None) -> Sphering:
     """Whiten along the principal axes, largest variance first; with `keep`, along only so many."""
     d = len(moments.mean)
     names = range(d) if names is None else names
     if moments.count <= (keep or d):
-        raise InputError(
-            f"{moments.count} sample(s) cannot span {keep or d} columns: more samples are needed"
-        )
+        raise InputError(f"{moments.count} sample(s) cannot span {keep or d} columns: more samples are needed")
     deviation = np.sqrt(np.maximum(np.diag(moments.covariance), 0))
     constant = deviation <= 4 * np.finfo(float).eps * np.abs(moments.mean)
     reducing = keep is not None and keep < d
     if constant.any() and not reducing:
-        raise InputError(f"constant columns: {listed(names[i] for i in np.flatnonzero(constant))}. Drop them")
+        raise InputError(f"constant columns: {listed(names[i] for i in np.flatnonzero(constant).tolist())}. Drop them")
     scale = np.where(constant, 1, deviation)
     variances, directions = np.linalg.eigh(moments.covariance / np.outer(scale, scale))
     spanned = variances > _SINGULAR_BELOW * variances[-1]
@@ -57,7 +53,7 @@ def fit_sphering(
         involved = np.flatnonzero(np.linalg.norm(directions[:, ~spanned], axis=1) > 1e-4)
         raise InputError(
             f"the covariance is singular (rank {spanned.sum()} of {d}): columns "
-            f"{listed(names[i] for i in involved)} are copies or linear combinations of one another. "
+            f"{listed(names[i] for i in involved.tolist())} are copies or linear combinations of one another. "
             f"Drop {d - spanned.sum()} of them"
         )
     # The correlations are whitened first; any rotation after that leaves the whitening exact.

@@ -77,9 +77,7 @@ def _read_picture(url: str, header: Header, **options: Any) -> Iterator[np.ndarr
         region, step = _vips().Region.new(image), max(1, BAND_VALUES // image.width)
         for top in range(0, image.height, step):
             content = region.fetch(0, top, image.width, min(step, image.height - top))
-            yield luminance(
-                np.frombuffer(content, _VIPS_TYPES[image.format]).reshape(-1, image.width, image.bands)
-            )
+            yield luminance(np.frombuffer(content, _VIPS_TYPES[image.format]).reshape(-1, image.width, image.bands))
 
 
 def _probe_webp(url: str) -> list[Header]:

@@ -54,9 +54,7 @@ def symmetric(z: np.ndarray, contrast: int, rng: np.random.Generator) -> tuple[n
     best = _Summit(0, np.eye(d), True)
     for minibatches, patience in _STAGES:
         if minibatches == 1 or (minibatches <= len(batches) and z.shape[1] >= 8 * minibatches * d):
-            best = _climb(
-                best.rows, _with_momentum(best.rows, batches, contrast, minibatches, rng), held, patience, 1
-            )
+            best = _climb(best.rows, _with_momentum(best.rows, batches, contrast, minibatches, rng), held, patience, 1)
     last = _climb(best.rows, _fixed_point(best.rows, batches, contrast), held, 2, 1)
     # Momentum overshoots where the sources are truly independent, and a small sample can sit on a plateau.
     if last.score > best.score + TOLERANCE_BITS or z.shape[1] < 200 * d:
@@ -85,14 +83,10 @@ def _split(z: np.ndarray, rng: np.random.Generator) -> tuple[Batches, np.ndarray
     d, n = z.shape
     held = held_out(n, 10) if n >= 100 else np.ones(n, bool)
     fitted = np.flatnonzero(~held) if n >= 100 else np.arange(n)
-    count = (
-        _MINIBATCHES * max(1, round(len(fitted) / _MINIBATCHES / max(2**16 // d, 1000))) if n >= 5000 else 1
-    )
+    count = _MINIBATCHES * max(1, round(len(fitted) / _MINIBATCHES / max(2**16 // d, 1000))) if n >= 5000 else 1
     batch_of = rng.permutation(len(fitted)) % count
     parts = [fitted[batch_of == batch] for batch in range(count)]
-    *batches, held_vectors = (
-        z.take(part, 1).astype(np.float32, copy=False) for part in [*parts, np.flatnonzero(held)]
-    )
+    *batches, held_vectors = (z.take(part, 1).astype(np.float32, copy=False) for part in [*parts, np.flatnonzero(held)])
     return batches, held_vectors
 
 
@@ -137,9 +131,7 @@ def _with_momentum(
         yield rows
 
 
-def _climb(
-    start: np.ndarray, path: Iterator[np.ndarray], held: np.ndarray, patience: int, every: int
-) -> _Summit:
+def _climb(start: np.ndarray, path: Iterator[np.ndarray], held: np.ndarray, patience: int, every: int) -> _Summit:
     """Follow `path` until `patience` more steps gain nothing, and give the rows that did best held out."""
 
     def summit(rows: np.ndarray) -> _Summit:

@@ -1,0 +1,52 @@
+"""Every method on the van Hateren images: its gain over PCA, and its time. Needs RGDASK_DATA.
+
+python benchmarks/methods.py [gains] [times]
+"""
+
+import tempfile
+from functools import partial
+
+import harness
+import numpy as np
+from harness import data, timed
+from speed import every_patch, filtered
+from threadpoolctl import threadpool_limits
+
+from rgdask.signals.moments import moments_of
+from rgdask.transforms.measure import Tally
+from rgdask.transforms.methods import METHODS, Options, fit_method, gather_evidence
+from rgdask.transforms.whitening import fit_sphering
+
+
+def gains():
+    with tempfile.TemporaryDirectory() as folder:
+        settings = {
+            "patches": {"sizes": [3, 7], "samples": 300_000},
+            "pairs": None,
+            "methods": list(METHODS),
+            "fit": "item",
+        }
+        run = harness.run(folder, "out", data() / "vanhateren", corpus={"crop": 1024}, **settings)
+        summary, removed = run.result["summary/patches"].to_dataset().isel(group=0), run.result["patches"]["delta_i"]
+        print(run)
+        for name in ("gain", "gain_interval"):
+            print(name, summary[name].to_pandas().round(3).to_string(), sep="\n")
+        lead = removed.drop_sel(transform="rg").max("transform") - removed.sel(transform="rg")
+        print("the best other method's lead over rg", lead.to_pandas().round(3).to_string(), sep="\n")
+        behind = removed.sel(transform="rg") - removed.sel(transform="dn")
+        print(f"dn is behind rg by {float(behind.mean()):.4f} on average, and {float(behind.max()):.4f} at most")
+
+
+def times():
+    windows = every_patch(filtered(min(data().glob("vanhateren/*.iml"))), 7)
+    sphering = fit_sphering(moments_of(windows))
+    evidence = gather_evidence(windows, sphering, np.arange(0, len(windows), len(windows) // 100_000))
+    for name in METHODS:
+        fit, model = timed(partial(fit_method, name, sphering, evidence, Options()), 2)
+        measure, _ = timed(partial(Tally.empty([model]).count, windows, [model]), 2)
+        print(f"{name}: fit {fit:.2f} s, measure {measure:.2f} s, on one core for the 7×7 patches of one 1024² image")
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        harness.main({"gains": gains, "times": times})
