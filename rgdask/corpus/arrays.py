@@ -67,8 +67,10 @@ class DenseSource:
             raise InputError(f"{self.url} cannot be read at item {first}, row {low}: {error}") from None
         values = _decoded(values, getattr(array, "attrs", {}), _fill_of(array))
         roles = [*self.roles, *(role for role in _ROLES if role not in self.roles)]
-        values = values.reshape(values.shape + (1,) * (4 - values.ndim)).transpose([roles.index(r) for r in _ROLES])
-        return luminance(values) if self.kind == "images" or values.shape[-1] == 1 else values.mean(-1, np.float64)
+        values = np.expand_dims(values, tuple(range(values.ndim, 4))).transpose([roles.index(r) for r in _ROLES])
+        return (
+            luminance(values) if self.kind == "images" or "channel" not in self.roles else values.mean(-1, np.float64)
+        )
 
 
 def _fill_of(array: Any) -> Any:
@@ -117,7 +119,7 @@ class _RemoteNpy:
         fs, path = locations.filesystem(self.url)
         low, high, _ = index[0].indices(self.shape[0])
         step = int(np.prod(self.shape[1:])) * self.dtype.itemsize
-        content = fs.cat_file(path, self.start + low * step, self.start + high * step)
+        content = fs.cat_file(path, start=self.start + low * step, end=self.start + high * step)
         return np.frombuffer(content, self.dtype).reshape(-1, *self.shape[1:])[(slice(None), *index[1:])]
 
 

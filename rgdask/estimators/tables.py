@@ -91,6 +91,8 @@ def _reduce_block(function: Callable[[Windows, np.ndarray], Any], block: np.ndar
 
 def sample_of(table: Table, count: int, seed: int) -> np.ndarray:
     """The complete rows among `count` drawn by seed and position, as (component, vector)."""
+    if isinstance(table, np.ndarray) and len(table) <= count and np.isfinite(table).all():
+        return table.T.astype(np.float64, order="C")
     table = with_known_rows(table)
     parts = reduce_rows(_picked, table, draw(table.shape[0], count, seed, "rows"))
     return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)

@@ -13,6 +13,8 @@ _CHUNK = 256
 _SMALLEST_STRIP = 48
 _COST_OF_CROSSING = 30  # to another strip, in steps along one, per neighbour
 _LOW = 0xFFFFFFFF
+# These allocate nothing, and so can do without reference counts.
+_INNERMOST = {"fastmath": {"nnan", "ninf", "nsz"}, "_nrt": False}
 
 
 def kth_distances(
@@ -21,7 +23,13 @@ def kth_distances(
     """The distances in x order and in y order, from each column's order and sorted values."""
     ranks = _rank_pairs(x_order, y_order)
     starts = _cut_strips(ranks, xs, ys, k)
-    return _search(ranks, starts, xs, ys, k)
+    reach = min(4 * k, 32)
+    x, y = _lay_out(ranks, starts, xs, ys, reach + 1)
+    edges = np.full((2, len(starts) + 1), [[_FAR], [-_FAR]])  # each strip's least and greatest x
+    edges[:, 1:-1] = xs[starts[:-1]], xs[starts[1:] - 1]
+    distances = np.empty((2, len(xs)))
+    _search(x, y, ranks, starts, edges, reach, np.empty((k, _CHUNK)), np.empty((2, _CHUNK)), distances)
+    return distances[0], distances[1]
 
 
 @kernel()
@@ -79,19 +87,28 @@ def _cut_strips(ranks: np.ndarray, xs: np.ndarray, ys: np.ndarray, k: int) -> np
     return np.array(starts)
 
 
-@kernel(fastmath={"nnan", "ninf", "nsz"})
-def _search_nearby(x: np.ndarray, y: np.ndarray, start: int, size: int, reach: int, best: np.ndarray) -> None:
+@kernel()
+def _lay_out(ranks: np.ndarray, starts: np.ndarray, xs: np.ndarray, ys: np.ndarray, pad: int) -> np.ndarray:
+    """The coordinates strip by strip, with `pad` far points around each."""
+    points = np.empty((2, len(ranks) + len(starts) * pad))
+    for strip in range(len(starts)):
+        points[:, starts[strip] + strip * pad : starts[strip] + (strip + 1) * pad] = _FAR
+    for strip in range(len(starts) - 1):
+        for i in range(starts[strip], starts[strip + 1]):
+            at, rank = np.uint64(i + (strip + 1) * pad), ranks[np.uint64(i)]
+            points[0, at], points[1, at] = xs[np.uint64(rank >> 32)], ys[np.uint64(rank & _LOW)]
+    return points
+
+
+@kernel(**_INNERMOST)
+def _search_nearby(
+    x: np.ndarray, y: np.ndarray, start: int, size: int, reach: int, best: np.ndarray, spare: np.ndarray
+) -> None:
     """The smallest distances, in order, from a chunk of points to those up to `reach` places away."""
     best[:] = _FAR
-    above, below = np.empty(_CHUNK), np.empty(_CHUNK)
-    own_x, own_y = x[start:], y[start:]
+    above, below, own_x, own_y = spare[0], spare[1], x[start:], y[start:]
     for shift in range(1, reach + 1):
-        up_x, up_y, down_x, down_y = (
-            x[start + shift :],
-            y[start + shift :],
-            x[start - shift :],
-            y[start - shift :],
-        )
+        up_x, up_y, down_x, down_y = x[start + shift :], y[start + shift :], x[start - shift :], y[start - shift :]
         for i in range(size):
             up = max(abs(up_x[i] - own_x[i]), abs(up_y[i] - own_y[i]))
             down = max(abs(down_x[i] - own_x[i]), abs(down_y[i] - own_y[i]))
@@ -104,16 +121,16 @@ def _search_nearby(x: np.ndarray, y: np.ndarray, start: int, size: int, reach: i
                 kept[i], above[i], below[i] = min(smaller, down), max(held, up), max(smaller, down)
 
 
-@kernel(fastmath={"nnan", "ninf", "nsz"}, inline="always")
-def _scan(x: np.ndarray, y: np.ndarray, at: int, step: int, own: int, best: np.ndarray, column: int) -> float:
-    """Walk along a strip from `at` while a nearer point than the k-th is possible."""
-    last = len(best) - 1
+@kernel(**_INNERMOST, inline="always")
+def _scan(x: np.ndarray, y: np.ndarray, at: int, step: int, own: int, best: np.ndarray, column: np.uint64) -> float:
+    """Walk along a strip from `at` while a nearer point than the k-th is possible; returns its distance."""
+    last = np.uint64(len(best) - 1)
     own_x, own_y = x[np.uint64(own)], y[np.uint64(own)]
     radius = best[last, column]
     while abs(y[np.uint64(at)] - own_y) < radius:
         distance = max(abs(x[np.uint64(at)] - own_x), abs(y[np.uint64(at)] - own_y))
         if distance < radius:
-            for level in range(last + 1):
+            for level in range(len(best)):
                 held = best[level, column]
                 best[level, column], distance = min(held, distance), max(held, distance)
             radius = best[last, column]
@@ -121,61 +138,53 @@ def _scan(x: np.ndarray, y: np.ndarray, at: int, step: int, own: int, best: np.n
     return radius
 
 
-@kernel(fastmath={"nnan", "ninf", "nsz"})
-def _search(
-    ranks: np.ndarray, starts: np.ndarray, xs: np.ndarray, ys: np.ndarray, k: int
-) -> tuple[np.ndarray, np.ndarray]:
-    n, strips = len(ranks), len(starts) - 1
-    reach = min(4 * k, 32)
-    pad = reach + 1
-    x = np.full(n + (strips + 1) * pad, _FAR)
-    y = np.full(len(x), _FAR)
-    for strip in range(strips):
-        for i in range(starts[strip], starts[strip + 1]):
-            at = np.uint64(i + (strip + 1) * pad)
-            x[at], y[at] = xs[np.uint64(ranks[i] >> 32)], ys[np.uint64(ranks[i] & _LOW)]
-    left_edges, right_edges = np.full(strips + 2, _FAR), np.full(strips + 2, -_FAR)
-    for strip in range(strips):
-        left_edges[strip + 1], right_edges[strip + 1] = xs[starts[strip]], xs[starts[strip + 1] - 1]
+@kernel(**_INNERMOST, inline="always")
+def _first_not_below(y: np.ndarray, at: int, length: int, value: float) -> int:
+    left = length + 1
+    while left > 1:
+        half = left // 2
+        at += half * (y[np.uint64(at + half - 1)] < value)
+        left -= half
+    return at
 
-    by_x, by_y = np.empty(n), np.empty(n)
-    best = np.empty((k, _CHUNK))
-    cursors = np.zeros(3, np.int64)
-    for strip in range(strips):
-        shift = (strip + 1) * pad
-        cursors[0] = starts[max(strip - 1, 0)] + strip * pad
-        cursors[2] = starts[strip + 1] + shift + pad
-        for start in range(starts[strip], starts[strip + 1], _CHUNK):
-            size = min(_CHUNK, starts[strip + 1] - start)
-            _search_nearby(x, y, start + shift, size, reach, best)
-            for column in range(size):
-                own = start + shift + column
+
+@kernel(**_INNERMOST)
+def _search(
+    x: np.ndarray,
+    y: np.ndarray,
+    ranks: np.ndarray,
+    starts: np.ndarray,
+    edges: np.ndarray,
+    reach: int,
+    best: np.ndarray,
+    spare: np.ndarray,
+    distances: np.ndarray,
+) -> None:
+    pad = reach + 1
+    for strip in range(len(starts) - 1):
+        low, high, shift = starts[strip], starts[strip + 1], (strip + 1) * pad
+        left_cursor, right_cursor = starts[max(strip - 1, 0)] + shift - pad, high + shift + pad
+        for start in range(low, high, _CHUNK):
+            size = min(_CHUNK, high - start)
+            _search_nearby(x, y, start + shift, size, reach, best, spare)
+            for place in range(start, start + size):
+                own, column = place + shift, np.uint64(place - start)
                 own_x, own_y = x[np.uint64(own)], y[np.uint64(own)]
-                radius = best[k - 1, column]
-                for side in (-1, 1):
-                    radius = (
-                        _scan(x, y, own + side * pad, side, own, best, column)
-                        if (starts[strip] <= start + column + side * pad < starts[strip + 1])
-                        else radius
-                    )
+                _scan(x, y, own + pad, 1, own, best, column)
+                radius = _scan(x, y, own - pad, -1, own, best, column)
                 for side in (-1, 1):
                     other = strip + side
-                    while (own_x - right_edges[other + 1] if side < 0 else left_edges[other + 1] - own_x) < radius:
-                        at = starts[other] + (other + 1) * pad
-                        if other == strip + side:
-                            at = cursors[side + 1]
+                    while side * (edges[np.uint64(side < 0), np.uint64(other + 1)] - own_x) < radius:
+                        if other == strip + side:  # y only grows, so the place in the next strip only moves on
+                            at = left_cursor if side < 0 else right_cursor
                             while y[np.uint64(at)] < own_y:
                                 at += 1
-                            cursors[side + 1] = at
+                            left_cursor, right_cursor = (at, right_cursor) if side < 0 else (left_cursor, at)
                         else:
-                            left = starts[other + 1] - starts[other] + 1
-                            while left > 1:
-                                half = left // 2
-                                at += half * (y[np.uint64(at + half - 1)] < own_y)
-                                left -= half
+                            first = starts[other] + (other + 1) * pad
+                            at = _first_not_below(y, first, starts[other + 1] - starts[other], own_y)
                         _scan(x, y, at, 1, own, best, column)
                         radius = _scan(x, y, at - 1, -1, own, best, column)
                         other += side
-                rank = ranks[start + column]
-                by_x[np.uint64(rank >> 32)] = by_y[np.uint64(rank & _LOW)] = radius
-    return by_x, by_y
+                rank = ranks[np.uint64(place)]
+                distances[0, np.uint64(rank >> 32)] = distances[1, np.uint64(rank & _LOW)] = radius
