@@ -109,7 +109,7 @@ def patches():
     assert np.abs(removed - theirs).max() < 0.003, (removed, theirs)
     print(f"{ours / product:.1f} times one float32 product ({ours:.2f} s; {product:.2f} s)")
     print(
-        f"{plain / ours:.0f} times a plain script ({plain:.0f} s), in {our_bytes / 1e6:.0f} of its {their_bytes / 1e6:.0f} MB"
+        f"{plain / ours:.0f} times a plain script ({plain:.0f} s), in {our_bytes >> 20} of its {their_bytes >> 20} MiB"
     )
 
 

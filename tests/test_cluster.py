@@ -203,3 +203,13 @@ def test_a_plan_that_cannot_fit_is_refused_before_any_work(command, tmp_path):
     assert "has 1.00 GB" in run.stderr
     assert "filter.edge" in run.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["large.png"]
+
+
+def test_a_job_that_the_queue_refuses_is_reported_without_its_script(command, tmp_path):
+    (tmp_path / "sbatch").write_text("#!/bin/sh\necho 'invalid partition' >&2\nexit 1\n")
+    (tmp_path / "sbatch").chmod(0o755)
+    options = "kind: slurm, cores: 1, memory: 2GB, scheduler_options: {host: 127.0.0.1}, "
+    options += "job_script_prologue: [KEY=hunter2]"
+    environment = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "HOME": str(tmp_path)}
+    run = finished(*command(f"cluster.jobqueue={{{options}}}"), environment=environment)
+    assert (run.returncode, run.stderr) == (1, "rgdask: slurm did not take the job: invalid partition\n")

@@ -184,7 +184,10 @@ def _interrupts_blocked() -> Iterator[None]:
 @contextmanager
 def _quiet() -> Iterator[None]:
     """Failures reach the user once, as our exceptions, and not also as Dask's log."""
-    loggers = [logging.getLogger(name) for name in ("distributed", "tornado", "asyncio", "dask_jobqueue")]
+    loggers = [
+        logging.getLogger(name)
+        for name in ("distributed", "tornado.application", "tornado.general", "asyncio", "dask_jobqueue")
+    ]
     loggers += [logging.getLogger(f"distributed.{name}") for name in ("client", "nanny.memory")]
     levels = [logger.level for logger in loggers]
     for logger in loggers:

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from distributed.core import Status
+
 from rgdask.config.schema import Jobqueue
 from rgdask.errors import InputError, RunError
 
@@ -47,6 +49,8 @@ def start_jobs(settings: Jobqueue) -> Iterator[Any]:
         try:
             cluster.sync(_submitted, cluster)
         except (OSError, RuntimeError) as error:
+            for job in cluster.workers.values():
+                job.status = Status.failed  # or closing the cluster fails in turn
             # The library's message quotes the whole job script, whose prologue may hold secrets.
             cause = str(error).rpartition("stderr:")[2].strip()
             raise RunError(f"{settings.kind} did not take the job: {cause}") from None
@@ -57,3 +61,5 @@ def start_jobs(settings: Jobqueue) -> Iterator[Any]:
 
 async def _submitted(cluster: Any) -> None:
     await cluster
+    for job in list(cluster.workers.values()):  # the cluster only logs a failure to submit
+        await job

@@ -130,7 +130,7 @@ def _joint(result: xr.DataTree, fit: str, lags: list[int]) -> Exhibit:
         ax.set_xlabel("first")
     caption = (
         "Contours around 25, 50, 75 and 90% of the pairs, and histograms of the second given the first, each column "
-        "scaled to its peak (blank under 50 pairs). A bow tie is dependence of variances; level bands are independence. "
+        "scaled to its peak (blank under 50 pairs). A bow tie is dependence of variances; a level band is none. "
         f"Each axis is scaled so that 90% of values lie within ±1.645, as a standard normal's do. {_whose(fit)}"
     )
     return Exhibit("joint", "Pairs before and after RG", caption, figure)
@@ -164,5 +164,6 @@ def _bases(result: xr.DataTree, fit: str, sizes: list[int]) -> Iterator[Exhibit]
         figure, axes = _grid(1, len(methods), 3.4)
         for ax, method in zip(axes.flat, methods, strict=True):
             plots.basis_functions(result, ax, method=method, size=sizes[-1], item=fit)
-        caption = f"At {extent_label(result, 'patches', sizes[-1])}, strongest first, each scaled to its own peak. {_whose(fit)}"
+        size = extent_label(result, "patches", sizes[-1])
+        caption = f"At {size}, strongest first, each scaled to its own peak. {_whose(fit)}"
         yield Exhibit("bases", "Basis functions", caption, figure)

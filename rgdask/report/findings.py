@@ -74,7 +74,8 @@ def headline(result: xr.DataTree) -> str:
         units = "bits per component" if study == "patches" else "bits"
         rest = "".join(f"; {method.upper()}, {amount:z.3f}" for method, amount in others)
         where = f"at {label}" if study == "patches" else f"from pairs {label} apart"
-        return f"In {corpus_label(result)}, {best.upper()} removes on average {most:z.3f} {units}{' more than PCA' if beyond else ''} {where}{rest}."
+        units += " more than PCA" if beyond else ""
+        return f"In {corpus_label(result)}, {best.upper()} removes on average {most:z.3f} {units} {where}{rest}."
     return f"No item of the {corpus_label(result)} supports an estimate of its own; the reasons are below."
 
 
@@ -166,7 +167,8 @@ def item_table(result: xr.DataTree, study: str) -> Table:
             strict=True,
         )
     ]
-    caption = f"{shown[name].attrs['long_name'].capitalize()}, {shown[name].attrs['units']}{', ± one standard error' * (f'{name}_se' in shown)}."
+    caption = f"{shown[name].attrs['long_name'].capitalize()}, {shown[name].attrs['units']}"
+    caption += ", ± one standard error." if f"{name}_se" in shown else "."
     title = f"{study.capitalize()} by item, at {extent_label(result, study, int(shown[axis]))}"
     return Table(
         title,

@@ -5,7 +5,7 @@ single task, each small item of a block (`fit: item`).
 """
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from rgdask.study import fit, measure
 from rgdask.study.measure import Estimates
 from rgdask.study.plan import Branch, Study
 from rgdask.study.sampling import Piece
-from rgdask.transforms.methods import METHODS
+from rgdask.transforms.methods import METHODS, Options
 from rgdask.transforms.model import Model
 from rgdask.transforms.whitening import Sphering
 
@@ -82,7 +82,7 @@ class Scope:
             if self.given:
                 return self.given[extent][method]
             follows, linear = METHODS[method].follows, METHODS[method].linear_only
-            options = branch.options if "ica" in (method, follows) else replace(branch.options, search=None)  # type: ignore[arg-type]
+            options = branch.options if "ica" in (method, follows) else Options(branch.options.seed)
             inputs = [frames, None if linear else evidence, follows and fitted(extent, follows)]
             key = digest(drawn, extent, method, options, branch.fit_samples)
             return Task(key, "fit", fit.fit_model, [method, extent, options, *inputs])
