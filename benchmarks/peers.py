@@ -70,7 +70,11 @@ def fastica_steps(z, rotation):
     from sklearn.decomposition import fastica
 
     with warnings.catch_warnings(action="ignore"):
-        return fastica(z.T, whiten=False, fun="exp", w_init=rotation, max_iter=5, tol=0, compute_sources=False)[1]
+        options = {"whiten": False, "fun": "exp", "max_iter": 5, "tol": 0, "compute_sources": False}
+        try:
+            return fastica(z.T, w_init=rotation, **options)[1]
+        except np.linalg.LinAlgError:  # in float32 its decorrelation now and then gives NaN
+            return fastica(z.T.astype(float), w_init=rotation.astype(float), **options)[1].astype("f4")
 
 
 def picard_steps(z, rotation):

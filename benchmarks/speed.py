@@ -125,8 +125,9 @@ def ica():
 def race(label, x, held):
     """The peers run, from ZCA as we do, until they are within 0.002 bits of us on held-out patches."""
 
-    def removed(y):
-        return -spacing_entropy(np.ascontiguousarray(y.T)).mean() / np.log(2)
+    def removed(y, rotation=((1,),)):
+        log_det = np.linalg.slogdet(rotation)[1] / y.shape[1]
+        return (log_det - spacing_entropy(np.ascontiguousarray(y.T)).mean()) / np.log(2)
 
     ours, fitted = timed(lambda: rgdask.ICA().fit(x))
     goal = removed(fitted.transform(held)) - 0.002
@@ -135,7 +136,7 @@ def race(label, x, held):
     fastest, reports = 40 * ours, []
     for steps in (peers.fastica_steps, peers.picard_steps):
         rotation, seconds = np.eye(len(z), dtype="f4"), whitening
-        while (short := removed(white_held @ rotation.T) < goal) and seconds < fastest:
+        while (short := removed(white_held @ rotation.T, rotation) < goal) and seconds < fastest:
             more, rotation = timed(partial(steps, z, rotation))
             seconds += more
         fastest = min(fastest, seconds)

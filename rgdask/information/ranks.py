@@ -37,7 +37,7 @@ def _keys(bits: np.ndarray, mask: np.uint64) -> np.ndarray:
 @kernel()
 def _finish_sorting(values: np.ndarray, order: np.ndarray) -> bool:
     """Insertion sort, given up when there is much to do."""
-    moves_left = 4 * len(values)
+    moves_left = len(values) // 2
     for i in range(1, len(values)):
         j = i
         while j > 0 and values[j - 1] > values[j]:

@@ -42,7 +42,7 @@ class Evidence:
 def gather_evidence(windows: Windows, sphering: Sphering, sampled: np.ndarray) -> Evidence:
     counts = np.zeros(radial.BINS, np.int64)
     for batch in windows.batches(sphering.mean, np.float32 if sphering.single_precision else np.float64):
-        radial.add_to_radial_histogram(counts, radial.squared_radii(sphering.pca.forward(batch)[0]))
+        radial.add_to_radial_histogram(counts, radial.squared_radii(sphering.whiten_in_place(batch)))
     sample = np.empty((len(sphering.pca.matrix), len(sampled)), np.float32)
     start = 0
     for batch in windows.pick(sampled).batches(sphering.mean):

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from rgdask.errors import InputError, listed
 from rgdask.signals.moments import Moments
@@ -29,6 +30,17 @@ class Sphering:
         first = model.steps[0]
         assert isinstance(first, Linear)
         return cls(model.mean, first, np.eye(len(model.mean)), model.single_precision)
+
+    def whiten_in_place(self, centred: np.ndarray) -> np.ndarray:
+        """In whichever basis is quickest, for callers that want only radii: a triangle is half the work."""
+        if not 32 <= len(self.pca.matrix) == len(centred):
+            return self.pca.forward(centred)[0]
+        multiply = blas.get_blas_funcs("trmm", [centred])
+        return multiply(1, self._triangle.astype(centred.dtype).T, centred.T, side=1, lower=1, overwrite_b=1).T
+
+    @cached_property
+    def _triangle(self) -> np.ndarray:
+        return np.linalg.qr(self.pca.matrix, mode="r")
 
     def model(self, rotation: np.ndarray | None = None) -> Model:
         linear = self.pca if rotation is None else self.pca.then(rotation)
