@@ -26,7 +26,7 @@ def _run(arguments: Namespace) -> None:
     config, console = with_absolute_paths(config), console_for(quiet=False, stderr=False)
     if arguments.command == "ingest":
         location = ingest_only(config, arguments.overwrite, arguments.dry_run, console)
-        console.print(f"Corpus: {location}")
+        console.print(f"{'The corpus would be' if arguments.dry_run else 'Corpus:'} {location}")
     elif (result := run(config, arguments.overwrite, arguments.dry_run, console)) is not None:
         print_summary(result, config.output, console)
 

@@ -68,6 +68,8 @@ def test_missing_rows_are_left_out_and_map_to_nan(rng):
     assert np.isnan(y[:2]).all()
     np.testing.assert_allclose(y[2:], RadialGaussianization().fit_transform(x))
     assert multi_information(holed) == multi_information(x)
+    masked = np.ma.masked_equal(np.vstack([[[-9999, 1]], x]), -9999)
+    np.testing.assert_allclose(Whitening().fit(masked).mean_, x.mean(axis=0))
 
 
 def test_a_filtered_dask_array_of_unknown_length_is_measured(rng):

@@ -67,15 +67,16 @@ def test_every_sound_format_reads_at_full_depth(data, ingest):
             )
 
 
-def test_resampling_keeps_a_tone_and_its_silence(ingest, tmp_path):
+def test_resampling_keeps_a_tone_its_silence_and_its_gaps(ingest, tmp_path):
     record(
         tmp_path / "in/a.wav",
-        np.append(0.5 * np.sin(2 * np.pi * 1000 * np.arange(48_000) / 48_000), np.zeros(48_000)),
+        np.append(0.5 * np.sin(2 * np.pi * 1000 * np.arange(48_000) / 48_000), np.repeat([0, np.nan], 24_000)),
         48_000,
     )
     ours = rgdask.get_item(ingest(tmp_path / "in", "corpus.rate=16000", kind="sounds"), 0).values[:, 0]
     np.testing.assert_allclose(ours[500:15_000], 0.5 * np.sin(2 * np.pi * np.arange(500, 15_000) / 16), atol=1e-5)
-    assert not ours[16_010:].any()
+    assert not ours[16_010:23_990].any()
+    assert np.isnan(ours[24_001:]).all()
 
 
 def test_files_that_span_chunks_and_tasks_come_back_whole(ingest, tmp_path, rng):
@@ -128,8 +129,9 @@ def test_unreadable_files_are_all_named_or_skipped(study, tmp_path):
     for name in ("cut.jpg", "cut.png", "cut.tif"):
         (folder / name).write_bytes((folder / name).read_bytes()[:3000])
     (folder / "empty.png").touch()
+    tifffile.imwrite(folder / "imagej.tif", np.stack([picture()] * 5), imagej=True, truncate=True)
     (folder / "short.iml").write_bytes(b"\0" * 100)
-    broken = ["cut.jpg", "cut.png", "cut.tif", "empty.png", "short.iml"]
+    broken = ["cut.jpg", "cut.png", "cut.tif", "empty.png", "imagej.tif", "short.iml"]
     with pytest.raises(InputError, match="(?s)" + ".*".join(broken) + ".*unreadable=skip"):
         study(folder)
     result = study(folder, "corpus.unreadable=skip")

@@ -71,7 +71,14 @@ def test_a_source_changed_behind_its_size_and_time_is_noticed(study, tmp_path):
 
 @pytest.mark.parametrize(
     "precious",
-    ["out.zarr/thesis.txt", "out.zarr", "out.corpus.zarr/a.txt", "out.zarr.work/a.txt", "out.html"],
+    [
+        "out.zarr/thesis.txt",
+        "out.zarr",
+        "out.corpus.zarr/a.txt",
+        "out.zarr.work/a.txt",
+        "out.html",
+        "out.figures/radial.pdf",
+    ],
 )
 def test_what_is_not_ours_is_never_replaced(precious, study, tmp_path):
     (tmp_path / precious).parent.mkdir(exist_ok=True)
@@ -81,9 +88,10 @@ def test_what_is_not_ours_is_never_replaced(precious, study, tmp_path):
     assert (tmp_path / precious).read_text() == "years of work"
 
 
-def test_files_put_into_our_result_are_not_lost_with_it(study, tmp_path):
+@pytest.mark.parametrize("name", ["notes.txt", ".notes.txt", "patches/notes.txt"])
+def test_files_put_into_our_result_are_not_lost_with_it(name, study, tmp_path):
     study(pictures(tmp_path / "in"))
-    (tmp_path / "out.zarr/notes.txt").write_text("mine")
+    (tmp_path / "out.zarr" / name).write_text("mine")
     with pytest.raises(InputError, match=r"notes\.txt, which would be lost"):
         study(tmp_path / "in", overwrite=True)
 

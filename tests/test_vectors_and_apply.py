@@ -58,15 +58,61 @@ def test_every_method_is_stored_as_it_was_measured(tabulate, tmp_path, rng):
     assert rgdask.load_model(result, "ica").algorithm == "jade"
 
 
-def test_integer_columns_are_dithered(tabulate, rng):
-    result = tabulate(np.round(10 * rng.normal(size=(60_000, 5))).astype("i2"))
-    np.testing.assert_allclose(result["patches"]["delta_i"], 0, atol=0.01)
+@pytest.mark.parametrize(("shape", "deviation"), [((60_000, 5), 10), ((200, 200, 4), 10), ((60, 1000, 4), 300)])
+def test_integer_columns_are_dithered_alike_in_every_item(shape, deviation, tabulate, rng):
+    result = tabulate(np.round(deviation * rng.normal(size=shape)).astype("i2"))
+    np.testing.assert_allclose(result["patches"]["delta_i_pooled"], 0, atol=0.01)
+
+
+def test_coarse_columns_with_holes_are_whitened_as_they_are(tabulate, apply, rng):
+    x = 5.0 + 1000 * (rng.random((40_000, 3)) < [0.5, 0.5, 0.5])
+    x[::100, 0] = np.nan
+    assert tabulate(x, "methods=zca")["patches"]["delta_i"].item() == pytest.approx(0, abs=0.02)
+    np.testing.assert_allclose(apply(method="zca")["vectors"].var("sample"), 1, atol=1e-4)
+
+
+def test_a_constant_item_stays_out_of_the_fit(tabulate, rng):
+    patches = tabulate(np.stack([rng.normal(size=(5000, 3)), np.tile([1, 2, 3], (5000, 1))]))["patches"]
+    assert patches["reason"].values[:, 0].tolist() == ["", "constant"]
+    np.testing.assert_allclose(patches["delta_i_pooled"], 0, atol=0.015)
+
+
+def test_features_in_another_order_are_refused(study, apply, tmp_path, rng):
+    table = xr.DataArray(rng.normal(size=(900, 2)), {"feature": np.array(["a", "b"], object)}, ("case", "feature"), "x")
+    for name, own in (("ab", table), ("ba", table[:, ::-1])):
+        own.to_zarr(tmp_path / f"in/{name}.zarr", consolidated=False)
+    study(tmp_path / "in/ab.zarr", kind="vectors")
+    for mistake in (
+        lambda: apply(source=tmp_path / "in/ba.zarr"),
+        lambda: study(tmp_path / "in", kind="vectors", name="both"),
+        lambda: study(tmp_path / "in/ba.zarr", f"model={tmp_path}/out.zarr", kind="vectors", name="test"),
+        lambda: rgdask.Whitening().fit(table).transform(table[:, ::-1]),
+    ):
+        with pytest.raises(InputError, match=r"b, a.*a, b"):
+            mistake()
+
+
+def test_stores_say_what_is_missing_and_what_is_colour(tmp_path):
+    image = picture().astype(float)
+    image[3, 4] = np.nan
+    stains = xr.Dataset({"image": (("channel", "y", "x"), [image, image[::-1]])})
+    stains.to_zarr(tmp_path / "a.zarr", encoding={"image": {"dtype": "u2", "_FillValue": 0}}, consolidated=False)
+    np.testing.assert_array_equal(rgdask.get_item(rgdask.open_corpus(tmp_path / "a.zarr"), 1), image[::-1])
+    assert rgdask.bandpass(np.dstack([picture()] * 3)).equals(rgdask.bandpass(picture()))
+
+
+def test_arrays_that_cannot_be_read_are_named(tmp_path):
+    np.save(tmp_path / "fine.npy", np.ones((9, 2)))
+    np.save(tmp_path / "empty.npy", np.ones((9, 0)))
+    (tmp_path / "text.npy").write_text("1, 2, 3, 4, 5")
+    with pytest.raises(InputError, match=r"(?s)empty\.npy.*text\.npy"):
+        rgdask.open_corpus(tmp_path, "vectors")
 
 
 def test_degenerate_columns_are_named(study, tabulate, tmp_path, rng):
     x = rng.integers(50, size=(2000, 3))
     with pytest.raises(InputError, match="columns 0, 3 are copies"):
-        tabulate(x[:, [0, 1, 2, 0]])
+        tabulate(x[:, [0, 1, 2, 0]] * [1, 1, 1, -2])
     table = xr.DataArray((x * [1, 0, 1]).T, {"feature": ["red", "green", "blue"]}, ("feature", "case"), name="x")
     table.assign_coords(feature=table["feature"].astype(object)).to_zarr(tmp_path / "x.zarr", consolidated=False)
     with pytest.raises(InputError, match="constant columns: green"):
@@ -77,7 +123,7 @@ def test_each_items_own_fit_is_kept_and_applied(tabulate, apply, tmp_path, rng):
     x = rng.normal(size=(2, 3000, 2)) * np.array([1, 50])[:, None, None]
     tabulate(x, "fit=item")
     np.testing.assert_allclose(apply(method="pca")["vectors"].values.reshape(2, -1).std(axis=1), 1, atol=1e-4)
-    np.testing.assert_allclose(rgdask.load_model(tmp_path / "out.zarr", item="1").mean_, x[1].mean(axis=0))
+    np.testing.assert_allclose(rgdask.load_model(tmp_path / "out.zarr", item=1).mean_, x[1].mean(axis=0))
     with pytest.raises(InputError, match="fit: global"):
         apply("new", source=tmp_path / "x.npy")
 
@@ -111,9 +157,13 @@ def test_new_data_is_applied_with_nothing_left_out_as_flat(study, apply, tmp_pat
         apply(source=barred, method="pca")
 
 
-def test_pairs_of_a_sound_are_applied(study, apply, tmp_path):
-    study(record(tmp_path / "a.wav", modulated_noise()), "pairs.lags=[4,11]", kind="sounds")
-    np.testing.assert_allclose(np.cov(apply(lag=11, method="pca")["vectors"].values.T), np.eye(2), atol=1e-4)
+def test_pairs_of_sounds_are_applied_and_a_silent_one_is_nan(study, apply, tmp_path):
+    record(tmp_path / "in/a.wav", modulated_noise())
+    record(tmp_path / "in/b.wav", 0 * modulated_noise())
+    study(tmp_path / "in", "pairs.lags=[4,11]", kind="sounds")
+    sound, silence = apply(lag=11, method="pca")["vectors"].values.reshape(2, -1, 2)
+    np.testing.assert_allclose(np.cov(sound.T), np.eye(2), atol=1e-4)
+    assert np.isnan(silence).all()
 
 
 def test_the_lazy_api_computes_nothing_until_asked(tmp_path, monkeypatch):

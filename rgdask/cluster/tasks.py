@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
-from rgdask.storage.parts import digest
+from rgdask.storage.parts import Parts, digest
 
 FAN_IN = 8
 
@@ -29,6 +29,12 @@ class Task:
         inputs: list[Task] = []
         substitute(self.arguments, Task, inputs.append)
         return self.arguments, inputs, self.frees
+
+
+def known(parts: Parts, key: str, value: Any) -> Task:
+    """A task that is done from the start, so that a large value need not travel with those that use it."""
+    parts.save(key, value)
+    return Task(key, "", lambda: value)
 
 
 def substitute(arguments: Any, kind: type, replacement: Callable[[Any], Any]) -> Any:

@@ -74,7 +74,7 @@ class DenseSource:
 
 
 def _fill_of(array: Any) -> Any:
-    """The value that marks missing data. A fill value of zero is Zarr's default, and zeros are data."""
+    """The value that marks missing data. In v2 a fill value of zero is only the default, and zeros are data."""
     if not isinstance(array, zarr.Array):
         return None
     if array.metadata.zarr_format == 2:
@@ -83,7 +83,7 @@ def _fill_of(array: Any) -> Any:
         return None
     from xarray.backends.zarr import FillValueCoder
 
-    return FillValueCoder.decode(array.attrs["_FillValue"], array.dtype) or None  # type: ignore[arg-type]
+    return FillValueCoder.decode(array.attrs["_FillValue"], array.dtype)  # type: ignore[arg-type]
 
 
 def _decoded(values: np.ndarray, attributes: Any, fill: Any) -> np.ndarray:
@@ -98,7 +98,7 @@ def _decoded(values: np.ndarray, attributes: Any, fill: Any) -> np.ndarray:
 
 def _open_npy(url: str) -> Any:
     if locations.is_local(url):
-        return np.load(url, mmap_mode="r", allow_pickle=False)
+        return np.lib.format.open_memmap(url, mode="r")
     return _RemoteNpy(url)
 
 
@@ -163,8 +163,8 @@ def _roles(kind: str, shape: tuple[int, ...], dimensions: list[str]) -> tuple[st
         colour = kind == "images" and len(shape) >= 3 and shape[-1] <= 4
         stereo = kind == "sounds" and len(shape) >= 2 and shape[-1] <= 8
         roles[-1] = "channel" if colour or stereo else None
-    if kind == "images" and "channel" in roles and shape[roles.index("channel")] > 4:
-        roles[roles.index("channel")] = None  # spectral bands: each is an item
+    if kind == "images" and "channel" in roles and shape[roles.index("channel")] not in (1, 3, 4):
+        roles[roles.index("channel")] = None  # no colour, but bands or stains: each is an item
     free = [role for role in ("item", "row", "column")[: 2 if kind == "sounds" else 3] if role not in roles]
     for axis in reversed(range(len(shape))):
         roles[axis] = roles[axis] or (free.pop() if free else None)
@@ -186,6 +186,8 @@ def array_items(
     path, array, root = _choose(file.url, kind, variable) if file.is_store else (None, _open_npy(file.url), None)
     if array.dtype.kind not in "fiub":
         raise ValueError(f"it holds {array.dtype}, not real numbers")
+    if 0 in array.shape:
+        raise ValueError("the array is empty")
     dimensions = _dimensions(array)
     roles = _roles(kind, array.shape, dimensions)
     size = dict(zip(roles, array.shape, strict=True))

@@ -8,6 +8,7 @@ import numpy as np
 
 from rgdask.corpus.items import Item, Span
 from rgdask.corpus.preprocess import Level, Preprocessing, Raw
+from rgdask.signals.dither import dither_rows
 from rgdask.signals.windows import Cut, Windows
 
 TILE_VALUES = 2**22
@@ -133,6 +134,14 @@ class Block:
     def only(self, index: int) -> "Block":
         keep = slice(index, index + 1)
         return replace(self, tiles=self.tiles[keep], levels=self.levels[keep], loaded=self.signals()[keep])
+
+    def dithered(self, signal: Signal, level: Level, steps: np.ndarray, seed: int) -> Signal:
+        """Unfiltered values may be quantised, and have no entropy until they are dithered."""
+        if self.preprocessing.filter != "none":
+            return signal
+        variables = self.preprocessing.variables(np.where(signal.dead, np.nan, signal.values))
+        values = dither_rows(variables, seed, steps * level.gain).T.reshape(signal.values.shape)
+        return replace(signal, values=np.ascontiguousarray(values))
 
     def windows(self, signal: Signal, cut: Cut) -> Windows:
         clear = live_positions(signal.tile, signal.dead, cut, self.preprocessing)

@@ -69,7 +69,7 @@ def discover(kind: str, sources: list[str], ours: list[str]) -> Found:
     visible = [file for file in files if not _hidden(file.name) or file.url in sources]
     decodable = [file for file in visible if suffix(file.url) in READERS[kind] and not file.is_store]
     arrays = [file for file in visible if _is_array(file)]
-    if decodable and any(file.url in sources for file in arrays):
+    if decodable and any(kind == "vectors" or file.url in sources for file in arrays):
         raise InputError("corpus.source: arrays are read in place and files are ingested. Give one sort, not both")
     if not (chosen := decodable or arrays):
         raise InputError(f"corpus.source: no {kind} found at {listed(sources)}, only hidden files")

@@ -17,7 +17,8 @@ from rgdask.corpus.blocks import Layout, Tile
 from rgdask.corpus.discover import discover
 from rgdask.corpus.items import Catalog, Item, RaggedSource, runs
 from rgdask.corpus.preprocess import Level, Preprocessing
-from rgdask.corpus.resolve import resolve
+from rgdask.corpus.readers.base import luminance
+from rgdask.corpus.resolve import check_readable, resolve
 from rgdask.errors import InputError
 from rgdask.signals.windows import Cut
 from rgdask.storage import locations, stores
@@ -48,8 +49,8 @@ def open_corpus(
         raise InputError(f"{url} holds files, not a corpus. `rgdask ingest CONFIG` makes one of them")
     catalog = resolve(found, settings)
     assert isinstance(catalog, Catalog)
-    if not catalog.items:
-        raise InputError(f"{url} cannot be read: {next(iter(catalog.unreadable.values()), 'it is empty')}")
+    ingested = bool(stores.our_attributes(url, "corpus"))  # what was skipped then was reported then
+    check_readable(catalog, settings.model_copy(update={"unreadable": "skip" if ingested else "stop"}))
     chunks = [
         _lazily(_read, sum((tile.stop - tile.start) * tile.item.columns for tile in tiles), _Opaque(tiles))
         for tiles in _blocks(catalog.items, Preprocessing(settings.kind))
@@ -81,7 +82,7 @@ def bandpass(corpus: Any, **options: Any) -> xr.Dataset:
         raise TypeError(f"bandpass has no option {', '.join(sorted(unknown))}")
     config = load_config(settings)
     catalog = Catalog(config.corpus.kind, "", _items(corpus)).studied(config.corpus.crop, None, None, 0)
-    prepare = replace(Preprocessing.of(config, catalog.rate), dither_seed=None)
+    prepare = Preprocessing.of(config, catalog.rate)
     chunks = []
     for _, unit in groupby(_blocks(catalog.items, prepare), lambda tiles: tiles[0].index):
         blocks = [(tiles, _gathered(corpus, [_stored_range(tile) for tile in tiles])) for tiles in unit]
@@ -158,6 +159,10 @@ def _as_corpus(corpus: Any) -> xr.Dataset:
     if isinstance(corpus, xr.Dataset):
         return corpus
     stack = da.asarray(corpus.data if isinstance(corpus, xr.DataArray) else corpus)
+    if stack.ndim > 2 and stack.shape[-1] in (1, 3, 4):
+        stack = stack.rechunk({-1: -1}).map_blocks(
+            luminance, drop_axis=stack.ndim - 1, meta=np.empty((0,) * (stack.ndim - 1))
+        )
     if stack.ndim not in (2, 3):
         raise InputError("expected a corpus from open_corpus, an image, or an (item, y, x) stack")
     rows, columns = stack.shape[-2:]

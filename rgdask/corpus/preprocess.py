@@ -10,7 +10,6 @@ from rgdask.corpus.items import Item
 from rgdask.corpus.readers.sounds import SILENCE_SECONDS
 from rgdask.errors import InputError
 from rgdask.signals import annulus, gammatone
-from rgdask.signals.dither import dither, dither_rows
 from rgdask.signals.masks import any_in_window, flat_mask
 from rgdask.signals.windows import Cut
 
@@ -50,7 +49,6 @@ class Preprocessing:
     floor: float = 0.01
     exclude_flat: bool = True
     normalize: bool = False
-    dither_seed: int | None = None  # for unfiltered values, which may be quantised
 
     @classmethod
     def of(cls, config: Config, rate: int) -> "Preprocessing":
@@ -71,7 +69,6 @@ class Preprocessing:
             floor=corpus.floor,
             exclude_flat=corpus.flat == "exclude",
             normalize=corpus.normalize == "rms",
-            dither_seed=config.seed if spec.kind == "none" else None,
         )
 
     def cut(self, extent: int, pair: bool = False) -> Cut:
@@ -136,10 +133,11 @@ class Preprocessing:
             signal = gammatone.gammatone(compressed[:, 0], self.frequency, self.rate)[:, None]
         else:
             signal = compressed - level.centre
-            if self.dither_seed is not None:
-                by_column = self.kind == "vectors"
-                signal = dither_rows(signal.T, self.dither_seed).T if by_column else dither(signal, self.dither_seed)
         return np.ascontiguousarray(signal if level.gain == 1 else signal * level.gain)
+
+    def variables(self, signal: np.ndarray) -> np.ndarray:
+        """A row for each quantity that has levels of its own: a table's columns, or a signal as a whole."""
+        return signal.T if self.kind == "vectors" else signal.reshape(1, -1)
 
     def undefined(self, raw: Raw) -> np.ndarray:
         """Where there is no response: missing values, and the filter's start-up after them or the start."""

@@ -42,13 +42,22 @@ def _in_place(found: Found, settings: Corpus, signature: str) -> Catalog:
     items, unreadable, features = [], {}, None
     for file in found.files:
         try:
-            more, features = array_items(file, settings.kind, settings.variable, settings.rate, len(found.files) == 1)
+            more, names = array_items(file, settings.kind, settings.variable, settings.rate, len(found.files) == 1)
+            check_features(features, names, file.name)
             items += more
+            features = features or names
         except InputError:
             raise
         except (ValueError, OSError, EOFError) as error:
             unreadable[file.name] = cause_of(error)
     return Catalog(settings.kind, signature, items, unreadable, found.passed_over, features=features)
+
+
+def check_features(expected: list[str] | None, found: list[str] | None, where: str) -> None:
+    if expected and found and expected != found:
+        raise InputError(
+            f"{where} has the features {listed(found)}, where {listed(expected)} are expected, in that order"
+        )
 
 
 def check_readable(catalog: Catalog, settings: Corpus) -> None:

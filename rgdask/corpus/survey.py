@@ -9,6 +9,7 @@ from rgdask.cluster.tasks import Task, total
 from rgdask.corpus.blocks import Layout, Tile, live_positions, read_tiles
 from rgdask.corpus.preprocess import Level, Preprocessing, Raw
 from rgdask.errors import InputError, listed
+from rgdask.signals.dither import lattice_step
 from rgdask.signals.windows import Cut
 from rgdask.storage.parts import digest
 
@@ -34,15 +35,19 @@ def _sum_live(tile: Tile, preprocessing: Preprocessing) -> np.ndarray:
 
 def _survey_block(
     tiles: Sequence[Tile], preprocessing: Preprocessing, cuts: Sequence[Cut], item_sum: np.ndarray | None
-) -> list[np.ndarray]:
+) -> list[tuple[np.ndarray, np.ndarray]]:
     fields = [(name, "f8") for name in _SUMS] + [(name, "i8", (len(cuts),)) for name in ("usable", "defined")]
     rows = np.zeros(len(tiles), fields)  # type: ignore[arg-type]
+    steps = np.full(tiles[0].item.columns if preprocessing.kind == "vectors" else 1, np.inf)
     for row, tile, raw in zip(rows, tiles, read_tiles(tiles, preprocessing), strict=True):
         _survey_tile(row, tile, raw, preprocessing, item_sum)
         undefined = preprocessing.undefined(raw)
         for name, dead in (("usable", undefined | raw.flat), ("defined", undefined)):
             row[name] = [np.count_nonzero(live_positions(tile, dead, cut, preprocessing)) for cut in cuts]
-    return [rows]
+        if preprocessing.filter == "none" and not preprocessing.log:
+            variables = preprocessing.variables(np.where(raw.dead, np.nan, raw.values))
+            steps = np.minimum(steps, [lattice_step(values) for values in variables])
+    return [(rows, steps)]
 
 
 def _survey_tile(row: np.void, tile: Tile, raw: Raw, prepare: Preprocessing, item_sum: np.ndarray | None) -> None:
@@ -50,7 +55,9 @@ def _survey_tile(row: np.void, tile: Tile, raw: Raw, prepare: Preprocessing, ite
     row["values"], row["missing"] = raw.values[tile.own].size, np.count_nonzero(raw.missing[tile.own])
     if not len(live):
         return
-    row["live"], row["total"], row["varies"] = len(live), live.sum(), live.min() < live.max()
+    variables = prepare.variables(np.where(raw.dead, np.nan, raw.values) if raw.dead.any() else raw.values)
+    row["varies"] = (np.fmin.reduce(variables, axis=1) < np.fmax.reduce(variables, axis=1)).any()
+    row["live"], row["total"] = len(live), live.sum()
     mean = row["total"] / len(live) if item_sum is None else item_sum[0] / item_sum[1]
     if prepare.log:
         row["negative"], row["floored"] = (
@@ -86,7 +93,7 @@ def survey_task(key: str, layout: Layout, preprocessing: Preprocessing, cuts: Se
 
 @dataclass(frozen=True)
 class Survey:
-    """All by item, except `usable_by_tile`. The last axis of the counts is the cuts."""
+    """All by item, except `usable_by_tile` and `steps`. The last axis of the counts is the cuts."""
 
     levels: list[Level]
     rms: np.ndarray
@@ -96,10 +103,11 @@ class Survey:
     usable_by_tile: np.ndarray
     usable: np.ndarray
     defined: np.ndarray
+    steps: np.ndarray  # of the quantisation, by variable
 
     @classmethod
-    def of(cls, parts: list[np.ndarray], layout: Layout, preprocessing: Preprocessing) -> "Survey":
-        rows = np.concatenate(parts)
+    def of(cls, parts: list[tuple[np.ndarray, np.ndarray]], layout: Layout, preprocessing: Preprocessing) -> "Survey":
+        rows = np.concatenate([rows for rows, _ in parts])
         item_of = np.array([tile.index for tile in layout.tiles])
         firsts = np.flatnonzero(np.diff(item_of, prepend=-1))
         sums = {name: np.add.reduceat(rows[name], firsts) for name in rows.dtype.names or ()}
@@ -124,4 +132,5 @@ class Survey:
             rows["usable"] * ~constant[item_of, None],
             sums["usable"] * ~constant[:, None],
             sums["defined"],
+            np.min([steps for _, steps in parts], axis=0),
         )

@@ -7,11 +7,12 @@ from typing import Any, Self
 
 import dask.array as da
 import numpy as np
+import xarray as xr
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from rgdask.errors import InputError
+from rgdask.errors import InputError, listed
 from rgdask.estimators import tables
 from rgdask.estimators.tables import Table
 from rgdask.numerics import draw
@@ -34,6 +35,7 @@ class Transform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     """An invertible map with a density. Rows with NaN or inf are left out of a fit, and map to NaN."""
 
     model_: Model
+    _labels: list[object] | None = None
 
     def _method(self) -> str:
         raise NotImplementedError
@@ -64,7 +66,11 @@ class Transform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return self
 
     def _table(self, X: Any, reset: bool = False) -> Table:
-        data = tables.unwrapped(X)
+        data, names = tables.unwrapped(X), tables.column_names(X)
+        if reset:
+            self._labels = names
+        elif isinstance(X, xr.DataArray) and names and self._labels and names != self._labels:
+            raise InputError(f"X has the columns {listed(names)}, but the fit had {listed(self._labels)}")
         if isinstance(data, da.Array):
             validate_data(self, np.empty((0, data.shape[1])), reset=reset, skip_check_array=True)
             return data

@@ -28,14 +28,14 @@ def load_model(
     size: int | None = None,
     *,
     lag: int | None = None,
-    item: str | None = None,
+    item: str | int | None = None,
 ) -> Transform:
     """The fitted estimator of a patch `size` or a `lag`. Under `fit: item`, name the `item`.
 
     It takes vectors that were preprocessed as the study's were.
     """
     tree, method = result if isinstance(result, xr.DataTree) else open_result(result), method.lower()
-    model = stored_model(tree, *choose_cut(tree, size, lag), method, item)
+    model = stored_model(tree, *choose_cut(tree, size, lag), method, None if item is None else str(item))
     estimator, config = _ESTIMATORS[method](), config_of(tree)
     ica = config.ica if lag is None else config.ica.model_copy(update={"algorithm": "radical"})
     settings = ica.model_dump() | {"max_samples": ica.samples, "random_state": config.seed}

@@ -20,6 +20,8 @@ Table = np.ndarray | da.Array
 def unwrapped(x: Any) -> Any:
     """The data of an xarray; a Dask array with whole rows in each chunk."""
     data = x.data if isinstance(x, xr.DataArray) else x
+    if np.ma.isMaskedArray(data):
+        return data.astype(float).filled(np.nan)
     if not isinstance(data, da.Array):
         return data
     if data.ndim != 2:
@@ -29,7 +31,7 @@ def unwrapped(x: Any) -> Any:
 
 def column_names(x: Any) -> list[object] | None:
     if isinstance(x, xr.DataArray):
-        return list(x[x.dims[1]].values)
+        return list(x[x.dims[1]].values) if x.dims[1] in x.coords else None
     return list(x.columns) if hasattr(x, "columns") else None
 
 

@@ -221,7 +221,7 @@ def notes(result: xr.DataTree) -> list[str]:
     if config["model"]:
         lines.append(f"Measured with the stored fit of {config['model']}.")
     if passed := result.attrs["passed_over"]:
-        lines.append(f"Passed over: {passed:,} file(s) that are hidden or not {config['corpus']['kind']}.")
+        lines.append(f"Passed over: {passed:,} file(s) that are hidden or of another type.")
     if "skipped" in result.children:
         lines.append(f"Skipped: {result['skipped'].sizes['file']:,} unreadable file(s).")
     if lossy := int(corpus["lossy"].sum()):

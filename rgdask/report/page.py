@@ -14,23 +14,20 @@ from rgdask.storage import locations
 
 _GENERATOR = b'<meta name="generator" content="rgdask'
 _FIGURES = ["delta_i", "mi_by_lag", "radial", "joint", "kurtosis", "bases"]
-_FORMATS = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
-
-
-def _head(url: str) -> bytes | None:
-    return locations.read(locations.beside(url, ".html"), 400)
+_FORMATS = {"pdf": {"Creator": "rgdask", "CreationDate": None}, "svg": {"Creator": "rgdask", "Date": None}}
+_FIGURE_FILES = [f"{name}.{suffix}" for name in _FIGURES for suffix in _FORMATS]
 
 
 def check_report_replaceable(url: str) -> None:
-    if (head := _head(url)) is not None and _GENERATOR not in head:
-        raise InputError(
-            f"{locations.beside(url, '.html')} is not a report of rgdask's, and is never replaced. Move it"
-        )
+    marks = {f"{locations.beside(url, '.figures')}/{name}": b"rgdask" for name in _FIGURE_FILES}
+    for path, mark in {locations.beside(url, ".html"): _GENERATOR, **marks}.items():
+        if (content := locations.read(path)) is not None and mark not in content:
+            raise InputError(f"{path} was not drawn by rgdask, and is never replaced. Move it")
 
 
 def report_is_current(url: str, signature: str) -> bool:
     check_report_replaceable(url)
-    return signature.encode() in (_head(url) or b"")
+    return signature.encode() in (locations.read(locations.beside(url, ".html")) or b"")
 
 
 def write_report(result: xr.DataTree, url: str) -> None:
@@ -40,7 +37,7 @@ def write_report(result: xr.DataTree, url: str) -> None:
     from rgdask.report.figures import STYLE, exhibits
 
     folder, figures = locations.beside(url, ".figures"), []
-    stale = {f"{name}.{suffix}" for name in _FIGURES for suffix in _FORMATS} if _head(url) else set()
+    stale = set(_FIGURE_FILES)
     with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
         for exhibit in exhibits(result):
             if result.attrs["synthetic"]:

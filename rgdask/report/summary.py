@@ -54,5 +54,8 @@ def summarize(measures: xr.Dataset) -> xr.Dataset:
             key: (dims, array, {"long_name": meaning, "units": unit})
             for key, (array, meaning, unit) in variables.items()
         },
-        {"group": np.array([ALL, *labels], object), **coordinates},
+        {
+            "group": np.array([ALL, *(f"{label}/" if label == ALL else label for label in labels)], object),
+            **coordinates,
+        },
     )

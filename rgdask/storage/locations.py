@@ -54,10 +54,10 @@ def entries(url: str) -> list[str]:
         return []
 
 
-def read(url: str, most: int | None = None) -> bytes | None:
+def read(url: str) -> bytes | None:
     fs, path = filesystem(url)
     try:
-        return bytes(fs.cat_file(path, end=most))
+        return bytes(fs.cat_file(path))
     except (FileNotFoundError, NotADirectoryError):
         return None
 

@@ -40,6 +40,10 @@ _AXES = {
 }
 
 
+class NotFittedError(InputError):
+    """The data allowed no fit."""
+
+
 def group_of(study: str, extent: int, method: str) -> str:
     return f"models/{'pairs' if study == 'pairs' else f'patches_{extent}'}/{method}"
 
@@ -132,9 +136,11 @@ def stored_model(result: xr.DataTree, study: str, extent: int, method: str, item
     if fits != [GLOBAL] and item not in fits and (item is not None or len(fits) > 1):
         raise InputError(
             f"the result has a fit for each item, and keeps those of {listed(fits)}. "
-            "Name one of them, or run the study with `fit: global`"
+            "For any other item, or for new data, run the study with `fit: global`"
         )
     cell = stored.isel(fit=fits.index(item) if item in fits else 0).sel({EXTENT[study]: extent})
     if not cell["chain"].item():
-        raise InputError(f"no {method} model could be fitted at {EXTENT[study]} {extent}; the report gives the reason")
+        raise NotFittedError(
+            f"no {method} model could be fitted at {EXTENT[study]} {extent}; the report gives the reason"
+        )
     return _from_dataset(cell)

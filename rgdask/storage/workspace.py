@@ -1,6 +1,7 @@
 """The folder beside an output where it is built. Only a finished store is moved into place."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,6 +11,8 @@ from rgdask.storage import locations, stores
 from rgdask.storage.lock import locked
 from rgdask.storage.parts import Parts
 
+_OURS = re.compile(r"(?:(.+)/)?(?:zarr\.json|c(?:/\d+)*)")
+_LITTER = re.compile(r"(^|/)(\.DS_Store|\._[^/]*|Thumbs\.db)$|\.partial$")
 _NOTE = "rgdask-work.txt"
 _NOTE_TEXT = b"Checkpoints and fits that rgdask can reuse. Safe to delete when no run is going.\n"
 
@@ -41,7 +44,6 @@ class Workspace:
         """Refuse to touch what is not ours, and a finished store of ours without `overwrite`."""
         if locations.entries(self.url) and not any(n.startswith(_NOTE) for n in locations.entries(self.url)):
             raise InputError(f"{self.url} is needed for checkpoints, and is not rgdask's. Choose another output")
-        present = {name for name in locations.entries(self.output) if not name.startswith(".")}
         if not locations.entries(self.output):
             return
         if stores.our_attributes(self.output, self.role) is None:
@@ -55,9 +57,15 @@ class Workspace:
                 f"{self.output} holds a {self.role} made from another config or other source files. "
                 "Pass --overwrite to replace it, or choose another path"
             )
+        if foreign := self._foreign_files():
+            raise InputError(f"{self.output} also holds {listed(foreign)}, which would be lost. Move them")
+
+    def _foreign_files(self) -> list[str]:
         members = stores.root_of(self.output).get("consolidated_metadata", {}).get("metadata", {})
-        if foreign := present - {"zarr.json", *members}:
-            raise InputError(f"{self.output} also holds {listed(sorted(foreign))}, which would be lost. Move them")
+        fs, path = locations.filesystem(self.output)
+        names = (name.removeprefix(path + "/") for name in fs.find(path))
+        matches = ((name, _OURS.fullmatch(name)) for name in names if not _LITTER.search(name))
+        return [name for name, match in matches if not match or (match[1] and match[1] not in members)]
 
     @contextmanager
     def claimed(self) -> Iterator[None]:

@@ -163,13 +163,20 @@ def branch_graph(
     def piece(block: int) -> Piece:
         own = layout.tiles_in(range(block, block + 1))
         tiles = layout.tiles[own]
-        return Piece(Block(tiles, [survey.levels[t.index] for t in tiles], study.preprocessing), branch, quotas[own])
+        return Piece(
+            Block(tiles, [survey.levels[t.index] for t in tiles], study.preprocessing),
+            branch,
+            quotas[own],
+            survey.steps,
+        )
 
     if not branch.per_item:
         return Scope(key, branch, layout.units, piece, given=given).graph()
 
-    candidates = np.flatnonzero(survey.usable.any(axis=1) if survey.usable.any() else [True])
-    kept = sorted(set(candidates[np.linspace(0, len(candidates) - 1, MOST_KEPT_FITS).round().astype(int)].tolist()))
+    kept = list(range(len(survey.usable)))
+    if len(kept) > MOST_KEPT_FITS:
+        fitted = np.flatnonzero(survey.usable.any(axis=1) if survey.usable.any() else [True])
+        kept = np.unique(fitted[np.linspace(0, len(fitted) - 1, MOST_KEPT_FITS).round().astype(int)]).tolist()
 
     def unit(index: int) -> Task:
         blocks = layout.units[index]

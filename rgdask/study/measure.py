@@ -45,7 +45,7 @@ def measure_block(piece: Piece, models: dict[int, Models]) -> dict[str, object]:
     estimates, unfinished = [], {}
     pool_tallies: dict[int, Tally] = {}
     pool_samples: dict[int, list[np.ndarray]] = {extent: [] for extent in models}
-    for portion in piece.portions():
+    for portion in piece.portions(dithered=True):
         extent, windows, quota = portion.extent, portion.windows, portion.quota
         fitted, own = models[extent], None
         if not isinstance(fitted[0], str):

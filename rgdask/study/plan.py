@@ -96,7 +96,6 @@ def plan_study(config: Config, whole: Catalog) -> Study:
         if config.pairs and not config.pairs.lags:
             config.pairs.lags = [lag for lag in carrier_zeros(config.filter.frequency, catalog.rate) if lag <= MOST_LAG]
     branches = _branches(config, catalog, preprocessing)
-    _check_sizes(catalog, branches)
     return Study(config, catalog, preprocessing, Layout.of(catalog.items, preprocessing), branches)
 
 
@@ -135,7 +134,8 @@ def _branches(config: Config, catalog: Catalog, preprocessing: Preprocessing) ->
     return branches
 
 
-def _check_sizes(catalog: Catalog, branches: list[Branch]) -> None:
+def check_sizes(study: Study) -> None:
+    catalog, branches = study.catalog, study.branches
     shapes = {(item.rows, item.columns) for item in catalog.items}
     rows, columns = max(shapes, key=lambda shape: shape[0] * shape[1])
     if catalog.kind == "vectors" and columns > MOST_COMPONENTS:

@@ -1,5 +1,6 @@
 """A study from its config to its result and report."""
 
+import json
 from collections.abc import Iterable
 
 import numpy as np
@@ -7,9 +8,10 @@ import xarray as xr
 from rich.console import Console
 
 from rgdask.cluster.driver import Driver
+from rgdask.cluster.tasks import known
 from rgdask.config import Config, load_config
 from rgdask.config.load import ConfigSource
-from rgdask.corpus.resolve import check_readable, signature_of
+from rgdask.corpus.resolve import check_features, check_readable, signature_of
 from rgdask.report.page import check_report_replaceable, report_is_current, write_report
 from rgdask.storage import locations, stores
 from rgdask.storage.parts import digest
@@ -17,7 +19,7 @@ from rgdask.storage.results import open_result
 from rgdask.storage.workspace import Workspace
 from rgdask.study import session, stored_fit
 from rgdask.study.graph import branch_graph
-from rgdask.study.plan import Study, plan_study, science_of, with_absolute_paths
+from rgdask.study.plan import Study, check_sizes, plan_study, science_of, with_absolute_paths
 from rgdask.study.projection import project
 from rgdask.study.result import result_groups
 from rgdask.study.sampling import quotas
@@ -51,7 +53,10 @@ def run(config: Config, overwrite: bool, dry_run: bool, console: Console) -> xr.
         workspace.check_replaceable(overwrite)
         check_report_replaceable(config.output)
     catalog, ingest = session.open_sources(found, config)
+    if earlier is not None:
+        check_features(json.loads(earlier.attrs["features"]), catalog.features, "corpus.source")
     study = plan_study(config, catalog)
+    check_sizes(study)
     for branch in study.branches:
         stored_fit.given_models(earlier, branch)  # refuses a size, lag or method that the fit lacks
     projection = project(study, ingest)
@@ -77,9 +82,13 @@ def _compute(study: Study, earlier: xr.DataTree | None, driver: Driver, workspac
     item_of = np.array([tile.index for tile in study.layout.tiles])
     roots, shares, reusable = [], [], {survey_key}
     for branch in study.branches:
-        given = stored_fit.given_models(earlier, branch)
-        for task in (task for own in given.values() for task in own.values()):
-            parts.save(task.key, *task.arguments)
+        given = {
+            extent: {
+                name: known(parts, digest(name, *(s.identity for s in m.steps), m.mean.tobytes()), m)
+                for name, m in own.items()
+            }
+            for extent, own in stored_fit.given_models(earlier, branch).items()
+        }
         shares.append(quotas(survey.usable_by_tile[:, study.columns_of(branch)], item_of, branch, study.preprocessing))
         root, fits = branch_graph(study, branch, survey, shares[-1], given)
         roots.append(root)

@@ -95,10 +95,14 @@ class Piece:
     block: Block
     branch: Branch
     quotas: np.ndarray
+    steps: np.ndarray
 
-    def portions(self) -> Iterator[Portion]:
+    def portions(self, dithered: bool = False) -> Iterator[Portion]:
+        """Models are fitted to the values as they are, which is how they will be applied."""
         branch = self.branch
-        for signal, row in zip(self.block.signals(), self.quotas, strict=True):
+        for signal, level, row in zip(self.block.signals(), self.block.levels, self.quotas, strict=True):
+            if dithered:
+                signal = self.block.dithered(signal, level, self.steps, branch.options.seed)
             # An item that is fitted alone gives the same numbers whatever else is in the corpus.
             place = 0 if branch.per_item else signal.tile.index
             for (extent, cut), quota in zip(branch.cuts.items(), row, strict=True):
@@ -109,4 +113,4 @@ class Piece:
                 yield Portion(extent, windows, quota, signal.tile.whole, position)
 
     def only(self, index: int) -> "Piece":
-        return Piece(self.block.only(index), self.branch, self.quotas[index : index + 1])
+        return Piece(self.block.only(index), self.branch, self.quotas[index : index + 1], self.steps)

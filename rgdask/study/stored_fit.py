@@ -1,16 +1,16 @@
 """Measuring with an earlier result's global fit: `model:` in a config."""
 
+from itertools import product
 from typing import Any
 
 import xarray as xr
 
-from rgdask.cluster.tasks import Task
 from rgdask.config import Config
 from rgdask.errors import InputError
 from rgdask.storage.models import choose_cut, stored_model
-from rgdask.storage.parts import digest
 from rgdask.storage.results import config_of
 from rgdask.study.plan import Branch
+from rgdask.transforms.model import Model
 
 _MUST_MATCH = ["corpus.kind", "corpus.log", "corpus.floor", "corpus.normalize", "corpus.rate"]
 _MUST_MATCH += ["filter.kind", "filter.band", "filter.edge", "filter.frequency"]
@@ -36,22 +36,15 @@ def adopt(config: Config, earlier: xr.DataTree) -> None:
             )
 
 
-def given_models(earlier: xr.DataTree | None, branch: Branch) -> dict[int, dict[str, Task]]:
-    """Tasks that hold their own results. A run saves those first, so that no model travels in a task."""
+def given_models(earlier: xr.DataTree | None, branch: Branch) -> dict[int, dict[str, Model]]:
+    """By size or lag, then method."""
+    given: dict[int, dict[str, Model]] = {}
     if earlier is None:
-        return {}
-    given: dict[int, dict[str, Task]] = {extent: {} for extent in branch.cuts}
-    for extent, own in given.items():
-        for method in branch.methods:
-            try:
-                choose_cut(earlier, *((None, extent) if branch.pairs else (extent, None)))
-                model = stored_model(earlier, branch.study, extent, method)
-            except InputError as error:
-                raise InputError(f"model: it has no {method} fit for {branch.study} of {extent}: {error}") from None
-            key = digest("given", earlier.attrs["signature"], [step.identity for step in model.steps])
-            own[method] = Task(key, "fit", _itself, [model])
+        return given
+    for extent, method in product(branch.cuts, branch.methods):
+        try:
+            choose_cut(earlier, *((None, extent) if branch.pairs else (extent, None)))
+            given.setdefault(extent, {})[method] = stored_model(earlier, branch.study, extent, method)
+        except InputError as error:
+            raise InputError(f"model: it has no {method} fit for {branch.study} of {extent}: {error}") from None
     return given
-
-
-def _itself(model: Any) -> Any:
-    return model

@@ -69,7 +69,9 @@ def gaussianized_information(x: np.ndarray, seed: int, names: Sequence[object] |
     if n < max(ROWS_PER_COLUMN * d, 100):
         raise InputError(f"{n} rows are too few for {d} columns: {max(ROWS_PER_COLUMN * d, 100)} are needed")
     rng, names = stream(seed, "gaussianize"), [index if names is None else names[index] for index in varying]
-    x = dither_rows(x[varying], seed)
+    x = x[varying]
+    _zca(x - x.mean(axis=1, keepdims=True), names)  # refuses copied columns, which dither would hide
+    x = dither_rows(x, seed)
     x -= x.mean(axis=1, keepdims=True)
     raw, ranked = _Chain.starting(x), _normal_scores(x, rng)
 

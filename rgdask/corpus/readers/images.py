@@ -90,6 +90,8 @@ def _probe_tiff(url: str) -> list[Header]:
 
     headers = []
     with opened(url) as file, _complaints_raised("tifffile"), tifffile.TiffFile(file) as tiff:
+        if (tiff.imagej_metadata or {}).get("images", 0) > len(tiff.pages):
+            raise ValueError("its frames are not pages, as in ImageJ's largest stacks. Save it as BigTIFF or .npy")
         for index, page in enumerate(page.aspage() for page in tiff.pages):
             if page.is_reduced or page.is_mask:
                 continue

@@ -60,24 +60,24 @@ def _read_mono(url: str, header: Header) -> Iterator[np.ndarray]:
 
 
 def resampled(bands: Iterator[np.ndarray], rate: int, new_rate: int) -> Iterator[np.ndarray]:
-    """Silent and missing stretches ride along as a second channel, so that they come out exactly silent."""
+    """Silent and missing stretches ride along as further channels, so that they come out as they went in."""
     if rate == new_rate:
         yield from bands
         return
     import soxr
 
-    stream = soxr.ResampleStream(rate, new_rate, 2, dtype="float64", quality="VHQ")
+    stream = soxr.ResampleStream(rate, new_rate, 3, dtype="float64", quality="VHQ")
 
-    def convert(both: np.ndarray, last: bool) -> np.ndarray:
-        out = stream.resample_chunk(both, last=last)
-        return np.where(out[:, 1:] > 0.5, 0.0, out[:, :1])
+    def convert(channels: np.ndarray, last: bool) -> np.ndarray:
+        out = stream.resample_chunk(channels, last=last)
+        return np.select([out[:, 2:] > 0.25, out[:, 1:2] > 0.5], [np.nan, 0], out[:, :1])
 
     for whole in bands:
         for band in np.array_split(whole, -(-new_rate // rate)):
             missing = ~np.isfinite(band)
-            silent = flat_mask(band, max(2, round(SILENCE_SECONDS * rate)), 1) | missing
-            yield convert(np.hstack([np.where(missing, 0, band), silent]), last=False)
-    yield convert(np.empty((0, 2)), last=True)
+            silent = flat_mask(band, max(2, round(SILENCE_SECONDS * rate)), 1)
+            yield convert(np.hstack([np.where(missing, 0, band), silent, missing]), last=False)
+    yield convert(np.empty((0, 3)), last=True)
 
 
 def at_rate(header: Header, rate: int) -> Header:
