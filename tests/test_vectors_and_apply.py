@@ -68,7 +68,7 @@ def test_coarse_columns_with_holes_are_whitened_as_they_are(tabulate, apply, rng
     x = 5.0 + 1000 * (rng.random((40_000, 3)) < [0.5, 0.5, 0.5])
     x[::100, 0] = np.nan
     assert tabulate(x, "methods=zca")["patches"]["delta_i"].item() == pytest.approx(0, abs=0.02)
-    np.testing.assert_allclose(apply(method="zca")["vectors"].var("sample"), 1, atol=1e-4)
+    np.testing.assert_allclose(apply(method="zca")["vectors"].astype(float).var("sample"), 1, atol=1e-4)
 
 
 def test_a_constant_item_stays_out_of_the_fit(tabulate, rng):

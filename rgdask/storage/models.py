@@ -56,7 +56,8 @@ def padded(nested: Any) -> np.ndarray:
     depth = max(array.ndim for array in arrays)
     stack = np.full((len(arrays), *np.max([a.shape for a in arrays if a.ndim == depth], axis=0).astype(int)), np.nan)
     for index, array in enumerate(arrays):
-        stack[index : index + 1][:, *(slice(length) for length in array.shape)] = array
+        if array.ndim == depth:  # the others hold nothing but None
+            stack[index : index + 1][:, *(slice(length) for length in array.shape)] = array
     return stack
 
 
