@@ -21,7 +21,7 @@ def unwrapped(x: Any) -> Any:
     """The data of an xarray; a Dask array with whole rows in each chunk."""
     data = x.data if isinstance(x, xr.DataArray) else x
     if np.ma.isMaskedArray(data):
-        return data.astype(float).filled(np.nan)
+        return np.ma.filled(data.astype(float), np.nan)
     if not isinstance(data, da.Array):
         return data
     if data.ndim != 2:

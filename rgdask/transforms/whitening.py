@@ -40,7 +40,7 @@ class Sphering:
 
     @cached_property
     def _triangle(self) -> np.ndarray:
-        return np.linalg.qr(self.pca.matrix, mode="r")
+        return np.linalg.qr(self.pca.matrix).R
 
     def model(self, rotation: np.ndarray | None = None) -> Model:
         linear = self.pca if rotation is None else self.pca.then(rotation)
