@@ -71,7 +71,7 @@ def test_the_separation_pipeline(data, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
-    [page for page in sorted(ROOT.glob("docs/*.md")) if "```python" in page.read_text()],
+    [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()],
     ids=lambda page: page.name,
 )
 def test_the_examples_in_the_docs_run(page, tmp_path):

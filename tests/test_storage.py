@@ -1,6 +1,8 @@
 import errno
 import json
 import os
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from synthetic import assert_same_numbers, picture, pictures, save
 import rgdask
 from rgdask import InputError
 from rgdask.errors import RunError
+from rgdask.report.figures import exhibits
 from rgdask.signals.moments import Moments
 from rgdask.storage import stores
 from rgdask.storage.parts import Parts
@@ -165,3 +168,16 @@ def test_parts_come_back_whole_or_not_at_all(tmp_path, rng):
         with pytest.raises(RunError, match="damaged"):
             parts.load("a")
         assert not parts.has("a")
+
+
+@pytest.mark.parametrize("archive", sorted(Path(__file__).parent.glob("stores/*.tar.xz")), ids=lambda path: path.name)
+def test_stores_of_every_format_version_open_whole(archive, tmp_path):
+    """Each holds a study of every method on `picture(0, 48, 48)`."""
+    shutil.unpack_archive(archive, tmp_path, filter="data")
+    corpus, result = rgdask.open_corpus(tmp_path / "out.corpus.zarr"), rgdask.open_result(tmp_path / "out.zarr")
+    np.testing.assert_array_equal(rgdask.get_item(corpus, 0), picture(0, 48, 48))
+    x = rgdask.patchify(rgdask.bandpass(corpus), 2).values
+    for stored in result["patches"]["delta_i"][0, 0]:
+        model = rgdask.load_model(result, stored["transform"].item())
+        assert rgdask.delta_i(model, x) == pytest.approx(stored.item(), abs=0.01)
+    assert len(list(exhibits(result))) == 6
