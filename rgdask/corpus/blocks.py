@@ -47,9 +47,10 @@ class Tile:
 
 def tiles_of(index: int, item: Item, preprocessing: Preprocessing) -> list[Tile]:
     margins = preprocessing.margins(item)
-    size = item.rows * item.stored_columns
-    count = max(1, min(-(-size // TILE_VALUES), item.rows // _FEWEST_TILE_ROWS)) if margins else 1
     before, after = margins or (0, 0)
+    rows_at_once = TILE_VALUES // item.stored_columns
+    own_rows = max(rows_at_once - before - after, rows_at_once // 2, _FEWEST_TILE_ROWS)
+    count = -(-item.rows // own_rows) if margins and item.rows > rows_at_once else 1
     return [
         Tile(index, item, start, stop, max(0, start - before), min(item.rows, stop + after))
         for start, stop in pairwise(item.rows * part // count for part in range(count + 1))

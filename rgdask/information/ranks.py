@@ -14,15 +14,16 @@ def sort_column(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     of its value. Values that differ in those bits alone are put right afterwards.
     """
     mask = np.uint64((1 << (len(values) - 1).bit_length()) - 1)
-    keys = _keys(values.view(np.uint64), mask)
-    keys.sort()
-    keys &= mask
-    order = keys.view(np.int64)
-    ordered = values[order]
-    if not _finish_sorting(ordered, order):
-        order = np.argsort(values)
-        ordered = values[order]
-    return order, ordered
+    few = values[:: len(values) // 2000 + 1].view(np.uint64) | mask
+    if len(np.unique(few)) > 0.9 * len(few):  # jittered ties would leave too much to put right
+        keys = _keys(values.view(np.uint64), mask)
+        keys.sort()
+        keys &= mask
+        order = keys.view(np.int64)
+        if _finish_sorting(ordered := values[order], order):
+            return order, ordered
+    order = np.argsort(values)
+    return order, values[order]
 
 
 @kernel()

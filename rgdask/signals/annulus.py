@@ -8,7 +8,7 @@ from scipy import fft, ndimage
 SOFTEST_UNTILED_EDGE = 0.25
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=1)
 def gain(shape: tuple[int, int], band: tuple[float, float], edge: float) -> np.ndarray:
     """The gain at each DCT frequency. `band` holds the half-power points; `edge` is in octaves."""
     radius = np.hypot(*np.ogrid[0 : 1 : 1 / shape[0], 0 : 1 : 1 / shape[1]])[: shape[0], : shape[1]]

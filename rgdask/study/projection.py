@@ -15,7 +15,7 @@ from rgdask.study.sampling import held_sample_size
 from rgdask.transforms.methods import METHODS
 
 _IDLE_WORKER_BYTES = 330e6
-_BYTES_PER_TILE_VALUE = 56
+_BYTES_PER_TILE_VALUE = 72
 _SECONDS = {
     "decode a value": 25e-9,
     "filter a value": 45e-9,
@@ -96,7 +96,7 @@ def project(study: Study, ingest: Ingest | None) -> Projection:
             fits = min(len(items), MOST_KEPT_FITS) if branch.per_item else 1
             written += len(branch.methods) * (12 * len(items) + fits * 32 * cut.dimension**2) + fits * 4e4
         for remedy, size in held.items():
-            needs[remedy] = max(needs.get(remedy, 0), size + 12 * loaded.max())
+            needs[remedy] = max(needs.get(remedy, 0), size + 24 * loaded.max())
     tasks += tasks // (FAN_IN - 1)
     seconds["measure"] += tasks * _SECONDS["run a task"]
     if ingest:
