@@ -65,12 +65,20 @@ def plain_pca_and_rg(image, size):
     )
 
 
+def _our_contrast(u):
+    """1 - exp(-u²), which removes more from images than scikit-learn's own contrasts do."""
+    decay = np.square(u)
+    np.exp(np.negative(decay, out=decay), out=decay)
+    score = u * decay
+    return score, decay.mean(axis=-1) - 2 * np.einsum("ij,ij->i", score, u) / u.shape[-1]
+
+
 def fastica_steps(z, rotation):
     """Five more iterations, on white float32 (component, vector) data."""
     from sklearn.decomposition import fastica
 
     with warnings.catch_warnings(action="ignore"):
-        options = {"whiten": False, "fun": "exp", "max_iter": 5, "tol": 0, "compute_sources": False}
+        options = {"whiten": False, "fun": _our_contrast, "max_iter": 5, "tol": 0, "compute_sources": False}
         try:
             return fastica(z.T, w_init=rotation, **options)[1]
         except np.linalg.LinAlgError:  # in float32 its decorrelation now and then gives NaN

@@ -133,7 +133,7 @@ def race(label, x, held):
     goal = removed(fitted.transform(held)) - 0.002
     whitening, zca = timed(lambda: rgdask.Whitening("zca").fit(x))
     z, white_held = zca.transform(x).T.astype("f4", order="C"), zca.transform(held)
-    fastest, reports = 40 * ours, []
+    fastest, reports = 15 * ours, []
     for steps in (peers.fastica_steps, peers.picard_steps):
         rotation, seconds = np.eye(len(z), dtype="f4"), whitening
         while (short := removed(white_held @ rotation.T, rotation) < goal) and seconds < fastest:
