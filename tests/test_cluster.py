@@ -170,6 +170,9 @@ def test_everything_in_s3(config, reference, tmp_path, monkeypatch):
             "--set=corpus.source=s3://bucket/in",
             "--set=output=s3://bucket/out.zarr",
         ]
+        keyless = {"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": "", "HOME": str(tmp_path)}
+        refused = finished(*arguments, environment=keyless)
+        assert (refused.returncode, "cannot reach s3://bucket/in" in refused.stderr) == (2, True)
         with started(*arguments) as run:
             read_until(run, "survey 0/")
             second = finished(*arguments)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate, groupby, pairwise, starmap
 
 import numpy as np
+from scipy.fft import next_fast_len
 
 from rgdask.corpus.items import Item, Span
 from rgdask.corpus.preprocess import Level, Preprocessing, Raw
@@ -51,9 +52,12 @@ def tiles_of(index: int, item: Item, preprocessing: Preprocessing) -> list[Tile]
     rows_at_once = TILE_VALUES // item.stored_columns
     own_rows = max(rows_at_once - before - after, rows_at_once // 2, _FEWEST_TILE_ROWS)
     count = -(-item.rows // own_rows) if margins and item.rows > rows_at_once else 1
+    # All read as many rows, and a number that the FFT is quick at, so that one filter serves them all.
+    read = min(item.rows, next_fast_len(-(-item.rows // count) + before + after, real=True))
+    bands = pairwise(item.rows * part // count for part in range(count + 1))
     return [
-        Tile(index, item, start, stop, max(0, start - before), min(item.rows, stop + after))
-        for start, stop in pairwise(item.rows * part // count for part in range(count + 1))
+        Tile(index, item, start, stop, low := max(0, min(start - before, item.rows - read)), low + read)
+        for start, stop in bands
     ]
 
 

@@ -30,6 +30,19 @@ def filesystem(url: str) -> tuple[AbstractFileSystem, str]:
         raise InputError(f"cannot open {url}: {error}{remedy}") from None
 
 
+def check_reachable(url: str) -> None:
+    """So that a missing credential or a wrong endpoint is one message, before anything else is tried."""
+    if is_local(url):
+        return
+    fs, path = filesystem(url)
+    try:
+        fs.info(path)
+    except FileNotFoundError:
+        pass
+    except Exception as error:  # each remote filesystem has errors of its own
+        raise InputError(f"cannot reach {url}: {error}. Credentials and endpoints come from the environment") from None
+
+
 def beside(store: str, ending: str) -> str:
     """results/images.zarr -> results/images<ending>"""
     return store.removesuffix(".zarr") + ending

@@ -12,6 +12,7 @@ from rgdask.storage import locations, stores
 def open_result(path: str | os.PathLike[str]) -> xr.DataTree:
     """Read a result into memory, with every chunk checked."""
     url = locations.absolute(path)
+    locations.check_reachable(url)
     if stores.our_attributes(url, "result") is None:
         unfinished = locations.exists(f"{url}.work")
         cause = "its run has not finished. Run the study again to resume" if unfinished else "check the path"

@@ -33,6 +33,8 @@ def console_for(quiet: bool, stderr: bool = True) -> Console:
 
 def find_sources(config: Config) -> Found:
     output, store = config.output, str(config.corpus.store)
+    for url in (*config.corpus.source, output, store):
+        locations.check_reachable(url)
     found = discover(config.corpus.kind, config.corpus.source, [output, store, locations.beside(output, ".figures")])
     written = {"output": output} if found.in_place else {"output": output, "corpus.store": store}
     read = [*config.corpus.source, *filter(None, [config.model])]
