@@ -40,6 +40,7 @@ def test_standard_error_of_an_autoregression_and_of_a_draw_from_it(rng):
         (lambda *shape: sources.student_t(*shape, nu=5), 0.06),
         (sources.gaussian_copula, 0.1),
         (sources.clayton_copula, 0.1),
+        (lambda *shape: sources.clayton_copula(*shape, theta=0.5), 0.1),
     ],
 )
 def test_gaussianization_finds_the_information_of_ten_columns(source, tolerance, rng):

@@ -159,6 +159,11 @@ def test_ica_recovers_forty_sources(n, rng):
     )
 
 
+def test_the_skewness_contrast_recovers_skewed_sources(rng):
+    sources = rng.exponential(size=(20_000, 4))
+    assert worst_match(ICA(contrast="skewness").fit_transform(sources @ rng.normal(size=(4, 4))), sources) > 0.995
+
+
 def test_ica_does_not_wander_off_where_the_structure_is_weak(rng):
     x = stats.t(30).rvs((60_000, 100), rng)
     assert removed(ICA(), x) > removed(Whitening("zca"), x) - 0.001

@@ -34,8 +34,8 @@ class Whitening(Transform):
 class ICA(Transform):
     """Independent component analysis by "fastica", "infomax", "jade" or "radical".
 
-    FastICA takes a `contrast` ("exp", "logcosh" or "kurtosis"), and with `deflation` finds one component
-    at a time. The search runs on at most `max_samples` rows (by default 100,000), after PCA has reduced
+    FastICA takes a `contrast` ("exp", "logcosh", "kurtosis" or "skewness"), and with `deflation` finds one
+    component at a time. The search runs on at most `max_samples` rows (by default 100,000), after PCA has reduced
     them to `n_components`. Sources have unit variance, and come strongest first.
     """
 

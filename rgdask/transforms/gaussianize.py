@@ -133,13 +133,20 @@ def _rotation(z: np.ndarray, rng: np.random.Generator) -> Step:
     return Linear(rotation, rotation.T, 0.0)
 
 
+def _skew_rotation(z: np.ndarray, rng: np.random.Generator) -> Step:
+    """Even contrasts are blind to a variance that grows along one direction, as in a copula with one heavy tail."""
+    rotation = unmix(z, Search(contrast="skewness"), rng)[0]
+    return Linear(rotation, rotation.T, 0.0)
+
+
 def _layered(chain: _Chain, to_beat: float, rng: np.random.Generator) -> float:
     """Add ICA and Lp-radial steps, with marginal Gaussianization between, while held-out vectors gain."""
     y, removed = chain.output, chain.removed
     held = held_out(y.shape[1], 5)
+    thorough = y.shape[1] >= 20 * len(y) ** 2  # with fewer vectors, faint structure cannot be found
     last_gain = -1
     for layer in range(_MOST_LAYERS):
-        for fit in (_rotation, lambda fitted, _: fit_lp(fitted)):
+        for fit in (_rotation, *[_skew_rotation] * thorough, lambda fitted, _: fit_lp(fitted)):
             fitted, kept_back = y.compress(~held, axis=1), _Chain.starting(y.compress(held, axis=1))
             step = fit(fitted, rng)
             # The first step must be clear of the noise; after it there is structure, which small steps follow.
@@ -148,7 +155,8 @@ def _layered(chain: _Chain, to_beat: float, rng: np.random.Generator) -> float:
                 y, last_gain = step.forward(y)[0], layer
             elif last_gain < 0 and removed < to_beat:
                 return removed  # without ICA's help this is a noisier copy of a chain that was tried
-        if last_gain < max(0, layer - 2) or (layer and removed < to_beat):
+        patience = 3 if last_gain >= 0 else 1 + thorough  # layers without a gain
+        if layer - last_gain >= patience or (layer and removed < to_beat):
             break
         marginal = fit_marginal(y)
         y = marginal.forward(y)[0]

@@ -4,7 +4,7 @@ import numpy as np
 
 from rgdask.numerics import kernel
 
-CONTRASTS = ("exp", "logcosh", "kurtosis")
+CONTRASTS = ("exp", "logcosh", "kurtosis", "skewness")
 _ONE = np.float32(1)
 
 
@@ -40,11 +40,15 @@ def apply_score(u: np.ndarray, contrast: int) -> None:
                 tanh = (_ONE - e) / (_ONE + e)
                 scores[i] = tanh if values[i] > 0 else -tanh
                 total += _ONE - tanh * tanh
-        else:
+        elif contrast == 2:
             for i in range(len(values)):
                 square = values[i] * values[i]
                 scores[i] = values[i] * square
                 total += np.float32(3) * square
+        else:
+            for i in range(len(values)):
+                scores[i] = values[i] * values[i] - _ONE
+                total += np.float32(2) * values[i]
         slope = total / np.float32(len(values))
         for i in range(len(values)):
             values[i] = scores[i] - slope * values[i]
