@@ -1,6 +1,7 @@
 """Measure and remove statistical dependence in image and sound corpora too large for memory."""
 
 from importlib import import_module
+from typing import Any
 
 __version__ = "0.1.0"
 
@@ -27,7 +28,7 @@ _HOME_OF = {
 __all__ = list(_HOME_OF)
 
 
-def __getattr__(name: str) -> object:
+def __getattr__(name: str) -> Any:
     if name not in _HOME_OF:
         raise AttributeError(f"module 'rgdask' has no attribute {name!r}")
     return getattr(import_module(f"rgdask.{_HOME_OF[name]}"), name)
