@@ -95,7 +95,8 @@ def _parser() -> ArgumentParser:
 
 def main(argv: list[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stop in (signal.SIGINT, signal.SIGTERM):  # a shell starts background jobs deaf to the first
+        signal.signal(stop, signal.default_int_handler)
     try:
         arguments.action(arguments)
     except (InputError, RunError, OSError) as error:
