@@ -38,3 +38,8 @@ def draw(total: int, count: int, seed: int, *position: str | int) -> np.ndarray:
     if count == 0:
         return np.arange(0)
     return np.sort(stream(seed, *position).choice(total, count, replace=False, shuffle=False))
+
+
+def evenly(total: int, most: int) -> np.ndarray:
+    """Up to `most` indices below `total`, evenly spaced from the first to the last."""
+    return np.unique(np.linspace(0, total - 1, most).round().astype(int))

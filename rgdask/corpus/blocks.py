@@ -90,6 +90,16 @@ class Layout:
         firsts = [at for at, block in enumerate(blocks) if tiles[block.start].start == 0]
         return cls(tiles, blocks, list(starmap(range, pairwise([*firsts, len(blocks)]))))
 
+    @property
+    def item_of(self) -> np.ndarray:
+        """By tile."""
+        return np.array([tile.index for tile in self.tiles])
+
+    @property
+    def first_tiles(self) -> np.ndarray:
+        """By item."""
+        return np.flatnonzero([tile.start == 0 for tile in self.tiles])
+
     def tiles_in(self, blocks: range) -> slice:
         return slice(self.blocks[blocks[0]].start, self.blocks[blocks[-1]].stop)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from rgdask.config.schema import MOST_LAG, MOST_PATCH_SIDE, Config
 from rgdask.corpus.items import Item
-from rgdask.corpus.readers.sounds import SILENCE_SECONDS
+from rgdask.corpus.readers.sounds import shortest_silence
 from rgdask.errors import InputError
 from rgdask.signals import annulus, gammatone
 from rgdask.signals.masks import any_in_window, flat_mask
@@ -109,7 +109,7 @@ class Preprocessing:
     def _flat_window(self, item: Item) -> tuple[int, int]:
         if self.kind == "images":
             return FLAT_SIDE, FLAT_SIDE
-        return (max(2, round(SILENCE_SECONDS * item.rate)), 1) if item.rate else (0, 0)
+        return (shortest_silence(item.rate), 1) if item.rate else (0, 0)
 
     def inspect(self, item: Item, stored: np.ndarray) -> Raw:
         values = np.divide(stored, item.full_scale, dtype=np.float64, order="C")

@@ -40,22 +40,29 @@ def _survey_block(
     rows = np.zeros(len(tiles), fields)  # type: ignore[arg-type]
     steps = np.full(tiles[0].item.columns if preprocessing.kind == "vectors" else 1, np.inf)
     for row, tile, raw in zip(rows, tiles, read_tiles(tiles, preprocessing), strict=True):
-        _survey_tile(row, tile, raw, preprocessing, item_sum)
         undefined = preprocessing.undefined(raw)
+        variables = preprocessing.variables(np.where(raw.dead, np.nan, raw.values) if raw.dead.any() else raw.values)
+        _survey_tile(row, tile, raw, undefined, variables, preprocessing, item_sum)
         for name, dead in (("usable", undefined | raw.flat), ("defined", undefined)):
             row[name] = [np.count_nonzero(live_positions(tile, dead, cut, preprocessing)) for cut in cuts]
         if preprocessing.filter == "none" and not preprocessing.log:
-            variables = preprocessing.variables(np.where(raw.dead, np.nan, raw.values))
             steps = np.minimum(steps, [lattice_step(values) for values in variables])
     return [(rows, steps)]
 
 
-def _survey_tile(row: np.void, tile: Tile, raw: Raw, prepare: Preprocessing, item_sum: np.ndarray | None) -> None:
+def _survey_tile(
+    row: np.void,
+    tile: Tile,
+    raw: Raw,
+    undefined: np.ndarray,
+    variables: np.ndarray,
+    prepare: Preprocessing,
+    item_sum: np.ndarray | None,
+) -> None:
     live = tile.live(raw.values, raw.dead)
     row["values"], row["missing"] = raw.values[tile.own].size, np.count_nonzero(raw.missing[tile.own])
     if not len(live):
         return
-    variables = prepare.variables(np.where(raw.dead, np.nan, raw.values) if raw.dead.any() else raw.values)
     row["varies"] = (np.fmin.reduce(variables, axis=1) < np.fmax.reduce(variables, axis=1)).any()
     row["live"], row["total"] = len(live), live.sum()
     mean = row["total"] / len(live) if item_sum is None else item_sum[0] / item_sum[1]
@@ -65,7 +72,7 @@ def _survey_tile(row: np.void, tile: Tile, raw: Raw, prepare: Preprocessing, ite
             np.count_nonzero(live < prepare.floor * mean),
         )
     compressed = prepare.compress(raw, mean)
-    response = tile.live(prepare.respond(compressed, Level()), raw.flat | prepare.undefined(raw))
+    response = tile.live(prepare.respond(compressed, Level()), raw.flat | undefined)
     row["responses"], row["response"], row["power"] = len(response), response.sum(), response @ response
 
 
@@ -108,8 +115,7 @@ class Survey:
     @classmethod
     def of(cls, parts: list[tuple[np.ndarray, np.ndarray]], layout: Layout, preprocessing: Preprocessing) -> "Survey":
         rows = np.concatenate([rows for rows, _ in parts])
-        item_of = np.array([tile.index for tile in layout.tiles])
-        firsts = np.flatnonzero(np.diff(item_of, prepend=-1))
+        item_of, firsts = layout.item_of, layout.first_tiles
         sums = {name: np.add.reduceat(rows[name], firsts) for name in rows.dtype.names or ()}
         if sums["negative"].any():
             names = listed(layout.tiles[firsts[index]].item.name for index in np.flatnonzero(sums["negative"]))

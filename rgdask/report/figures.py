@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
+from rgdask.numerics import evenly
 from rgdask.report import plots
 from rgdask.report.findings import extent_label, studies_in
 from rgdask.storage.models import EXTENT, GLOBAL
@@ -41,7 +42,7 @@ def _grid(rows: int, columns: int, height: float, **options: bool) -> tuple[Figu
 
 
 def _few(values: list[int], most: int) -> list[int]:
-    return [values[at] for at in np.unique(np.linspace(0, len(values) - 1, most).round().astype(int))]
+    return [values[at] for at in evenly(len(values), most)]
 
 
 def _typical_fit(result: xr.DataTree, study: str) -> tuple[str, list[int]] | None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from rgdask.numerics import evenly
 from rgdask.report.summary import ALL, MARGIN_BITS
 from rgdask.storage.models import EXTENT
 
@@ -84,7 +85,7 @@ def summary_table(result: xr.DataTree, study: str, most_extents: int = 64) -> Ta
     summary, name = result[f"summary/{study}"].to_dataset().sel(group=ALL), MEASURE[study]
     measures, axis = result[study], EXTENT[study]
     extents = summary[axis].values
-    extents = extents[np.unique(np.linspace(0, len(extents) - 1, most_extents).round().astype(int))]
+    extents = extents[evenly(len(extents), most_extents)]
     gains, pooled, rows = "gain" in summary, f"{name}_pooled" in measures, []
     for extent in extents:
         for index, method in enumerate(summary["transform"].values):
@@ -118,9 +119,7 @@ def group_table(result: xr.DataTree, study: str) -> Table | None:
     name, methods = (
         ("gain", rivals) if "gain" in summary and rivals else (MEASURE[study], list(summary["transform"].values))
     )
-    shown = summary.sel(transform=methods).isel(
-        {axis: np.unique(np.linspace(0, summary.sizes[axis] - 1, 3).round().astype(int))}
-    )
+    shown = summary.sel(transform=methods).isel({axis: evenly(summary.sizes[axis], 3)})
     rows = [
         [
             (group or "(top folder)") if at == 0 else "",

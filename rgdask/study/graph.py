@@ -13,12 +13,13 @@ import numpy as np
 from rgdask.cluster.tasks import Task, add, add_all, evaluate, total
 from rgdask.corpus.blocks import Block
 from rgdask.corpus.survey import Survey
+from rgdask.numerics import evenly
 from rgdask.storage.parts import digest
 from rgdask.study import fit, measure
 from rgdask.study.measure import Estimates
 from rgdask.study.plan import Branch, Study
 from rgdask.study.sampling import Piece
-from rgdask.transforms.methods import METHODS, Options
+from rgdask.transforms.methods import METHODS, Options, uses_ica
 from rgdask.transforms.model import Model
 from rgdask.transforms.whitening import Sphering
 
@@ -82,7 +83,7 @@ class Scope:
             if self.given:
                 return self.given[extent][method]
             follows, linear = METHODS[method].follows, METHODS[method].linear_only
-            options = branch.options if "ica" in (method, follows) else Options(branch.options.seed)
+            options = branch.options if uses_ica(method) else Options(branch.options.seed)
             inputs = [frames, None if linear else evidence, follows and fitted(extent, follows)]
             key = digest(drawn, extent, method, options, branch.fit_samples)
             return Task(key, "fit", fit.fit_model, [method, extent, options, *inputs])
@@ -176,7 +177,7 @@ def branch_graph(
     kept = list(range(len(survey.usable)))
     if len(kept) > MOST_KEPT_FITS:
         fitted = np.flatnonzero(survey.usable.any(axis=1) if survey.usable.any() else [True])
-        kept = np.unique(fitted[np.linspace(0, len(fitted) - 1, MOST_KEPT_FITS).round().astype(int)]).tolist()
+        kept = fitted[evenly(len(fitted), MOST_KEPT_FITS)].tolist()
 
     def unit(index: int) -> Task:
         blocks = layout.units[index]

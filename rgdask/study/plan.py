@@ -17,7 +17,7 @@ from rgdask.signals.windows import Cut
 from rgdask.storage import locations
 from rgdask.storage.parts import code_version, digest
 from rgdask.transforms.ica import Search
-from rgdask.transforms.methods import METHODS, Options, sample_size
+from rgdask.transforms.methods import METHODS, Options, sample_size, uses_ica
 
 MOST_IMAGE_SIDE = 65_536
 _PAIRS_HELD_AT_ONCE = 4_000_000
@@ -104,7 +104,7 @@ def _branches(config: Config, catalog: Catalog, preprocessing: Preprocessing) ->
 
     def branch(study: str, extents: list[int], search: Search, samples: int | None, neighbors: int = 0) -> Branch:
         cuts = {extent: preprocessing.cut(extent, study == "pairs") for extent in extents}
-        if any("ica" in (name, METHODS[name].follows) for name in methods):
+        if any(map(uses_ica, methods)):
             search.check(max(cut.dimension for cut in cuts.values()))
         options, fit_samples = (
             Options(config.seed, search),

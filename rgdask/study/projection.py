@@ -12,7 +12,7 @@ from rgdask.information import entropy
 from rgdask.study.graph import MOST_KEPT_FITS
 from rgdask.study.plan import Branch, Study
 from rgdask.study.sampling import held_sample_size
-from rgdask.transforms.methods import METHODS
+from rgdask.transforms.methods import METHODS, uses_ica
 
 _IDLE_WORKER_BYTES = 330e6
 _BYTES_PER_TILE_VALUE = 72
@@ -124,7 +124,7 @@ def _seconds(branch: Branch, d: int, used: np.ndarray, streamed: bool, sample: i
         sorted_ += branch.per_item * 2 * np.minimum(used, 2**22 // d).sum()
         measure = sorted_ * (transform + d * (1 + len(methods)) * _SECONDS["sort a value"])
         measure += streamed * used.sum() * (transform + d * (1 + len(methods)) * _SECONDS["count a value"])
-    searches = any("ica" in (name, METHODS[name].follows) for name in branch.methods) + 2 * ("rbig" in branch.methods)
+    searches = any(map(uses_ica, branch.methods)) + 2 * ("rbig" in branch.methods)
     fitted = scopes[scopes >= 100 * d]
     search = np.minimum(fitted, sample).sum() * _PASSES_OF_A_FIT * (2 * product + d * _SECONDS["count a value"])
     return {

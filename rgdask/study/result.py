@@ -135,8 +135,7 @@ def _measures(study: Study, branch: Branch, survey: Survey, outcome: Outcome, qu
     cell, cube = ("item", extent), ("item", extent, "transform")
     shape = len(study.catalog.items), len(branch.cuts)
     table, reasons = outcome.estimates.table.reshape(shape), _text(outcome.estimates.reasons).reshape(shape)
-    firsts = [at for at, tile in enumerate(study.layout.tiles) if tile.start == 0]
-    used = np.add.reduceat(quotas["used"], firsts)
+    used = np.add.reduceat(quotas["used"], study.layout.first_tiles)
     usable, defined = survey.usable[:, columns], survey.defined[:, columns]
     reasons[usable == 0] = "no vector is clear of flat regions"
     reasons[survey.constant] = "silent" if study.catalog.kind == "sounds" else "constant"

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable
 
-import numpy as np
 import xarray as xr
 from rich.console import Console
 
@@ -79,7 +78,7 @@ def run(config: Config, overwrite: bool, dry_run: bool, console: Console) -> xr.
 def _compute(study: Study, earlier: xr.DataTree | None, driver: Driver, workspace: Workspace, signature: str) -> None:
     parts = workspace.parts
     survey, survey_key = session.surveyed(study, driver, parts)
-    item_of = np.array([tile.index for tile in study.layout.tiles])
+    firsts = study.layout.first_tiles
     roots, shares, reusable = [], [], {survey_key}
     for branch in study.branches:
         given = {
@@ -89,7 +88,7 @@ def _compute(study: Study, earlier: xr.DataTree | None, driver: Driver, workspac
             }
             for extent, own in stored_fit.given_models(earlier, branch).items()
         }
-        shares.append(quotas(survey.usable_by_tile[:, study.columns_of(branch)], item_of, branch, study.preprocessing))
+        shares.append(quotas(survey.usable_by_tile[:, study.columns_of(branch)], firsts, branch, study.preprocessing))
         root, fits = branch_graph(study, branch, survey, shares[-1], given)
         roots.append(root)
         reusable |= {task.key for task in (root, *fits)}

@@ -48,10 +48,10 @@ def independent(usable: np.ndarray, taken: np.ndarray, branch: Branch, preproces
     return np.minimum(taken, usable * stride * preprocessing.independent_share)
 
 
-def quotas(usable: np.ndarray, item_of: np.ndarray, branch: Branch, preprocessing: Preprocessing) -> np.ndarray:
-    """From the usable vectors by tile and cut, to a QUOTA for each."""
+def quotas(usable: np.ndarray, items: np.ndarray, branch: Branch, preprocessing: Preprocessing) -> np.ndarray:
+    """From the usable vectors by tile and cut, to a QUOTA for each. `items` holds each item's first tile."""
     table = np.zeros(usable.shape, QUOTA)
-    items, corpus = np.flatnonzero(np.diff(item_of, prepend=-1)), np.zeros(1, int)
+    corpus = np.zeros(1, int)
     tiles_of_item = np.diff(items, append=len(usable))
     streams = preprocessing.filter != "none" and not branch.pairs
     for quota, available, cut in zip(table.T, usable.T, branch.cuts.values(), strict=True):

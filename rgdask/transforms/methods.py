@@ -136,6 +136,10 @@ METHODS = {
 NO_EVIDENCE = Evidence(np.zeros(0), [])
 
 
+def uses_ica(name: str) -> bool:
+    return "ica" in (name, METHODS[name].follows)
+
+
 def fit_method(
     name: str, sphering: Sphering, evidence: Evidence, options: Options, parent: Model | None = None
 ) -> Model:

@@ -11,7 +11,7 @@ import numpy as np
 from rgdask.corpus.readers.base import BAND_VALUES, Header, Reader, opened
 from rgdask.signals.masks import flat_mask
 
-SILENCE_SECONDS = 0.01
+_SILENCE_SECONDS = 0.01
 _LOSSY = ("VORBIS", "OPUS", "MPEG", "ADPCM", "GSM")
 _UNKNOWN_LENGTH = 0x7FFF0000  # recorders that stream put a huge number here
 
@@ -59,6 +59,11 @@ def _read_mono(url: str, header: Header) -> Iterator[np.ndarray]:
         yield from resampled(bands, sound.samplerate, header.rate)
 
 
+def shortest_silence(rate: int) -> int:
+    """How many equal samples in a row are digital silence."""
+    return max(2, round(_SILENCE_SECONDS * rate))
+
+
 def resampled(bands: Iterator[np.ndarray], rate: int, new_rate: int) -> Iterator[np.ndarray]:
     """Silent and missing stretches ride along as further channels, so that they come out as they went in."""
     if rate == new_rate:
@@ -75,7 +80,7 @@ def resampled(bands: Iterator[np.ndarray], rate: int, new_rate: int) -> Iterator
     for whole in bands:
         for band in np.array_split(whole, -(-new_rate // rate)):
             missing = ~np.isfinite(band)
-            silent = flat_mask(band, max(2, round(SILENCE_SECONDS * rate)), 1)
+            silent = flat_mask(band, shortest_silence(rate), 1)
             yield convert(np.hstack([np.where(missing, 0, band), silent, missing]), last=False)
     yield convert(np.empty((0, 3)), last=True)
 
