@@ -22,7 +22,7 @@ _HOME_OF = {
     "IterativeGaussianization": "estimators.classes",
     "load_model": "estimators.stored",
     "delta_i": "estimators.measures",
-    "multi_information": "estimators.measures",
+    "multi_information": "estimators.information",
     "InputError": "errors",
 }
 __all__ = list(_HOME_OF)

@@ -8,6 +8,7 @@ import dask
 import dask.array as da
 import numpy as np
 import xarray as xr
+from sklearn.utils import check_array
 
 from rgdask.cluster.tasks import FAN_IN, add_all
 from rgdask.errors import InputError
@@ -15,6 +16,9 @@ from rgdask.numerics import draw
 from rgdask.signals.windows import Windows
 
 Table = np.ndarray | da.Array
+
+MOST_VALUES = 2**26
+_FEWEST_ROWS = 20
 
 
 def unwrapped(x: Any) -> Any:
@@ -102,3 +106,13 @@ def sample_of(table: Table, count: int, seed: int) -> np.ndarray:
 
 def _picked(windows: Windows, drawn: np.ndarray) -> list[np.ndarray]:
     return [windows.pick(drawn).array()]
+
+
+def sample_for_estimate(x: Any, most_rows: int, seed: int) -> np.ndarray:
+    """Complete rows of what a user passed, in their order, as (component, vector)."""
+    data = unwrapped(x)
+    table = data if isinstance(data, da.Array) else check_array(data, ensure_all_finite=False)
+    columns = sample_of(table, min(most_rows, MOST_VALUES // table.shape[1]), seed)
+    if columns.shape[1] < _FEWEST_ROWS:
+        raise InputError(f"{columns.shape[1]} complete rows are too few for an estimate; rows are samples")
+    return columns
