@@ -1,5 +1,7 @@
 """Multi-information by the k-nearest-neighbour estimators of Kraskov, Stögbauer and Grassberger (2004)."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.special import digamma
 
@@ -52,7 +54,14 @@ def local_information(columns: np.ndarray, k: int = 3, estimator: int = 1, seed:
         else:  # one inclusive radius per column
             extents = [np.abs(column[neighbors] - column[:, None]).max(axis=1) for column in standard]
             radii = [np.nextafter(e, np.inf)[order] for e, (order, _) in zip(extents, sorted_columns, strict=True)]
+    return terms_from_radii(sorted_columns, radii, k, estimator)
 
+
+def terms_from_radii(
+    sorted_columns: Sequence[tuple[np.ndarray, np.ndarray]], radii: Sequence[np.ndarray], k: int, estimator: int = 1
+) -> np.ndarray:
+    """Kraskov's terms in bits, from each column's order, its sorted values and their neighbourhoods' radii."""
+    d, n = len(radii), len(radii[0])
     constant = digamma(k) + (d - 1) * digamma(n) - (estimator == 2) * (d - 1) / k
     terms = np.full(n, constant / LN2)
     for (order, ordered), radius in zip(sorted_columns, radii, strict=True):

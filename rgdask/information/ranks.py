@@ -14,8 +14,8 @@ def sort_column(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     of its value. Values that differ in those bits alone are put right afterwards.
     """
     mask = np.uint64((1 << (len(values) - 1).bit_length()) - 1)
-    few = values[:: len(values) // 2000 + 1].view(np.uint64) | mask
-    if len(np.unique(few)) > 0.9 * len(few):  # jittered ties would leave too much to put right
+    few = values[:: len(values) // 2000 + 1].view(np.uint64)
+    if len(np.unique(few | mask)) > 0.9 * len(np.unique(few)):  # jittered ties would leave too much to put right
         keys = _keys(values.view(np.uint64), mask)
         keys.sort()
         keys &= mask

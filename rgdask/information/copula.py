@@ -1,0 +1,91 @@
+"""Columns reduced to their ranks, in a form that no monotone map and no reordering of the columns changes."""
+
+from dataclasses import dataclass
+from functools import cmp_to_key
+
+import numpy as np
+from scipy import special
+
+from rgdask.information.ranks import sort_column
+from rgdask.numerics import kernel, stream
+
+
+@dataclass(frozen=True)
+class Ranked:
+    """One column, turned so that the first of its values to differ from the median lies above it."""
+
+    index: int  # its place among the columns as they were given
+    sign: int  # -1 where it was turned
+    ranks: np.ndarray  # doubled and centred, so that equal values share a whole number
+    ends: np.ndarray  # for each distinct value, how many are at or below it
+    order: np.ndarray  # from its lowest value to its highest; `ranked_columns` breaks the ties at random
+
+    @property
+    def levels(self) -> int:
+        return len(self.ends)
+
+
+def rank_column(values: np.ndarray, index: int = 0) -> Ranked:
+    order, ordered = sort_column(np.ascontiguousarray(values, np.float64))
+    ranks, ends = _centred_ranks(order, ordered)
+    if ranks[np.argmax(ranks != 0)] < 0:
+        return Ranked(index, -1, -ranks, len(ranks) - np.append(ends[-2::-1], np.int32(0)), order[::-1].copy())
+    return Ranked(index, 1, ranks, ends, order)
+
+
+def ranked_columns(columns: np.ndarray, seed: int) -> list[Ranked]:
+    """The rows of (component, vector) `columns` that vary, in the dictionary order of their ranks."""
+    varying = [column for column in map(rank_column, columns, range(len(columns))) if column.levels > 1]
+    varying.sort(key=cmp_to_key(_compare))
+    for place, column in enumerate(varying):
+        if column.levels < len(column.order):
+            _break_ties(column.order, column.ranks, column.ends, stream(seed, "ties", place).random(len(column.order)))
+    return varying
+
+
+def normal_grid(n: int) -> np.ndarray:
+    """The normal scores of the ranks 1 to n."""
+    return special.ndtri((np.arange(n) + 0.5) / n)
+
+
+def with_marginals(orders: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    """Rows that have these orders and, once sorted, these values."""
+    values = np.empty(orders.shape)
+    np.put_along_axis(values, orders, ordered, axis=1)
+    return values
+
+
+def _compare(first: Ranked, second: Ranked) -> int:
+    at = np.argmax(first.ranks != second.ranks)
+    return int(first.ranks[at] - second.ranks[at])
+
+
+@kernel()
+def _centred_ranks(order: np.ndarray, ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    n = len(order)
+    ranks, ends = np.empty(n, np.int32), np.empty(n, np.int32)
+    start = levels = 0
+    for stop in range(1, n + 1):
+        if stop == n or ordered[stop] != ordered[start]:
+            for place in range(start, stop):
+                ranks[np.uint64(order[place])] = start + stop - n
+            ends[levels] = stop
+            start, levels = stop, levels + 1
+    return ranks, ends[:levels]
+
+
+@kernel()
+def _break_ties(order: np.ndarray, ranks: np.ndarray, ends: np.ndarray, uniform: np.ndarray) -> None:
+    """Deal the vectors out to their levels, shuffling each level as it fills. The old order plays no part."""
+    n = len(order)
+    free = np.empty(2 * n, np.int32)  # each level's next place, looked up by its rank
+    start = 0
+    for stop in ends:
+        free[start + stop], start = start, stop
+    first = free.copy()
+    for vector in range(n):
+        level = ranks[vector] + n
+        chosen = first[level] + int(uniform[vector] * (free[level] - first[level] + 1))
+        order[free[level]] = order[chosen]
+        order[chosen] = vector
+        free[level] += 1

@@ -1,0 +1,51 @@
+"""The default estimate for two columns: Kraskov's first estimator, on their normal scores."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from rgdask.information.copula import Ranked, normal_grid, ranked_columns
+from rgdask.information.knn import terms_from_radii
+from rgdask.information.strips import kth_distances
+from rgdask.numerics import kernel, stream
+
+_HAIR = 1e-8  # below the gap between two scores
+
+
+def pair_information(pair: np.ndarray, k: int = 3, seed: int = 0) -> np.ndarray:
+    """Each point's term, in bits, for a (2, n) array. Their mean is the mutual information.
+
+    Neither a monotone map of a column nor swapping the two changes any term.
+    """
+    columns = ranked_columns(pair, seed)
+    if len(columns) < 2:
+        return np.zeros(pair.shape[1])  # a constant shares no information
+    return pair_terms(columns[0], columns[1], k)
+
+
+def pair_terms(x: Ranked, y: Ranked, k: int = 3) -> np.ndarray:
+    """The same, for columns that are ranked already."""
+    grid, jitter = _grid_and_jitter(len(x.order))
+    xs, ys = _sorted_scores(grid, x.ends, jitter[0]), _sorted_scores(grid, y.ends, jitter[1])
+    return terms_from_radii([(x.order, xs), (y.order, ys)], kth_distances(x.order, xs, y.order, ys, k), k)
+
+
+@lru_cache(maxsize=1)
+def _grid_and_jitter(n: int) -> tuple[np.ndarray, np.ndarray]:
+    return normal_grid(n), stream(0, "jitter").random((2, n))
+
+
+@kernel()
+def _sorted_scores(grid: np.ndarray, ends: np.ndarray, jitter: np.ndarray) -> np.ndarray:
+    """Equal values stay a hair apart: spread over their ranks, they would blur into the next level.
+
+    The jitter keeps any two distances from being equal.
+    """
+    scores = np.empty(len(grid))
+    start = 0
+    for stop in ends:
+        middle = grid[(start + stop) // 2]
+        for place in range(start, stop):
+            scores[place] = middle + _HAIR * (place - start + jitter[place]) / (stop - start)
+        start = stop
+    return scores
