@@ -56,3 +56,8 @@ def study(client, tmp_path, monkeypatch):
         return rgdask.run_study(config, overrides, overwrite=overwrite, quiet=True)
 
     return run
+
+
+@pytest.fixture
+def listen(study):
+    return lambda source, *overrides, **options: study(source, *overrides, kind="sounds", **options)

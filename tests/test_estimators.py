@@ -1,15 +1,17 @@
 import dask
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
+from scipy import signal
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 from synthetic import spherical_t
 from test_transforms import every_method
 
-from rgdask import ICA, RadialGaussianization, Whitening, delta_i, multi_information
+from rgdask import ICA, InputError, RadialGaussianization, Whitening, delta_i, multi_information
 
 
 class Computes:
@@ -76,3 +78,68 @@ def test_a_filtered_dask_array_of_unknown_length_is_measured(rng):
     x = spherical_t(rng, 5000, 2)
     lazy = da.from_array(x, (700, 2))
     assert multi_information(lazy[lazy[:, 0] > 0]) == multi_information(x[x[:, 0] > 0])
+
+
+def test_masked_dask_arrays_are_as_masked_numpy_arrays(rng):
+    x = np.ma.masked_equal(np.vstack([np.round(100 * spherical_t(rng, 4000, 2)), [[-9999, 1]] * 9]).astype("i2"), -9999)
+    eager = RadialGaussianization().fit(x)
+    for lazy in (
+        da.from_array(x, (1000, 1), asarray=False),
+        da.concatenate([x.data[:4000], da.ma.masked_equal(x.data[4000:], -9999)]),
+    ):
+        fitted = RadialGaussianization().fit(lazy)
+        np.testing.assert_allclose(fitted.transform(lazy), eager.transform(x), atol=1e-9)
+        assert (delta_i(fitted, lazy), fitted.score(lazy)) == pytest.approx((delta_i(eager, x), eager.score(x)))
+        assert multi_information(lazy) == multi_information(x)
+
+
+@pytest.mark.parametrize("fitted_on", ["pandas", "xarray"])
+@pytest.mark.parametrize("names", [["a", "b", "c"], [0, 1, 2]])
+def test_columns_in_another_order_are_refused_by_everything(fitted_on, names, rng):
+    frame = pd.DataFrame(rng.normal(size=(500, 3)) @ rng.normal(size=(3, 3)), columns=names)
+    fitted = Whitening().fit(frame if fitted_on == "pandas" else xr.DataArray(frame))
+    for swapped in (frame.iloc[:, ::-1], xr.DataArray(frame)[:, ::-1], xr.DataArray(frame)[:, ::-1].chunk()):
+        for use in (fitted.transform, fitted.score, fitted.log_det_jacobian, lambda x: delta_i(fitted, x)):
+            with pytest.raises(InputError, match="same order"):
+                use(swapped)
+
+
+def test_dimensions_are_taken_by_their_names(rng):
+    x = xr.DataArray(spherical_t(rng, 500, 3), dims=("time", "channel"))
+    assert Whitening().fit_transform(x.T).identical(Whitening().fit_transform(x))
+
+
+ATOMS = {
+    "relu": lambda z: np.maximum(z, 0),
+    "quantised relu": lambda z: np.round(40 * np.maximum(z, 0)),
+    "clipped": lambda z: np.clip(z, -2, 2),
+    "a placeholder": lambda z: np.where(np.abs(z) > 1.6, -0.5, z),
+}
+
+
+@pytest.mark.parametrize("pile", ATOMS.values(), ids=ATOMS)
+def test_columns_with_atoms_are_refused_by_name(pile, study, tmp_path, rng):
+    x = rng.normal(size=(20_000, 4))
+    x[:, 1::2] = pile(x[:, 1::2])
+    with pytest.raises(InputError, match="columns 1, 3 have no density"):
+        delta_i(Whitening("zca").fit(x), x)
+    np.save(tmp_path / "x.npy", x.reshape(4, -1, 4))
+    patches = study(tmp_path / "x.npy", "methods=zca", kind="vectors")["patches"]
+    assert patches["delta_i"].isnull().all() and patches["delta_i_pooled"].isnull().all()
+    assert "columns 1, 3" in patches["reason"].values[0, 0]
+
+
+def test_sparse_counts_and_repeated_rows_are_no_atoms(rng):
+    for x in (rng.poisson(0.05, (50_000, 4)), rng.normal(size=(50_000, 4))[rng.integers(50_000, size=50_000)]):
+        assert delta_i(Whitening("zca").fit(x), x) == pytest.approx(0, abs=0.03)
+
+
+def test_slow_series_are_not_credited_with_their_chance_correlations(study, tmp_path, rng):
+    slow = signal.lfilter([1], [1, -0.99], rng.normal(size=(3000, 8)), axis=0)[1000:]
+    with pytest.raises(InputError, match="slow series"):
+        delta_i(Whitening().fit(slow), slow)
+    np.save(tmp_path / "x.npy", slow)
+    assert "slow series" in study(tmp_path / "x.npy", kind="vectors")["patches"]["reason"].item()
+    classes = rng.normal(size=(2000, 8)) + np.repeat(rng.normal(size=(4, 8)), 500, axis=0)
+    fitted = Whitening().fit(classes)
+    assert delta_i(fitted, classes) == pytest.approx(delta_i(fitted, rng.permutation(classes)))

@@ -22,11 +22,6 @@ REFERENCE = {
 }
 
 
-@pytest.fixture
-def listen(study):
-    return lambda source, *overrides, **options: study(source, *overrides, kind="sounds", **options)
-
-
 def gaussian_mi(frequency, lags):
     taps = impulse_response(frequency, 44_100)
     return np.array([-np.log2(1 - (taps[lag:] @ taps[:-lag] / (taps @ taps)) ** 2) / 2 for lag in lags])

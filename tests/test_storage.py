@@ -135,7 +135,9 @@ def test_a_full_disk_leaves_the_old_result_whole_and_the_run_resumable(study, tm
 
 def test_an_unfinished_store_does_not_open(tmp_path):
     workspace = Workspace(str(tmp_path / "a.zarr"), "corpus")
-    draft = workspace.begin("x", {"samples": {"shape": (9,), "rows_per_chunk": 3, "dtype": "f4"}})
+    stores.create_arrays(
+        draft := workspace.begin("x"), {"samples": {"shape": (9,), "rows_per_chunk": 3, "dtype": "f4"}}
+    )
     for path in (workspace.output, draft):
         with pytest.raises((FileNotFoundError, ValueError)):
             xr.open_zarr(path, consolidated=False)

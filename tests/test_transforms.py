@@ -122,15 +122,6 @@ def test_rounded_gaussians_give_zero(rng):
     assert removed(Whitening(), np.round(10 * rng.normal(size=(100_000, 6))).astype(int)) == pytest.approx(0, abs=0.01)
 
 
-@pytest.mark.parametrize(
-    ("columns", "message"), [([0, 1, 2, 0], "columns 0, 3 are copies"), ([0, 3, 1], "constant columns: 1")]
-)
-def test_degenerate_columns_are_named(columns, message, rng):
-    x = np.column_stack([rng.normal(size=(1000, 3)), np.full(1000, 0.1)])
-    with pytest.raises(InputError, match=message):
-        Whitening().fit(x[:, columns])
-
-
 SEARCHES = [
     *(
         {"contrast": contrast, "deflation": deflation}
@@ -176,7 +167,7 @@ def test_ica_reduces_more_channels_than_sources(rng):
     assert worst_match(estimator.transform(x), sources) > 0.995
     np.testing.assert_allclose(estimator.inverse_transform(estimator.transform(x)), x, atol=1e-8)
     with pytest.raises(InputError, match="reduces the dimension"):
-        delta_i(estimator, x)
+        delta_i(ICA(n_components=2).fit(x), x)
 
 
 @pytest.mark.parametrize("algorithm", ["fastica", "infomax", "jade"])

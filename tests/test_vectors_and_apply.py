@@ -109,16 +109,6 @@ def test_arrays_that_cannot_be_read_are_named(tmp_path):
         rgdask.open_corpus(tmp_path, "vectors")
 
 
-def test_degenerate_columns_are_named(study, tabulate, tmp_path, rng):
-    x = rng.integers(50, size=(2000, 3))
-    with pytest.raises(InputError, match="columns 0, 3 are copies"):
-        tabulate(x[:, [0, 1, 2, 0]] * [1, 1, 1, -2])
-    table = xr.DataArray((x * [1, 0, 1]).T, {"feature": ["red", "green", "blue"]}, ("feature", "case"), name="x")
-    table.assign_coords(feature=table["feature"].astype(object)).to_zarr(tmp_path / "x.zarr", consolidated=False)
-    with pytest.raises(InputError, match="constant columns: green"):
-        study(tmp_path / "x.zarr", kind="vectors")
-
-
 def test_each_items_own_fit_is_kept_and_applied(tabulate, apply, tmp_path, rng):
     x = rng.normal(size=(2, 3000, 2)) * np.array([1, 50])[:, None, None]
     tabulate(x, "fit=item")

@@ -3,44 +3,24 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 import zarr
 
+from rgdask.config.schema import MOST_COMPONENTS
+from rgdask.corpus.axes import STACKED, as_stack, roles_of
 from rgdask.corpus.discover import File
 from rgdask.corpus.items import Item, Span, runs
 from rgdask.corpus.readers.base import depth_of, luminance, opened
 from rgdask.errors import InputError, listed
+from rgdask.numerics import evenly
+from rgdask.signals.channels import channel_products, mixed, polarities
 from rgdask.storage import locations
 from rgdask.storage.stores import store_at
 
-# What a dimension's name says about its role. Dimensions with other names take the remaining roles in order.
-_CHANNEL = ["channel", "channels", "band", "bands", "rgb", "color", "colour", "c"]
-_NAMED = {
-    "images": {
-        "item": [
-            "item",
-            "image",
-            "images",
-            "frame",
-            "frames",
-            "page",
-            "n",
-            "index",
-            "time",
-            "t",
-            "z",
-            "sample",
-        ],
-        "row": ["y", "row", "rows", "height", "h"],
-        "column": ["x", "column", "columns", "col", "width", "w"],
-        "channel": _CHANNEL,
-    },
-    "sounds": {"item": ["item", "clip", "clips", "trial"], "row": ["time", "t"], "channel": _CHANNEL},
-    "vectors": {"column": ["feature", "features", "component", "components", *_CHANNEL]},
-}
-_ROLES = ("item", "row", "column", "channel")
+_EXCERPTS, _EXCERPT_SAMPLES = 8, 2**17
 
 
 @dataclass(frozen=True)
@@ -53,24 +33,41 @@ class DenseSource:
 
     def read(self, spans: Sequence[Span]) -> list[np.ndarray]:
         array = _open_npy(self.url) if self.variable is None else _open_zarr(self.url, self.variable)
-        rows = {(low, high) for _, low, high in spans}
-        if len(rows) > 1 or "item" not in self.roles:
-            return [self._read(array, item.offset, item.offset + 1, low, high)[0] for item, low, high in spans]
-        places = runs([(item.offset, item.offset + 1) for item, _, _ in spans], gap=0)
-        return [part for run in places for part in self._read(array, run[0][0], run[-1][1], *min(rows))]
+        parts: list[np.ndarray] = []
+        for (low, high), alike in groupby(spans, lambda span: span[1:]):
+            for run in runs([(item.offset, item.offset + 1) for item, _, _ in alike], gap=0):
+                parts += list(self._read(array, range(run[0][0], run[-1][1]), low, high))
+        if self.kind != "sounds" or "channel" not in self.roles:
+            return [luminance(part) for part in parts]
+        signs = {offset: self._polarities(array, offset) for offset in {item.offset for item, _, _ in spans}}
+        return [mixed(part, signs[item.offset]) for part, (item, _, _) in zip(parts, spans, strict=True)]
 
-    def _read(self, array: Any, first: int, last: int, low: int, high: int) -> np.ndarray:
-        index = {"item": slice(first, last), "row": slice(low, high)}
-        try:
-            values = np.array(array[tuple(index.get(role, slice(None)) for role in self.roles)])
-        except (ValueError, RuntimeError) as error:
-            raise InputError(f"{self.url} cannot be read at item {first}, row {low}: {error}") from None
-        values = _decoded(values, getattr(array, "attrs", {}), _fill_of(array))
-        roles = [*self.roles, *(role for role in _ROLES if role not in self.roles)]
-        values = np.expand_dims(values, tuple(range(values.ndim, 4))).transpose([roles.index(r) for r in _ROLES])
-        return (
-            luminance(values) if self.kind == "images" or "channel" not in self.roles else values.mean(-1, np.float64)
+    def _polarities(self, array: Any, offset: int) -> np.ndarray:
+        """From the same excerpts whichever span is read, so that all agree."""
+        starts = np.arange(0, array.shape[self.roles.index("row")], _EXCERPT_SAMPLES)
+        excerpts = (
+            self._read(array, range(offset, offset + 1), start, start + _EXCERPT_SAMPLES)[0, :, 0]
+            for start in starts[evenly(len(starts), _EXCERPTS)]
         )
+        return polarities(np.sum([channel_products(excerpt) for excerpt in excerpts], axis=0))
+
+    def _read(self, array: Any, offsets: range, low: int, high: int) -> np.ndarray:
+        """As (item, row, column, channel)."""
+        stacked = [axis for axis, role in enumerate(self.roles) if role in STACKED]
+        places = np.array(np.unravel_index(offsets, [1, *(array.shape[axis] for axis in stacked)]))[1:]
+        corner, sides = places.min(axis=1), np.ptp(places, axis=1) + 1
+        if sides.prod() > 2 * len(offsets):  # the box around them holds too much else
+            halves = offsets[: len(offsets) // 2], offsets[len(offsets) // 2 :]
+            return np.concatenate([self._read(array, half, low, high) for half in halves])
+        index = [slice(low, high) if role == "row" else slice(None) for role in self.roles]
+        for axis, start, side in zip(stacked, corner.tolist(), sides.tolist(), strict=True):
+            index[axis] = slice(start, start + side)
+        try:
+            values = np.array(array[tuple(index)])
+        except (ValueError, RuntimeError) as error:
+            raise InputError(f"{self.url} cannot be read at item {offsets[0]}, row {low}: {error}") from None
+        values = as_stack(_decoded(values, getattr(array, "attrs", {}), _fill_of(array)), self.roles)
+        return values if len(values) == len(offsets) else values[np.ravel_multi_index(places - corner[:, None], sides)]
 
 
 def _fill_of(array: Any) -> Any:
@@ -131,7 +128,7 @@ def _dimensions(array: Any) -> list[str]:
     if not isinstance(array, zarr.Array):
         return []
     names = getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS", [])
-    return [str(name) for name in names]  # type: ignore[union-attr]
+    return [str(name or "") for name in names]  # type: ignore[union-attr]
 
 
 def _choose(url: str, kind: str, variable: str | None) -> tuple[str, Any, Any]:
@@ -156,26 +153,12 @@ def _choose(url: str, kind: str, variable: str | None) -> tuple[str, Any, Any]:
     return variable, arrays[variable], root
 
 
-def _roles(kind: str, shape: tuple[int, ...], dimensions: list[str]) -> tuple[str, ...]:
-    names = [name.lower() for name in dimensions] or [""] * len(shape)
-    roles = [next((role for role, words in _NAMED[kind].items() if name in words), None) for name in names]
-    if "channel" not in roles and roles[-1] is None:
-        colour = kind == "images" and len(shape) >= 3 and shape[-1] <= 4
-        stereo = kind == "sounds" and len(shape) >= 2 and shape[-1] <= 8
-        roles[-1] = "channel" if colour or stereo else None
-    if kind == "images" and "channel" in roles and shape[roles.index("channel")] not in (1, 3, 4):
-        roles[roles.index("channel")] = None  # no colour, but bands or stains: each is an item
-    free = [role for role in ("item", "row", "column")[: 2 if kind == "sounds" else 3] if role not in roles]
-    for axis in reversed(range(len(shape))):
-        roles[axis] = roles[axis] or (free.pop() if free else None)
-    if None in roles or set(free) - {"item"} or len(set(roles)) < len(roles):
-        layouts = {
-            "images": "(item, y, x), with or without item and a last axis of colour",
-            "sounds": "(item, time), with or without item and a last axis of channels",
-            "vectors": "(sample, feature) or (item, sample, feature)",
-        }
-        raise ValueError(f"its shape is {shape}, but {kind} are {layouts[kind]}")
-    return tuple(str(role) for role in roles)
+def _labels(root: Any, dimensions: list[str], shape: tuple[int, ...]) -> dict[str, list[str]]:
+    """The coordinates of those dimensions that could be colours or features."""
+    if not isinstance(root, zarr.Group):
+        return {}
+    short = [name for name, length in zip(dimensions, shape, strict=False) if length <= MOST_COMPONENTS]
+    return {name: [str(label) for label in root[name][:]] for name in short if name and name in root}  # type: ignore
 
 
 def array_items(
@@ -189,7 +172,8 @@ def array_items(
     if 0 in array.shape:
         raise ValueError("the array is empty")
     dimensions = _dimensions(array)
-    roles = _roles(kind, array.shape, dimensions)
+    labels = _labels(root, dimensions, array.shape)
+    roles = roles_of(kind, array.shape, dimensions, labels)
     size = dict(zip(roles, array.shape, strict=True))
     if kind == "sounds":
         stated = [node.attrs.get(key) for node in (array, root) if file.is_store for key in ("rate", "sample_rate")]
@@ -200,22 +184,18 @@ def array_items(
     chunk_bytes = int(np.prod(array.chunks)) * array.dtype.itemsize if file.is_store else 0
     source = DenseSource(file.url, path, kind, roles, chunk_bytes)
     columns, full_scale = size.get("column", 1), depth_of(array.dtype)[1] if kind == "images" else 1.0
-    positions = range(size.get("item", 1))
-    names = [file.name] if "item" not in size else [str(i) if alone else f"{file.name}#{i}" for i in positions]
+    stack = [(role, length) for role, length in zip(roles, array.shape, strict=True) if role in STACKED]
+    # Planes of one item share its number.
+    origins = np.arange(np.prod([length for role, length in stack if role == "item"], dtype=int))
+    origins = origins.reshape([length if role == "item" else 1 for role, length in stack])
+    origins = np.broadcast_to(origins, [length for _, length in stack]).ravel().tolist()
+
+    def name(position: int) -> str:
+        return file.name if not stack else str(position) if alone else f"{file.name}#{position}"
+
+    shared = {"file": file.name, "rate": rate or 0, "full_scale": full_scale, "step": float(array.dtype.kind in "iu")}
     items = [
-        Item(
-            name,
-            source,
-            position,
-            columns,
-            size["row"],
-            columns,
-            file=file.name,
-            rate=rate or 0,
-            full_scale=full_scale,
-        )
-        for position, name in enumerate(names)
+        Item(name(position), source, position, columns, size["row"], columns, origin=name(origin), **shared)  # type: ignore[arg-type]
+        for position, origin in enumerate(origins)
     ]
-    labels = dimensions[roles.index("column")] if kind == "vectors" and dimensions else None
-    named = labels and isinstance(root, zarr.Group) and labels in root
-    return items, [str(label) for label in root[labels][:]] if named else None
+    return items, labels.get(dimensions[roles.index("column")]) if kind == "vectors" and dimensions else None

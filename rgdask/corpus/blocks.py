@@ -9,7 +9,8 @@ from scipy.fft import next_fast_len
 
 from rgdask.corpus.items import Item, Span
 from rgdask.corpus.preprocess import Level, Preprocessing, Raw
-from rgdask.signals.dither import dither_rows
+from rgdask.signals.dither import atom_bits, dither_rows
+from rgdask.signals.precision import Precision
 from rgdask.signals.windows import Cut, Windows
 
 TILE_VALUES = 2**22
@@ -126,6 +127,8 @@ class Signal:
     values: np.ndarray
     dead: np.ndarray
     undefined: np.ndarray
+    precision: Precision | None = None  # of a table's columns
+    atoms: np.ndarray | float = 0.0  # by variable, once dithered
 
 
 @dataclass(frozen=True)
@@ -139,11 +142,9 @@ class Block:
         if not self.loaded:
             prepare = self.preprocessing
             for tile, level, raw in zip(self.tiles, self.levels, read_tiles(self.tiles, prepare), strict=True):
-                values, undefined = (
-                    prepare.respond(prepare.compress(raw, level.mean), level),
-                    prepare.undefined(raw),
-                )
-                self.loaded.append(Signal(tile, values, raw.flat | undefined, undefined))
+                response = prepare.respond(tile.item, raw, level)
+                precision = Precision.of(raw.values).scaled(level.gain) if prepare.kind == "vectors" else None
+                self.loaded.append(Signal(tile, response.values, response.dead, response.undefined, precision))
         return self.loaded
 
     def only(self, index: int) -> "Block":
@@ -152,11 +153,19 @@ class Block:
 
     def dithered(self, signal: Signal, level: Level, steps: np.ndarray, seed: int) -> Signal:
         """Unfiltered values may be quantised, and have no entropy until they are dithered."""
-        if self.preprocessing.filter != "none":
+        prepare, full_scale = self.preprocessing, signal.tile.item.full_scale
+        if prepare.filter != "none":
             return signal
-        variables = self.preprocessing.variables(np.where(signal.dead, np.nan, signal.values))
+        levels = variables = prepare.variables(np.where(signal.dead, np.nan, signal.values))
+        if full_scale > 1:  # integer pixels, whose lattice is hidden by the mixing of colours and by the log
+            pixels = variables / level.gain + level.centre
+            pixels = np.exp(pixels) if prepare.log else pixels
+            levels = np.round(pixels * full_scale)
+            steps = np.maximum(np.nan_to_num(steps, posinf=0), 1 / full_scale) / (
+                np.maximum(pixels, 1 / full_scale) if prepare.log else 1
+            )
         values = dither_rows(variables, seed, steps * level.gain).T.reshape(signal.values.shape)
-        return replace(signal, values=np.ascontiguousarray(values))
+        return replace(signal, values=np.ascontiguousarray(values), atoms=atom_bits(levels))
 
     def windows(self, signal: Signal, cut: Cut) -> Windows:
         clear = live_positions(signal.tile, signal.dead, cut, self.preprocessing)

@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rgdask.cluster.tasks import Task, total
 from rgdask.corpus.discover import File, Found
-from rgdask.corpus.items import Catalog, Item, RaggedSource
+from rgdask.corpus.items import Catalog, Item, RaggedSource, item_table, items_in
 from rgdask.corpus.readers import reader_for
 from rgdask.corpus.readers.base import Header
 from rgdask.corpus.readers.sounds import at_rate
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 _CHUNKS_PER_TASK = 4
+_VALUES_PER_SCAN = 2**24
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,13 +46,29 @@ def cause_of(error: Exception) -> str:
     return (getattr(error, "strerror", None) or "; ".join(lines[:2]) or type(error).__name__)[:200]
 
 
+def _scan(kind: str, files: Sequence[tuple[File, Header]]) -> list[tuple[str, Header | str]]:
+    def scanned(file: File, header: Header) -> Header | str:
+        scan = reader_for(kind, file.url).scan
+        try:
+            return scan(file.url, header) if scan else header
+        except MemoryError:
+            raise
+        except Exception as error:  # each decoder has errors of its own
+            return cause_of(error)
+
+    return [(file.name, scanned(file, header)) for file, header in files]
+
+
 @dataclass(frozen=True)
 class Ingest:
     """A corpus that is laid out from its files' headers, and not yet written."""
 
     url: str
-    catalog: Catalog
-    entries: list[Entry]
+    kind: str
+    signature: str
+    found: Found
+    probed: dict[str, list[Header] | str]  # by file name: its items, or why it cannot be read
+    rate: int | None
 
     @classmethod
     def plan(cls, found: Found, kind: str, rate: int | None, url: str, signature: str) -> "Ingest":
@@ -63,36 +81,63 @@ class Ingest:
 
         with ThreadPoolExecutor(16) as pool:  # only waiting for a remote store is worth threads
             probed = list((map if locations.is_local(found.files[0].url) else pool.map)(probe, found.files))
-        unreadable = {f.name: cause for f, cause in zip(found.files, probed, strict=True) if isinstance(cause, str)}
-        readable = [(f, h) for f, h in zip(found.files, probed, strict=True) if not isinstance(h, str)]
-        if kind == "sounds" and readable:
-            rates = Counter(headers[0].rate for _, headers in readable)
-            rate = rate or max(rates, key=lambda rate: (rates[rate], rate))
-            readable = [(file, [at_rate(headers[0], rate)]) for file, headers in readable]
+        rates = Counter(headers[0].rate for headers in probed if not isinstance(headers, str))
+        rate = rate or max(rates, key=lambda rate: (rates[rate], rate), default=None)
+        names = [file.name for file in found.files]
+        return cls(url, kind, signature, found, dict(zip(names, probed, strict=True)), rate)
+
+    def _readable(self) -> list[tuple[File, list[Header]]]:
+        return [(file, own) for file in self.found.files if not isinstance(own := self.probed[file.name], str)]
+
+    @cached_property
+    def entries(self) -> list[Entry]:
         entries: list[Entry] = []
-        for file, headers in readable:
+        for file, headers in self._readable():
             for index, header in enumerate(headers):
                 name = f"{file.name}#{index}" if len(headers) > 1 else file.name
-                entries.append(Entry(file.url, file.name, name, header, entries[-1].end if entries else 0))
-        source = RaggedSource(url)
+                stored = at_rate(header, self.rate) if self.kind == "sounds" and self.rate else header
+                entries.append(Entry(file.url, file.name, name, stored, entries[-1].end if entries else 0))
+        return entries
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        source, shared = (
+            RaggedSource(self.url),
+            ("rows", "columns", "rate", "own_rate", "full_scale", "lossy", "clipped", "step"),
+        )
         items = [
             Item(
-                e.name,
+                entry.name,
                 source,
-                e.offset,
-                h.columns,
-                h.rows,
-                h.columns,
-                0,
-                0,
-                e.file,
-                h.rate,
-                h.full_scale,
-                h.lossy,
+                entry.offset,
+                entry.header.columns,
+                file=entry.file,
+                **{field: getattr(entry.header, field) for field in shared},
             )
-            for e, h in ((entry, entry.header) for entry in entries)
+            for entry in self.entries
         ]
-        return cls(url, Catalog(kind, signature, items, unreadable, found.passed_over, found.synthetic), entries)
+        unreadable = {name: cause for name, cause in self.probed.items() if isinstance(cause, str)}
+        return Catalog(self.kind, self.signature, items, unreadable, self.found.passed_over, self.found.synthetic)
+
+    def scan_task(self) -> Task | None:
+        """For files whose headers do not say all that the layout needs. Give its result to `scanned`."""
+        batches: list[list[tuple[File, Header]]] = []
+        values = _VALUES_PER_SCAN
+        for file, headers in self._readable():
+            if reader_for(self.kind, file.url).scan:
+                if values >= _VALUES_PER_SCAN:
+                    batches.append([])
+                    values = 0
+                batches[-1].append((file, headers[0]))
+                values += max(headers[0].rows, 2**16)
+
+        def leaf(index: int) -> Task:
+            return Task(digest("scan", self.signature, index), "ingest", _scan, [self.kind, batches[index]])
+
+        return total(digest("scan", self.signature), "ingest", range(len(batches)), leaf) if batches else None
+
+    def scanned(self, headers: list[tuple[str, Header | str]]) -> "Ingest":
+        return replace(self, probed=self.probed | {name: h if isinstance(h, str) else [h] for name, h in headers})
 
     @property
     def dtype(self) -> str:
@@ -134,24 +179,9 @@ class Ingest:
         catalog = self.catalog
         unreadable = catalog.unreadable | {file: causes[0] for file, causes in failures.items()}
 
-        def column(field: str, dtype: type, long_name: str) -> tuple[str, np.ndarray, dict[str, str]]:
-            return (
-                "item",
-                np.array([getattr(i, field) for i in catalog.items], dtype),
-                {"long_name": long_name},
-            )
-
         coordinates = {
-            "item": column("name", object, "path below the source folder"),
-            "file": column("file", object, "file that the item came from"),
-            "group": column("group", object, "first subfolder"),
-            "offset": column("offset", np.int64, "start of the item on the sample axis"),
-            "rows": column("rows", np.int64, "image rows, sound samples or vectors"),
-            "columns": column("columns", np.int64, "image columns or features"),
-            "row_size": column("size", np.int64, "number of values"),
-            "rate": column("rate", np.int64, "samples per second, or 0"),
-            "full_scale": column("full_scale", float, "value of white"),
-            "lossy": column("lossy", bool, "whether the file's compression loses detail"),
+            **item_table(catalog.items),
+            "row_size": ("item", [item.size for item in catalog.items], {"long_name": "number of values"}),
             "unreadable": ("unreadable", np.array(list(unreadable), object)),
             "cause": ("unreadable", np.array(list(unreadable.values()), object)),
         }
@@ -212,16 +242,8 @@ def stored_catalog(url: str) -> Catalog:
     if (attributes := stores.our_attributes(url, "corpus")) is None:
         raise InputError(f"there is no finished rgdask corpus at {url}")
     table = stores.load(stores.open_tree(url).to_dataset().drop_vars("samples"), url)
-    fields = ["item", "offset", "rows", "columns", "file", "rate", "full_scale", "lossy"]
     unreadable = dict(zip(table.unreadable.values, table.cause.values, strict=True)) if "cause" in table else {}
-    source = RaggedSource(url)
-    items = [
-        Item(name, source, offset, columns, rows, columns, 0, 0, file, rate, full_scale, lossy)
-        for name, offset, rows, columns, file, rate, full_scale, lossy in zip(
-            *(table[field].values.tolist() for field in fields), strict=True
-        )
-    ]
-    catalog = Catalog(attributes["kind"], attributes["signature"], items)
+    catalog = Catalog(attributes["kind"], attributes["signature"], items_in(table, RaggedSource(url)))
     catalog = replace(catalog, passed_over=attributes["passed_over"], synthetic=attributes["synthetic"])
     return without(catalog, unreadable)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -10,6 +10,19 @@ from rgdask.numerics import draw
 from rgdask.storage.stores import read_samples
 
 Span = tuple["Item", int, int]  # rows of the stored item, from and to
+# The fields of an Item that a corpus holds as coordinates, with their types and meanings.
+FIELDS: dict[str, tuple[type, str]] = {
+    "offset": (np.int64, "start of the item on the sample axis"),
+    "rows": (np.int64, "image rows, sound samples or vectors"),
+    "columns": (np.int64, "image columns or features"),
+    "file": (object, "file that the item came from"),
+    "rate": (np.int64, "samples per second, or 0"),
+    "own_rate": (np.int64, "the file's samples per second, or 0"),
+    "full_scale": (float, "value of white"),
+    "step": (float, "quantisation step, or 0"),
+    "clipped": (float, "share of the file's samples that are clipped, where it was counted"),
+    "lossy": (bool, "whether the file's compression loses detail"),
+}
 
 
 class Source(Protocol):
@@ -37,6 +50,10 @@ class Item:
     rate: int = 0
     full_scale: float = 1.0
     lossy: bool = False
+    own_rate: int = 0  # the file's, before resampling; 0 where it is not known
+    step: float = 0.0  # of the quantisation, where the stored values may no longer show it
+    clipped: float = float("nan")  # the share of samples, where it was counted before channels were mixed
+    origin: str = ""  # what the item is a part of, where that is not its file
 
     @property
     def group(self) -> str:
@@ -45,6 +62,24 @@ class Item:
     @property
     def size(self) -> int:
         return self.rows * self.columns
+
+
+def item_table(items: Sequence[Item]) -> dict[str, Any]:
+    """The coordinates of a corpus."""
+    derived = {"name": (object, "path below the source folder"), "group": (object, "first subfolder")}
+    table: dict[str, Any] = {
+        name: ("item", np.array([getattr(item, name) for item in items], dtype), {"long_name": meaning})
+        for name, (dtype, meaning) in (derived | FIELDS).items()
+    }
+    return {"item": table.pop("name"), **table}
+
+
+def items_in(table: Any, source: Source) -> list[Item]:
+    """From the coordinates of a corpus. Those that format 1 lacks keep their defaults."""
+    names = [name for name in FIELDS if name in table.coords]
+    rows = zip(*(np.atleast_1d(table[name].values).tolist() for name in ["item", *names]), strict=True)
+    fields = ((item, dict(zip(names, values, strict=True))) for item, *values in rows)
+    return [Item(item, source, stored_columns=own["columns"], **own) for item, own in fields]
 
 
 @dataclass(frozen=True)

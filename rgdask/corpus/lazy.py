@@ -13,18 +13,18 @@ import xarray as xr
 from numpy.lib.stride_tricks import sliding_window_view
 
 from rgdask.config import load_config
+from rgdask.corpus.axes import as_stack, roles_of
 from rgdask.corpus.blocks import Layout, Tile
 from rgdask.corpus.discover import discover
-from rgdask.corpus.items import Catalog, Item, RaggedSource, runs
+from rgdask.corpus.items import Catalog, Item, RaggedSource, item_table, items_in, runs
 from rgdask.corpus.preprocess import Level, Preprocessing
-from rgdask.corpus.readers.base import luminance
+from rgdask.corpus.readers.base import depth_of, luminance
 from rgdask.corpus.resolve import check_readable, resolve
 from rgdask.errors import InputError
 from rgdask.signals.windows import Cut
 from rgdask.storage import locations, stores
 
 _CHUNK_VALUES = 2**22
-_FIELDS = ["offset", "rows", "columns", "file", "rate", "full_scale", "lossy"]
 _OPTIONS = {"corpus": ["crop", "log", "floor", "flat", "normalize"], "filter": ["band", "edge", "frequency"]}
 
 
@@ -65,7 +65,10 @@ def get_item(corpus: xr.Dataset, item: int | str) -> xr.DataArray:
     values = (
         corpus["samples"].data[offset : offset + rows * columns].rechunk(max(1, _CHUNK_VALUES // columns) * columns)
     )
-    return xr.DataArray(values.reshape(rows, columns), dims=("row", "column"), name=own["item"].item())
+    item_array = xr.DataArray(values.reshape(rows, columns), dims=("row", "column"), name=own["item"].item())
+    # For `bandpass`. Unlike attributes, the encoding does not outlast arithmetic, which could change the units.
+    item_array.encoding["rgdask"] = corpus.attrs["kind"], _items(own)[0]
+    return item_array
 
 
 def bandpass(corpus: Any, **options: Any) -> xr.Dataset:
@@ -105,7 +108,7 @@ def bandpass(corpus: Any, **options: Any) -> xr.Dataset:
         ]
         whole = da.concatenate(parts)
         chunks.append(whole / da.sqrt(da.nanmean(whole**2)) if tiled and prepare.normalize else whole)
-    return _dataset(chunks, [replace(item, full_scale=1.0) for item in catalog.items], catalog.kind)
+    return _dataset(chunks, [replace(item, full_scale=1.0, step=0.0) for item in catalog.items], catalog.kind)
 
 
 def patchify(corpus: Any, size: int | None = None, *, lag: int | None = None, stride: int = 1) -> xr.DataArray:
@@ -146,36 +149,43 @@ def _blocks(items: list[Item], prepare: Preprocessing) -> list[list[Tile]]:
 
 
 def _dataset(chunks: list[da.Array], items: list[Item], kind: str) -> xr.Dataset:
-    coordinates = {field: ("item", [getattr(item, field) for item in items]) for field in [*_FIELDS, "group"]}
-    coordinates["offset"] = "item", np.cumsum([0, *(item.size for item in items[:-1])]).tolist()
-    return xr.Dataset(
-        {"samples": ("sample", da.concatenate(chunks))},
-        {"item": [i.name for i in items], **coordinates},
-        {"kind": kind},
-    )
+    offsets = np.cumsum([0, *(item.size for item in items[:-1])])
+    coordinates = item_table(items) | {"offset": ("item", offsets)}
+    return xr.Dataset({"samples": ("sample", da.concatenate(chunks))}, coordinates, {"kind": kind})
+
+
+def unmasked(values: Any) -> Any:
+    """With NaN for what is masked. Any chunk of a Dask array may be masked, whatever its first one says."""
+    if isinstance(values, da.Array):
+        return values.map_blocks(_filled, meta=np.empty((0,) * values.ndim, np.result_type(values.dtype, np.float32)))
+    return _filled(values) if np.ma.isMaskedArray(values) else values
+
+
+def _filled(values: np.ndarray) -> np.ndarray:
+    return np.ma.filled(values.astype(np.result_type(values.dtype, np.float32), copy=False), np.nan)
 
 
 def _as_corpus(corpus: Any) -> xr.Dataset:
     if isinstance(corpus, xr.Dataset):
         return corpus
-    stack = da.asarray(corpus.data if isinstance(corpus, xr.DataArray) else corpus)
-    if stack.ndim > 2 and stack.shape[-1] in (1, 3, 4):
-        stack = stack.rechunk({-1: -1}).map_blocks(
-            luminance, drop_axis=stack.ndim - 1, meta=np.empty((0,) * (stack.ndim - 1))
-        )
-    if stack.ndim not in (2, 3):
-        raise InputError("expected a corpus from open_corpus, an image, or an (item, y, x) stack")
-    rows, columns = stack.shape[-2:]
-    items = [Item(str(at), RaggedSource(""), 0, columns, rows, columns) for at in range(stack.size // (rows * columns))]
-    return _dataset([stack.astype(float).reshape(-1)], items, "images")
+    named = isinstance(corpus, xr.DataArray)
+    values = da.asanyarray(corpus.data if named else corpus)
+    labels = {name: corpus[name].values for name in corpus.dims if name in corpus.coords} if named else {}
+    try:
+        roles = roles_of("images", values.shape, corpus.dims if named else (), labels)
+    except ValueError as error:
+        raise InputError(f"expected a corpus from open_corpus, an image, or a stack of images: {error}") from None
+    stack = as_stack(unmasked(values), roles).rechunk({3: -1})
+    count, rows, columns, _ = stack.shape
+    plain = Item("", RaggedSource(""), 0, 0, 0, 0, full_scale=depth_of(values.dtype)[1])
+    kind, like = corpus.encoding.get("rgdask", ("images", plain)) if named else ("images", plain)
+    items = [replace(like, name=str(at), rows=rows, columns=columns) for at in range(count)]
+    grey = stack.map_blocks(luminance, drop_axis=3, meta=np.empty((0, 0, 0)))
+    return _dataset([grey.map_blocks(np.asarray, float, dtype=float).reshape(-1)], items, kind)
 
 
 def _items(corpus: xr.Dataset) -> list[Item]:
-    fields = (np.atleast_1d(corpus[field].values).tolist() for field in ["item", *_FIELDS])
-    return [
-        Item(name, RaggedSource(""), offset, columns, rows, columns, 0, 0, *rest)
-        for name, offset, rows, columns, *rest in zip(*fields, strict=True)
-    ]
+    return items_in(corpus, RaggedSource(""))
 
 
 def _stored_range(tile: Tile) -> tuple[int, int]:
@@ -218,8 +228,8 @@ def _filtered(tiles: _Opaque, stored: np.ndarray, prepare: Preprocessing, item_s
         if prepare.log and (live < 0).any():
             raise InputError(f"negative values have no logarithm: {tile.item.name}. Pass log=False")
         total, count = np.sum(item_sums, axis=0) if item_sums else (live.sum(), len(live))
-        signal = prepare.respond(prepare.compress(raw, total / max(count, 1)), Level())
-        own = np.where(raw.flat | prepare.undefined(raw), np.nan, signal)[tile.own].ravel()
+        response = prepare.respond(tile.item, raw, Level(total / max(count, 1)))
+        own = np.where(response.dead, np.nan, response.values)[tile.own].ravel()
         normalized = prepare.normalize and tile.whole and np.nansum(own**2) > 0
         parts.append(own / np.sqrt(np.nanmean(own**2)) if normalized else own)
     return np.concatenate(parts)

@@ -23,7 +23,8 @@ def resolve(found: Found, settings: Corpus) -> Catalog | Ingest:
     signature = signature_of(found, settings)
     if not found.in_place:
         assert settings.store
-        if (stores.our_attributes(settings.store, "corpus") or {}).get("signature") == signature:
+        stored = stores.our_attributes(settings.store, "corpus") or {}
+        if (stored.get("signature"), stored.get("format_version")) == (signature, stores.FORMAT_VERSION):
             return stored_catalog(settings.store)
         return Ingest.plan(found, settings.kind, settings.rate, settings.store, signature)
     if not any(file.is_store and stores.our_attributes(file.url, "corpus") for file in found.files):

@@ -7,9 +7,10 @@ import numpy as np
 
 from rgdask.cluster.tasks import Task, total
 from rgdask.corpus.blocks import Layout, Tile, live_positions, read_tiles
-from rgdask.corpus.preprocess import Level, Preprocessing, Raw
+from rgdask.corpus.preprocess import Level, Preprocessing, Raw, Response
 from rgdask.errors import InputError, listed
 from rgdask.signals.dither import lattice_step
+from rgdask.signals.levels import clipped_count, extremes
 from rgdask.signals.windows import Cut
 from rgdask.storage.parts import digest
 
@@ -37,13 +38,12 @@ def _survey_block(
     tiles: Sequence[Tile], preprocessing: Preprocessing, cuts: Sequence[Cut], item_sum: np.ndarray | None
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     fields = [(name, "f8") for name in _SUMS] + [(name, "i8", (len(cuts),)) for name in ("usable", "defined")]
-    rows = np.zeros(len(tiles), fields)  # type: ignore[arg-type]
+    rows = np.zeros(len(tiles), [*fields, ("extremes", "f8", (2, 2))])  # type: ignore[arg-type]
     steps = np.full(tiles[0].item.columns if preprocessing.kind == "vectors" else 1, np.inf)
     for row, tile, raw in zip(rows, tiles, read_tiles(tiles, preprocessing), strict=True):
-        undefined = preprocessing.undefined(raw)
         variables = preprocessing.variables(np.where(raw.dead, np.nan, raw.values) if raw.dead.any() else raw.values)
-        _survey_tile(row, tile, raw, undefined, variables, preprocessing, item_sum)
-        for name, dead in (("usable", undefined | raw.flat), ("defined", undefined)):
+        response = _survey_tile(row, tile, raw, variables, preprocessing, item_sum)
+        for name, dead in (("usable", response.dead), ("defined", response.undefined)):
             row[name] = [np.count_nonzero(live_positions(tile, dead, cut, preprocessing)) for cut in cuts]
         if preprocessing.filter == "none" and not preprocessing.log:
             steps = np.minimum(steps, [lattice_step(values) for values in variables])
@@ -51,29 +51,30 @@ def _survey_block(
 
 
 def _survey_tile(
-    row: np.void,
-    tile: Tile,
-    raw: Raw,
-    undefined: np.ndarray,
-    variables: np.ndarray,
-    prepare: Preprocessing,
-    item_sum: np.ndarray | None,
-) -> None:
+    row: np.void, tile: Tile, raw: Raw, variables: np.ndarray, prepare: Preprocessing, item_sum: np.ndarray | None
+) -> Response:
     live = tile.live(raw.values, raw.dead)
     row["values"], row["missing"] = raw.values[tile.own].size, np.count_nonzero(raw.missing[tile.own])
-    if not len(live):
-        return
+    row["extremes"] = extremes(raw.values[tile.own])
     row["varies"] = (np.fmin.reduce(variables, axis=1) < np.fmax.reduce(variables, axis=1)).any()
     row["live"], row["total"] = len(live), live.sum()
-    mean = row["total"] / len(live) if item_sum is None else item_sum[0] / item_sum[1]
+    total, count = (row["total"], len(live)) if item_sum is None else item_sum
+    mean = total / max(count, 1)
     if prepare.log:
-        row["negative"], row["floored"] = (
-            np.count_nonzero(live < 0),
-            np.count_nonzero(live < prepare.floor * mean),
-        )
-    compressed = prepare.compress(raw, mean)
-    response = tile.live(prepare.respond(compressed, Level()), raw.flat | undefined)
-    row["responses"], row["response"], row["power"] = len(response), response.sum(), response @ response
+        row["negative"], row["floored"] = np.count_nonzero(live < 0), np.count_nonzero(live < prepare.floor * mean)
+    response = prepare.respond(tile.item, raw, Level(mean))
+    own = tile.live(response.values, response.dead)
+    row["responses"], row["response"], row["power"] = len(own), own.sum(), own @ own
+    return response
+
+
+def _clipped(tile_extremes: np.ndarray, values: np.ndarray, layout: Layout, kind: str) -> np.ndarray:
+    """Black is not clipping, but the floor's business; and a table's extremes may well be its labels."""
+    shares = np.array([layout.tiles[first].item.clipped for first in layout.first_tiles])
+    parts = np.split(tile_extremes, layout.first_tiles[1:])
+    for index in np.flatnonzero(np.isnan(shares)) if kind != "vectors" else ():
+        shares[index] = clipped_count(parts[index])[: 1 if kind == "images" else 2].sum() / max(values[index], 1)
+    return shares
 
 
 def survey_task(key: str, layout: Layout, preprocessing: Preprocessing, cuts: Sequence[Cut]) -> Task:
@@ -106,6 +107,7 @@ class Survey:
     rms: np.ndarray
     floored: np.ndarray
     missing: np.ndarray
+    clipped: np.ndarray
     constant: np.ndarray
     usable_by_tile: np.ndarray
     usable: np.ndarray
@@ -116,7 +118,7 @@ class Survey:
     def of(cls, parts: list[tuple[np.ndarray, np.ndarray]], layout: Layout, preprocessing: Preprocessing) -> "Survey":
         rows = np.concatenate([rows for rows, _ in parts])
         item_of, firsts = layout.item_of, layout.first_tiles
-        sums = {name: np.add.reduceat(rows[name], firsts) for name in rows.dtype.names or ()}
+        sums = {name: np.add.reduceat(rows[name], firsts) for name in [*_SUMS, "usable", "defined"]}
         if sums["negative"].any():
             names = listed(layout.tiles[firsts[index]].item.name for index in np.flatnonzero(sums["negative"]))
             raise InputError(
@@ -134,6 +136,7 @@ class Survey:
             np.where(constant, 0, rms),
             sums["floored"] / live,
             sums["missing"] / np.maximum(sums["values"], 1),
+            _clipped(rows["extremes"], sums["values"], layout, preprocessing.kind),
             constant,
             rows["usable"] * ~constant[item_of, None],
             sums["usable"] * ~constant[:, None],

@@ -7,16 +7,16 @@ from typing import Any, Self
 
 import dask.array as da
 import numpy as np
-import xarray as xr
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from rgdask.errors import InputError, listed
+from rgdask.errors import InputError
 from rgdask.estimators import tables
 from rgdask.estimators.tables import Table
 from rgdask.numerics import draw
 from rgdask.signals.moments import Moments, moments_of
+from rgdask.signals.precision import Precision
 from rgdask.signals.windows import Windows
 from rgdask.transforms.methods import (
     METHODS,
@@ -35,6 +35,7 @@ class Transform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     """An invertible map with a density. Rows with NaN or inf are left out of a fit, and map to NaN."""
 
     model_: Model
+    n_components: int | None
     _labels: list[object] | None = None
 
     def _method(self) -> str:
@@ -48,11 +49,11 @@ class Transform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         method, options = self._method(), self._options(_seed(getattr(self, "random_state", 0)))
         table = tables.with_known_rows(self._table(X, reset=True))
         rows, d = table.shape
-        keep = getattr(self, "n_components", None)
-        if keep is not None and not 1 <= keep <= d:
-            raise InputError(f"n_components={keep} must be between 1 and n_features={d}")
+        keep = self.n_components
+        if keep is not None and not (isinstance(keep, Integral) and 1 <= keep <= d):
+            raise InputError(f"n_components={keep} must be a whole number between 1 and n_features={d}")
         moments = tables.reduce_rows(_moments, table, np.arange(0))
-        sphering, evidence = fit_sphering(moments, tables.column_names(X), keep), NO_EVIDENCE
+        sphering, evidence = fit_sphering(moments, keep), NO_EVIDENCE
         if not METHODS[method].linear_only:
             count = sample_size(d, getattr(self, "max_samples", None)) * rows // moments.count
             evidence = tables.reduce_rows(partial(_evidence, sphering), table, draw(rows, count, options.seed, "fit"))
@@ -63,14 +64,15 @@ class Transform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self.model_, self.mean_, self.converged_ = model, model.mean, model.converged
         self.components_, self.mixing_ = linear.matrix, linear.mixing
         self._n_features_out, self.n_features_in_ = linear.matrix.shape
+        self.n_components_ = model.components
+        self.redundant_ = [self._labels[column] if self._labels else column for column in model.redundant]
         return self
 
     def _table(self, X: Any, reset: bool = False) -> Table:
-        data, names = tables.unwrapped(X), tables.column_names(X)
+        data = tables.unwrapped(X)
         if reset:
-            self._labels = names
-        elif isinstance(X, xr.DataArray) and names and self._labels and names != self._labels:
-            raise InputError(f"X has the columns {listed(names)}, but the fit had {listed(self._labels)}")
+            self._labels = tables.column_names(X)
+        tables.check_columns(X, self._labels)
         if isinstance(data, da.Array):
             validate_data(self, np.empty((0, data.shape[1])), reset=reset, skip_check_array=True)
             return data
@@ -103,7 +105,7 @@ class Transform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def score(self, X: Any, y: object = None) -> float:
         """The mean of `score_samples`."""
-        return float(np.nanmean(self.score_samples(tables.unwrapped(X))))
+        return float(np.nanmean(tables.values_of(self.score_samples(X))))
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> np.ndarray:
         """Draw rows from the fitted density."""
@@ -125,7 +127,7 @@ def _seed(random_state: Any) -> int:
 
 
 def _moments(windows: Windows, _: np.ndarray) -> Moments:
-    return moments_of(windows)
+    return moments_of(windows, Precision.of(windows.signal))
 
 
 def _evidence(sphering: Sphering, windows: Windows, drawn: np.ndarray) -> Evidence:

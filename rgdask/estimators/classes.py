@@ -1,4 +1,8 @@
-"""The estimators. Each centres and whitens by itself; `components_` and `mixing_` are that linear step."""
+"""The estimators. Each centres and whitens by itself; `components_` and `mixing_` are that linear step.
+
+Each fits in the subspace that the data spans, and names the columns that add nothing to it in `redundant_`.
+`n_components` keeps at most so many principal axes.
+"""
 
 from typing import Any, Self
 
@@ -66,7 +70,8 @@ class ICA(Transform):
 class RadialGaussianization(Transform):
     """Whiten, in the `basis` "pca" or "ica", and move each vector along its direction to a Gaussian's radius."""
 
-    def __init__(self, basis: str = "pca", *, random_state: Any = 0) -> None:
+    def __init__(self, basis: str = "pca", *, n_components: int | None = None, random_state: Any = 0) -> None:
+        self.n_components = n_components
         self.basis = basis
         self.random_state = random_state
 
@@ -77,7 +82,15 @@ class RadialGaussianization(Transform):
 class LpRadialFactorization(Transform):
     """RG under an Lp norm in the ICA basis, towards the p-generalised normal. `p_` is `p`, or its fitted value."""
 
-    def __init__(self, p: float | None = None, *, max_samples: int | None = None, random_state: Any = 0) -> None:
+    def __init__(
+        self,
+        p: float | None = None,
+        *,
+        n_components: int | None = None,
+        max_samples: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
         self.p = p
         self.max_samples = max_samples
         self.random_state = random_state
@@ -102,7 +115,10 @@ class DivisiveNormalization(Transform):
     density is that of a standard normal cut to it.
     """
 
-    def __init__(self, *, max_samples: int | None = None, random_state: Any = 0) -> None:
+    def __init__(
+        self, *, n_components: int | None = None, max_samples: int | None = None, random_state: Any = 0
+    ) -> None:
+        self.n_components = n_components
         self.max_samples = max_samples
         self.random_state = random_state
 
@@ -117,7 +133,15 @@ class DivisiveNormalization(Transform):
 class IterativeGaussianization(Transform):
     """ZCA, then layers of marginal Gaussianization and rotation (RBIG): `n_layers_`, as many as help held-out rows."""
 
-    def __init__(self, max_layers: int = MOST_LAYERS, *, max_samples: int | None = None, random_state: Any = 0) -> None:
+    def __init__(
+        self,
+        max_layers: int = MOST_LAYERS,
+        *,
+        n_components: int | None = None,
+        max_samples: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
         self.max_layers = max_layers
         self.max_samples = max_samples
         self.random_state = random_state

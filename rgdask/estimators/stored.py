@@ -1,5 +1,6 @@
 """Estimators from a stored result."""
 
+import json
 import os
 from collections.abc import Callable
 
@@ -40,4 +41,5 @@ def load_model(
     ica = config.ica if lag is None else config.ica.model_copy(update={"algorithm": "radical"})
     settings = ica.model_dump() | {"max_samples": ica.samples, "random_state": config.seed}
     estimator.set_params(**{name: settings[name] for name in estimator.get_params() if name in settings})
+    estimator._labels = json.loads(tree.attrs["features"])
     return estimator._adopt(model)

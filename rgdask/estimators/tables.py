@@ -11,7 +11,9 @@ import xarray as xr
 from sklearn.utils import check_array
 
 from rgdask.cluster.tasks import FAN_IN, add_all
-from rgdask.errors import InputError
+from rgdask.corpus.axes import roles_of
+from rgdask.corpus.lazy import unmasked
+from rgdask.errors import InputError, listed
 from rgdask.numerics import draw
 from rgdask.signals.windows import Windows
 
@@ -21,11 +23,23 @@ MOST_VALUES = 2**26
 _FEWEST_ROWS = 20
 
 
+def _oriented(x: Any) -> Any:
+    """With samples first, where the names of an xarray's dimensions say that they are not."""
+    if not (isinstance(x, xr.DataArray) and x.ndim == 2):
+        return x
+    try:
+        return x.T if roles_of("vectors", x.shape, x.dims, {}) == ("column", "row") else x
+    except ValueError:  # both names mean the same, as in (channel, band)
+        return x
+
+
+def values_of(x: Any) -> Any:
+    return x.data if isinstance(x, xr.DataArray) else x
+
+
 def unwrapped(x: Any) -> Any:
-    """The data of an xarray; a Dask array with whole rows in each chunk."""
-    data = x.data if isinstance(x, xr.DataArray) else x
-    if np.ma.isMaskedArray(data):
-        return np.ma.filled(data.astype(float), np.nan)
+    """The data of an xarray, with NaN for what is masked; a Dask array with whole rows in each chunk."""
+    data = unmasked(values_of(_oriented(x)))
     if not isinstance(data, da.Array):
         return data
     if data.ndim != 2:
@@ -34,14 +48,25 @@ def unwrapped(x: Any) -> Any:
 
 
 def column_names(x: Any) -> list[object] | None:
-    if isinstance(x, xr.DataArray):
-        return list(x[x.dims[1]].values) if x.dims[1] in x.coords else None
+    if isinstance(x := _oriented(x), xr.DataArray):
+        return x[x.dims[1]].values.tolist() if x.ndim == 2 and x.dims[1] in x.coords else None
     return list(x.columns) if hasattr(x, "columns") else None
+
+
+def check_columns(x: Any, fitted: list[object] | None) -> None:
+    """Refuse named columns that are not the fit's, in the fit's order."""
+    ours, theirs = ([str(name) for name in names or ()] for names in (fitted, column_names(x)))
+    numbered = [str(position) for position in range(len(ours))] in (ours, theirs)  # as pandas does without names
+    if ours and theirs and ours != theirs and (not numbered or set(ours) == set(theirs)):
+        raise InputError(
+            f"X has the columns {listed(theirs)}, but the fit had {listed(ours)}. "
+            "The feature names should match, in the same order"
+        )
 
 
 def rewrapped(values: Table, like: Any) -> Any:
     """As xarray if the input was, with the coordinates of its samples."""
-    if not isinstance(like, xr.DataArray):
+    if not isinstance(like := _oriented(like), xr.DataArray):
         return values
     coordinates = {name: own for name, own in like.coords.items() if like.dims[1] not in own.dims}
     return xr.DataArray(values, coordinates, like.dims[: values.ndim])

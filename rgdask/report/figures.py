@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 
 from rgdask.numerics import evenly
 from rgdask.report import plots
-from rgdask.report.findings import extent_label, studies_in
+from rgdask.report.findings import suitability
+from rgdask.report.labels import extent_label, studies_in
 from rgdask.storage.models import EXTENT, GLOBAL
 
 STYLE = {
@@ -87,7 +88,7 @@ def _items_against_pca(result: xr.DataTree) -> Iterator[Exhibit]:
         figure, axes = _grid(rows, min(3, len(sizes)), 2.7 * rows)
         for at, ax in enumerate(axes.flat):
             plots.delta_i_against_pca(result, ax, size=sizes[at]) if at < len(sizes) else ax.remove()
-        caption = "Each point is one item. Its height above the diagonal is what the method removes beyond PCA."
+        caption = "Each point is one item. Its height above the dashed line is its gain over the better of PCA and raw."
         yield Exhibit("delta_i", "Dependence removed from each item", caption, figure)
 
 
@@ -96,7 +97,7 @@ def _lags(result: xr.DataTree) -> Exhibit:
     for share, ax in enumerate(axes.flat):
         handles = plots.mi_by_lag(result, ax, share=bool(share)).get_legend_handles_labels()
         ax.get_legend().remove()
-    figure.legend(*handles, loc="outside upper center", ncols=5)
+    figure.legend(*handles, loc="outside upper center", ncols=6)
     caption = (
         "Mutual information left in pairs: the mean over items with its 95% interval, and as a share of raw. "
         "The dashed line, −½ log₂(1 − ρ²), is what correlation alone accounts for. Small negative values are noise."
@@ -142,20 +143,13 @@ def _kurtosis(result: xr.DataTree, fit: str, sizes: list[int]) -> Exhibit:
     figure, axes = _grid(1, len(sizes), 2.4)
     for ax, size in zip(axes.flat, sizes, strict=True):
         plots.projection_kurtosis(result, ax, size=size, item=fit)
-    data, spherical, factorial = np.log(
-        result["diagnostics/patches"].dataset["kurtosis"].sel(fit=fit, patch_size=sizes[-1]).median("projection").values
-    )
-    if abs(spherical - factorial) < 0.05:
-        verdict = "the copies are too alike to favour either"
-    elif abs(data - spherical) < abs(data - factorial):
-        verdict = "the data is nearer the sphericalised copy, so RG suits it"
-    else:
-        verdict = "the data is nearer the factorialised copy, so ICA suits it better"
+    levelled = fit == GLOBAL and result.attrs["format_version"] > 1
+    whose = "All items together, each scaled to the same level." if levelled else _whose(fit)
     basis = "ICA" if "ica" in result["patches"].dataset["transform"].values else "PCA"
     caption = (
         "The sphericalised copy keeps each whitened vector's length and draws its direction anew: RG's model. The "
         f"factorialised copy shuffles each {basis} component by itself: a model of independent components. "
-        f"At {extent_label(result, 'patches', sizes[-1])} {verdict}. {_whose(fit)}"
+        f"{whose} {suitability(result, sizes[-1])}"
     )
     return Exhibit("kurtosis", "Does RG suit this data?", caption, figure)
 

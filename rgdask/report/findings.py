@@ -1,250 +1,145 @@
-"""What a result says, as sentences and tables of plain text. The terminal and the page both show these."""
-
-import json
-from collections import Counter
-from dataclasses import dataclass
-from typing import Any
+"""What a result says, in a few sentences that claim no more than its intervals support."""
 
 import numpy as np
 import xarray as xr
 
-from rgdask.numerics import evenly
-from rgdask.report.summary import ALL, MARGIN_BITS
+from rgdask.report.labels import MEASURE, bits, config_in, extent_label, item_noun, method_label, studies_in
+from rgdask.report.summary import FAINTEST_RAW_BITS, MARGIN_BITS, gain_of, mean_and_interval, origins_of, removed_by
 from rgdask.storage.models import EXTENT
 
-MEASURE = {"patches": "delta_i", "pairs": "mi"}
-MOST_ROWS = 200
-
-
-@dataclass(frozen=True)
-class Table:
-    title: str
-    header: list[str]
-    rows: list[list[str]]
-    caption: str = ""
-
-
-def config_in(result: xr.DataTree) -> dict[str, Any]:
-    settings: dict[str, Any] = json.loads(result.attrs["config"])
-    return settings
-
-
-def studies_in(result: xr.DataTree) -> list[str]:
-    return [study for study in MEASURE if study in result.children]
-
-
-def extent_label(result: xr.DataTree, study: str, extent: int) -> str:
-    corpus = config_in(result)["corpus"]
-    if corpus["kind"] == "sounds":
-        return f"{1000 * extent / corpus['rate']:.2f} ms" if study == "pairs" else f"{extent} samples"
-    if corpus["kind"] == "vectors":
-        return f"{extent} features"
-    return f"{extent} px" if study == "pairs" else f"{extent}×{extent}"
-
-
-def corpus_label(result: xr.DataTree) -> str:
-    count, kind = result["corpus"].sizes["item"], config_in(result)["corpus"]["kind"]
-    noun = {"images": "image", "sounds": "clip", "vectors": "array"}[kind]
-    return f"{count:,} {'synthetic ' * bool(result.attrs['synthetic'])}{noun}{'s' * (count != 1)}"
-
-
-def _bits(value: Any, interval: Any = np.nan, sign: str = "") -> str:
-    if np.isnan(value):
-        return "n/a"
-    return f"{float(value):{sign}z.3f}" + ("" if np.isnan(interval) else f" ± {float(interval):.3f}")
+_SUITED_ABOVE_BITS = 0.01
 
 
 def headline(result: xr.DataTree) -> str:
+    """The main finding, then on further lines what qualifies it."""
+    lines = []
     for study in studies_in(result):
-        summary, name = result[f"summary/{study}"].to_dataset().sel(group=ALL), MEASURE[study]
-        extents = summary[EXTENT[study]].values[summary["n_items"].values[:, 0] > 0]
-        if not len(extents):
-            continue
-        extent = extents[-1 if study == "patches" else 0]
-        at, label = summary.sel({EXTENT[study]: extent}), extent_label(result, study, extent)
-        rivals = [method for method in at["transform"].values if method not in ("raw", "pca")]
-        beyond = "gain" in at and rivals
-        if beyond:
-            amounts = {method: float(at["gain"].sel(transform=method)) for method in rivals}
-        else:
-            left = at[name].drop_sel(transform="raw", errors="ignore")
-            amounts = (
-                (left if study == "patches" else at[name].sel(transform="raw", drop=True) - left).to_series().to_dict()
-            )
-        (best, most), *others = sorted(amounts.items(), key=lambda pair: -pair[1])
-        units = "bits per component" if study == "patches" else "bits"
-        rest = "".join(f"; {method.upper()}, {amount:z.3f}" for method, amount in others)
-        where = f"at {label}" if study == "patches" else f"from pairs {label} apart"
-        units += " more than PCA" if beyond else ""
-        return f"In {corpus_label(result)}, {best.upper()} removes on average {most:z.3f} {units} {where}{rest}."
-    return f"No item of the {corpus_label(result)} supports an estimate of its own; the reasons are below."
+        measures, axis = result[study].to_dataset(), EXTENT[study]
+        measured = np.flatnonzero(measures[MEASURE[study]].notnull().any(["item", "transform"]))
+        if len(measured):
+            at = measures.isel({axis: measured[-1 if study == "patches" else 0]})
+            at = at.isel(item=at[MEASURE[study]].notnull().any("transform").values)
+            lines += [f"{(_patches if study == 'patches' else _pairs)(result, at)} {_winner(at, study)}".strip()]
+            lines += _own_fits(result, at, study)
+    none = f"No {item_noun(result)} of {result['corpus'].sizes['item']:,} supports an estimate; the reasons are below."
+    return "\n".join([*(lines or [none]), _conditions(result)])
 
 
-def summary_table(result: xr.DataTree, study: str, most_extents: int = 64) -> Table:
-    """Gains over PCA first: unlike ΔI itself, they hardly depend on the filter's edge."""
-    summary, name = result[f"summary/{study}"].to_dataset().sel(group=ALL), MEASURE[study]
-    measures, axis = result[study], EXTENT[study]
-    extents = summary[axis].values
-    extents = extents[evenly(len(extents), most_extents)]
-    gains, pooled, rows = "gain" in summary, f"{name}_pooled" in measures, []
-    for extent in extents:
-        for index, method in enumerate(summary["transform"].values):
-            where = {axis: extent, "transform": method}
-            cell = summary.sel(where)
-            worse = int(cell["worse_than_pca" if gains and method != "pca" else "worse_than_raw"])
-            row = [extent_label(result, study, extent) if index == 0 else "", method]
-            row += (
-                ["" if method in ("raw", "pca") else _bits(cell["gain"], cell["gain_interval"], "+")] if gains else []
-            )
-            row += [
-                _bits(cell[name], cell[f"{name}_interval"]),
-                "" if method == "raw" else f"{worse:,}/{int(cell['n_items']):,}",
-            ]
-            rows.append(row + ([_bits(measures[f"{name}_pooled"].sel(where))] if pooled else []))
-    header = ["size" if study == "patches" else "lag", "method", *["gain over PCA"] * gains]
-    header += ["ΔI removed" if study == "patches" else "MI left", "worse", *["pooled"] * pooled]
-    rival = "PCA (for PCA itself, than raw)" if gains else "raw"
-    caption = (
-        f"Means over items ± 95% interval. Worse: items left with over {MARGIN_BITS[name]} bits more than {rival}."
+def _counted(result: xr.DataTree, at: xr.Dataset) -> str:
+    count, total, origins = at.sizes["item"], result["corpus"].sizes["item"], len(set(origins_of(at)))
+    noun = f"{'synthetic ' * bool(result.attrs['synthetic'])}{item_noun(result)}{'s' * (total != 1)}"
+    label = f"{count:,} {noun}" if count == total else f"{count:,} of {total:,} {noun}"
+    return label + f" from {origins:,} source{'s' * (origins != 1)}" * (origins < count)
+
+
+def _and(words: list[str]) -> str:
+    return " and ".join([", ".join(words[:-1]), words[-1]]) if len(words) > 1 else words[0]
+
+
+def _patches(result: xr.DataTree, at: xr.Dataset) -> str:
+    amounts, over = at["delta_i"], ""
+    if "pca" in at["transform"].values and at.sizes["transform"] > 1:
+        helps = amounts.sel(transform="pca") >= 0
+        over = " more than PCA" if helps.all() else " more than the better of PCA and raw"
+        amounts = gain_of(amounts).drop_sel(transform="pca")
+    means = amounts.mean("item").to_series().sort_values(ascending=False)
+    (first, most), *others = means.items()
+    rest = f", and {_and([f'{method_label(method)} {mean:z.3f}' for method, mean in others])}" if others else ""
+    size = extent_label(result, "patches", int(at["patch_size"]))
+    return (
+        f"In {_counted(result, at)}, {method_label(first)} removes on average {most:z.3f} bits per component{over} "
+        f"at {size}{rest}."
     )
-    caption += " Pooled figures include the differences in level between items." * pooled
-    return Table("Patches, bits per component" if study == "patches" else "Pairs, bits", header, rows, caption)
 
 
-def group_table(result: xr.DataTree, study: str) -> Table | None:
-    summary, axis = result[f"summary/{study}"].to_dataset().drop_sel(group=ALL), EXTENT[study]
-    if not summary.sizes["group"]:
-        return None
-    rivals = [method for method in summary["transform"].values if method not in ("raw", "pca")]
-    name, methods = (
-        ("gain", rivals) if "gain" in summary and rivals else (MEASURE[study], list(summary["transform"].values))
-    )
-    shown = summary.sel(transform=methods).isel({axis: evenly(summary.sizes[axis], 3)})
-    rows = [
-        [
-            (group or "(top folder)") if at == 0 else "",
-            extent_label(result, study, extent),
-            f"{counts[at, 0]:,}",
-            *map(_bits, means[at], intervals[at]),
-        ]
-        for group, means, intervals, counts in zip(
-            shown["group"].values[:MOST_ROWS],
-            shown[name].values,
-            shown[f"{name}_interval"].values,
-            shown["n_items"].values,
-            strict=False,
-        )
-        for at, extent in enumerate(shown[axis].values)
+def _pairs(result: xr.DataTree, at: xr.Dataset) -> str:
+    means = at["mi"].mean("item").to_series()
+    raw = means.pop("raw")
+    left = [
+        f"{method_label(method)} {'leaves ' * (index == 0)}{mean:z.3f}"
+        + (f" ({mean / raw:z.0%})" if raw >= FAINTEST_RAW_BITS else "")
+        for index, (method, mean) in enumerate(means.sort_values().items())
     ]
-    caption = f"The {shown[name].attrs['long_name']}, ± 95% interval.{_rest(shown.sizes['group'], f'summary/{study}')}"
-    return Table(
-        f"{study.capitalize()} by group",
-        ["group", "size" if study == "patches" else "lag", "items", *methods],
-        rows,
-        caption,
+    lag = extent_label(result, "pairs", int(at["lag"]))
+    return f"In {_counted(result, at)}, pairs {lag} apart share on average {raw:z.3f} bits, of which {_and(left)}."
+
+
+def _winner(at: xr.Dataset, study: str) -> str:
+    """Named only where its paired interval against every rival, doing nothing included, excludes zero."""
+    removed = removed_by(at[MEASURE[study]]).to_pandas().assign(raw=0.0)
+    best = removed.mean().idxmax()
+    leads = removed.drop(columns=best).rsub(removed[best], axis=0)
+    lead, interval = (own[0] for own in mean_and_interval(leads.to_numpy(), origins_of(at)))
+    if np.isnan(interval).any():
+        return "One source gives no interval, so no method is named best."
+    if best == "raw":
+        return "No method does better than doing nothing."
+    rivals = ["doing nothing" if name == "raw" else method_label(name) for name in leads.columns]
+    differences = [f"{rival} ({bits(*own)})" for rival, *own in zip(rivals, lead, interval, strict=True)]
+    level = np.flatnonzero(lead <= np.maximum(interval, MARGIN_BITS[MEASURE[study]]))
+    if len(level):
+        return (
+            f"Paired differences do not tell {method_label(best)} from {' or '.join(differences[at] for at in level)}."
+        )
+    return (
+        f"{method_label(best)} does best, and paired differences tell it from the next, {differences[np.argmin(lead)]}."
     )
 
 
-def item_table(result: xr.DataTree, study: str) -> Table:
-    measures, name, axis = result[study].to_dataset(), MEASURE[study], EXTENT[study]
-    at = int(
-        np.argmax(
-            measures[name].notnull().any(["item", "transform"]).values
-            * (np.arange(measures.sizes[axis]) + 1 if study == "patches" else 1)
-        )
-    )
-    shown = measures.isel({axis: at, "item": slice(MOST_ROWS)})
-    errors = shown.get(f"{name}_se", shown[name] * np.nan).values
-    rows = [
-        [item, *map(_bits, values, error), f"{count:,}", f"{excluded:.1%}"]
-        for item, values, error, count, excluded in zip(
-            shown["item"].values,
-            shown[name].values,
-            errors,
-            shown["n_vectors"].values,
-            shown["excluded"].values,
-            strict=True,
-        )
+def _own_fits(result: xr.DataTree, at: xr.Dataset, study: str) -> list[str]:
+    name = MEASURE[study]
+    if f"{name}_own" not in at or "rg" not in at["transform"].values or result["corpus"].sizes["item"] == 1:
+        return []
+    both = np.column_stack([gain_of(removed_by(at[key])).sel(transform="rg") for key in (f"{name}_own", name)])
+    complete = np.isfinite(both).all(axis=1)
+    if not complete.any():
+        return []
+    (own, shared), (interval, _) = (row[0] for row in mean_and_interval(both[complete], origins_of(at)[complete]))
+    noun, rms = item_noun(result), at["rms"].values[complete]
+    some = f" (the {complete.sum():,} that allow one)" * (not complete.all())
+    levelled = config_in(result)["corpus"]["normalize"] == "rms"
+    cause = "in shape" if levelled else f"in level (the RMS spans a factor of {rms.max() / rms.min():.3g}) and in shape"
+    return [
+        f"With each {noun}'s own fit{some}, RG gains {bits(own, interval)} there, against {shared:z.3f} with the "
+        f"shared fit: {shared - own:+z.3f} comes from differences between {noun}s, {cause}."
     ]
-    caption = f"{shown[name].attrs['long_name'].capitalize()}, {shown[name].attrs['units']}"
-    caption += ", ± one standard error." if f"{name}_se" in shown else "."
-    title = f"{study.capitalize()} by item, at {extent_label(result, study, int(shown[axis]))}"
-    return Table(
-        title,
-        ["item", *shown["transform"].values, "vectors", "flat"],
-        rows,
-        caption + _rest(measures.sizes["item"], study),
-    )
 
 
-def _rest(count: int, group: str) -> str:
-    return f" The first {MOST_ROWS} of {count:,}; all are in the result's {group}." if count > MOST_ROWS else ""
+def _conditions(result: xr.DataTree) -> str:
+    config = config_in(result)
+    corpus, spec, noun = config["corpus"], config["filter"], item_noun(result)
+    fit = f"each {noun}'s own fit" if config["fit"] == "item" else f"one global fit for all {noun}s"
+    stated = [f"the stored fit of {config['model']}" if config["model"] else fit]
+    if spec["kind"] == "annulus":
+        stated.append(
+            f"an annulus filter from {spec['band'][0]:g}π to {spec['band'][1]:g}π with {spec['edge']:g}-octave edges"
+        )
+    elif spec["kind"] == "gammatone":
+        stated.append(f"a gammatone filter at {spec['frequency']:g} Hz")
+    else:
+        stated.append("no filter")
+    if corpus["kind"] == "images":
+        stated.append("log intensity" if corpus["log"] else "linear intensity (no log)")
+    if corpus["normalize"] == "rms":
+        stated.append(f"each {noun} scaled to unit RMS")
+    along = " Pairs run along rows." if corpus["kind"] == "images" and config["pairs"] else ""
+    return f"Measured with {_and(stated)}.{along}"
 
 
-def _problems(result: xr.DataTree, study: str) -> dict[tuple[str, str], list[int]]:
-    """The sizes or lags of each item and cause."""
-    measures, found = result[study].dataset, dict[tuple[str, str], list[int]]()
-    items, extents, methods = (measures[name].values for name in ("item", EXTENT[study], "transform"))
-    reasons = measures["reason"].values
-    for item, at in np.argwhere(reasons != "")[: 64 * MOST_ROWS]:
-        found.setdefault((items[item], reasons[item, at]), []).append(extents[at])
-    own_fits = config_in(result)["fit"] == "item"
-    for item, at, method in np.argwhere(~measures["converged"].values[: None if own_fits else 1])[: 64 * MOST_ROWS]:
-        found.setdefault(
-            (items[item] if own_fits else "(global fit)", f"{methods[method]} did not converge"), []
-        ).append(extents[at])
-    return found
-
-
-def problem_table(result: xr.DataTree) -> Table | None:
-    rows = []
-    if "skipped" in result.children:
-        skipped = result["skipped"].dataset
-        rows += [
-            [file, "skipped", cause]
-            for file, cause in zip(skipped["file"].values, skipped["cause"].values, strict=True)
-        ][:MOST_ROWS]
-    for study in studies_in(result):
-        every = result[study].sizes[EXTENT[study]]
-        for (item, cause), extents in list(_problems(result, study).items())[:MOST_ROWS]:
-            where = "all" if len(extents) == every else ", ".join(extent_label(result, study, e) for e in extents)
-            rows.append([item, f"{study}: {where}", cause])
-    caption = f"At most {MOST_ROWS} of each sort; `skipped`, `reason` and `converged` in the result hold all."
-    return Table("Left out, or not converged", ["item", "where", "why"], rows, caption) if rows else None
-
-
-def notes(result: xr.DataTree) -> list[str]:
-    corpus, config, lines = result["corpus"].dataset, config_in(result), []
-    if result.attrs["synthetic"]:
-        lines.append("The sample corpus is synthetic: these figures say nothing about natural signals.")
-    if config["model"]:
-        lines.append(f"Measured with the stored fit of {config['model']}.")
-    if passed := result.attrs["passed_over"]:
-        lines.append(f"Passed over: {passed:,} file(s) that are hidden or of another type.")
-    if "skipped" in result.children:
-        lines.append(f"Skipped: {result['skipped'].sizes['file']:,} unreadable file(s).")
-    if lossy := int(corpus["lossy"].sum()):
-        lines.append(f"{lossy:,} item(s) come from lossy files, whose compression can move these figures by 0.2 bits.")
-    excluded = np.max([result[study].dataset["excluded"].values.max(axis=1) for study in studies_in(result)], axis=0)
-    shares = {
-        "Left out as flat or silent": excluded,
-        "Left out as missing": corpus["missing"].values,
-        "Pixels raised to the floor": corpus["floored"].values,
-    }
-    for label, share in shares.items():
-        if share.any():
-            lines.append(
-                f"{label}: up to {100 * share.max():.2g}%, in {np.count_nonzero(share):,} item(s).".replace(
-                    "1e+02", "100"
-                )
-            )
-    for study in studies_in(result):
-        reasons = result[study].dataset["reason"].values
-        for reason, count in Counter(reasons[reasons != ""]).most_common(5):
-            lines.append(f"{count:,} of {reasons.size:,} estimates for {study} are NaN ({reason}).")
-        stalled = ~result[study].dataset["converged"].all(["item", EXTENT[study]]).values
-        lines += [
-            f"Some {method} fits for {study} did not converge."
-            for method in result[study].dataset["transform"].values[stalled]
-        ]
-    return lines
+def suitability(result: xr.DataTree, size: int) -> str:
+    """Whether RG suits the patches, judged within items, where differences between them can neither help nor harm."""
+    at = result["patches"].to_dataset().sel(patch_size=size)
+    own = at.get("delta_i" if config_in(result)["fit"] == "item" else "delta_i_own")
+    if own is None or not {"pca", "rg"} <= set(at["transform"].values) or own.isnull().all():
+        return ""
+    columns = [gain_of(own).sel(transform="rg")]
+    if "ica" in at["transform"].values:  # a shared fit of ICA does no better than each item's own would
+        columns.append(own.sel(transform="rg") - at["delta_i"].sel(transform="ica"))
+    means, intervals = (row[0] for row in mean_and_interval(np.column_stack(columns), origins_of(at)))
+    margins = np.fmax(intervals, _SUITED_ABOVE_BITS)
+    if len(means) > 1 and means[1] < -margins[1]:
+        verdict = f"but ICA removes {-means[1]:.3f} more, so ICA suits them better"
+    else:
+        verdict = "so RG suits them" if means[0] > margins[0] else "which shows no dependence of RG's kind"
+    gain, label = bits(means[0], intervals[0]), extent_label(result, "patches", size)
+    return f"Within {item_noun(result)}s, RG gains {gain} bits per component at {label}, {verdict}."

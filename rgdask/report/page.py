@@ -9,7 +9,8 @@ from typing import Any
 import xarray as xr
 
 from rgdask.errors import InputError
-from rgdask.report import findings
+from rgdask.report import checks, findings, tables
+from rgdask.report.labels import config_in, studies_in
 from rgdask.storage import locations
 
 _GENERATOR = b'<meta name="generator" content="rgdask'
@@ -50,20 +51,20 @@ def write_report(result: xr.DataTree, url: str) -> None:
     for name in stale:
         locations.remove(f"{folder}/{name}")
 
-    studies = findings.studies_in(result)
+    studies = studies_in(result)
     template = jinja2.Template((files("rgdask") / "templates" / "report.html").read_text("utf-8"), autoescape=True)
     page = template.render(
         signature=result.attrs["signature"],
         name=url.rpartition("/")[2],
         folder=folder.rpartition("/")[2],
-        headline=findings.headline(result),
-        summaries=[findings.summary_table(result, study, 6 if study == "pairs" else 64) for study in studies],
-        notes=findings.notes(result),
+        finding=findings.headline(result).split("\n"),
+        summaries=[tables.summary_table(result, study, 6 if study == "pairs" else 64) for study in studies],
+        notes=checks.notes(result),
         figures=figures,
-        groups=[table for study in studies if (table := findings.group_table(result, study))],
-        problems=findings.problem_table(result),
-        items=[findings.item_table(result, study) for study in studies],
-        config=json.dumps(findings.config_in(result), indent=2, ensure_ascii=False),
+        groups=[table for study in studies if (table := tables.group_table(result, study))],
+        problems=tables.problem_table(result),
+        items=[tables.item_table(result, study) for study in studies],
+        config=json.dumps(config_in(result), indent=2, ensure_ascii=False),
         versions=json.loads(result.attrs["versions"]),
     )
     locations.write(locations.beside(url, ".html"), [page.encode(errors="backslashreplace")])

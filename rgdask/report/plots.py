@@ -12,8 +12,8 @@ from matplotlib.ticker import NullLocator, PercentFormatter
 from scipy import special
 
 from rgdask.errors import InputError, listed
-from rgdask.report.findings import config_in, extent_label
-from rgdask.report.summary import ALL
+from rgdask.report.labels import config_in, extent_label, method_label
+from rgdask.report.summary import ALL, FAINTEST_RAW_BITS, summary_of
 from rgdask.storage.models import EXTENT, choose_cut, stored_model
 
 # Okabe and Ito's colours, with a marker each for print in grey.
@@ -40,10 +40,6 @@ def _axes(ax: Axes | None) -> Axes:
     return ax
 
 
-def _label(method: str) -> str:
-    return method if method == "raw" else method.upper()
-
-
 def described_fits(result: xr.DataTree, study: str, extent: int) -> list[str]:
     """The fits that have diagnostics at this size or lag."""
     if f"/diagnostics/{study}" not in result.groups:
@@ -59,7 +55,8 @@ def _diagnostics(result: xr.DataTree, size: int | None, lag: int | None, item: s
     if not fits or item not in (None, *fits):
         raise InputError(f"item: the result keeps diagnostics for {listed(fits) or 'no fit'} here")
     own = result[f"diagnostics/{study}"].to_dataset().sel({"fit": item or fits[0], EXTENT[study]: extent})
-    return own, 2 if study == "pairs" else extent ** (2 if config_in(result)["corpus"]["kind"] == "images" else 1)
+    method = next(name for name in result[study].dataset["transform"].values if name != "raw")
+    return own, stored_model(result, study, extent, method, item or fits[0]).components
 
 
 def _radius_range(counts: np.ndarray) -> slice:
@@ -132,7 +129,7 @@ def log_marginals(
     value = own["value"].values
     for signal in ("raw", "rg"):
         density = own["marginal_density"].sel(signal=signal).values
-        ax.plot(value, np.where(density > 0, density, np.nan), color=STYLES[signal][0], label=_label(signal))
+        ax.plot(value, np.where(density > 0, density, np.nan), color=STYLES[signal][0], label=method_label(signal))
     ax.plot(value, np.exp(-(value**2) / 2) / np.sqrt(2 * np.pi), label="Gaussian", **_GAUSSIAN)
     ax.set(yscale="log", ylim=(2e-5, 40), xlabel="component, in standard deviations", ylabel="density")
     ax.legend(loc="upper left")
@@ -170,16 +167,19 @@ def conditional_histogram(
 
 def mi_by_lag(result: xr.DataTree, ax: Axes | None = None, *, share: bool = False, group: str = ALL) -> Axes:
     """The mean MI left in pairs, in bits with its 95% interval across items, or as a share of the raw mean."""
-    ax, summary, pairs = _axes(ax), result["summary/pairs"].to_dataset().sel(group=group), result["pairs"]
+    ax, summary, pairs = _axes(ax), summary_of(result, "pairs").sel(group=group), result["pairs"]
     sounds = "lag_ms" in summary.coords
     lags, raw = summary["lag_ms" if sounds else "lag"].values, summary["mi"].sel(transform="raw").values
-    scale = np.where(raw > 0.005, raw, np.nan) if share else 1  # a share of noise says nothing
+    scale = np.where(raw >= FAINTEST_RAW_BITS, raw, np.nan) if share else 1
     for method in summary["transform"].values:
         (colour, marker), own = STYLES[method], summary.sel(transform=method)
         mean, interval = own["mi"].values / scale, own["mi_interval"].values
-        ax.plot(lags, mean, color=colour, marker=marker, markersize=3, label=_label(method))
+        ax.plot(lags, mean, color=colour, marker=marker, markersize=3, label=method_label(method))
         if not share:
             ax.fill_between(lags, mean - interval, mean + interval, color=colour, alpha=0.08, linewidth=0)
+    if "mi_own" in summary and "rg" in summary["transform"].values and pairs.sizes["item"] > 1:
+        own_fit = summary["mi_own"].sel(transform="rg").values / scale
+        ax.plot(lags, own_fit, color=STYLES["rg"][0], linestyle=":", label="RG, own fit")
     gaussian = pairs["mi_gaussian"].to_pandas()[(pairs["group"].values == group) | (group == ALL)].mean().to_numpy()
     ax.plot(lags, gaussian / scale, label="Gaussian part of raw", **_GAUSSIAN)
     ax.set(
@@ -214,10 +214,15 @@ def delta_i_against_pca(result: xr.DataTree, ax: Axes | None = None, *, size: in
                 rasterized=many,
                 **style,
             )
-            ax.plot([], [], marker, color=colour, markersize=4, label=_label(method))
+            ax.plot([], [], marker, color=colour, markersize=4, label=method_label(method))
+    own_fits = result["patches"].dataset.get("delta_i_own")
+    if own_fits is not None and "rg" in values["transform"].values and 1 < values.sizes["item"] <= 300:
+        own = own_fits.sel(patch_size=size, transform=["pca", "rg"]).values.T
+        ax.plot(*own, STYLES["rg"][1], color=STYLES["rg"][0], markersize=4, fillstyle="none", label="RG, own fit")
     ax.margins(0.12)
     limits = min(ax.get_xlim()[0], ax.get_ylim()[0]), max(ax.get_xlim()[1], ax.get_ylim()[1])
-    ax.plot(limits, limits, **_GAUSSIAN)
+    corners = np.array([limits[0], np.clip(0, *limits), limits[1]])
+    ax.plot(corners, np.maximum(corners, 0), **_GAUSSIAN)
     ax.set(xlim=limits, ylim=limits, aspect="equal", title=extent_label(result, "patches", size))
     ax.set(xlabel="ΔI of PCA (bits per component)", ylabel="ΔI (bits per component)")
     ax.legend(loc="lower right")
@@ -253,7 +258,7 @@ def basis_functions(
         )
         ax.set(xlabel="position in the vector", ylabel="component")
         ax.locator_params(integer=True)
-    ax.set_title(_label(method))
+    ax.set_title(method_label(method))
     return ax
 
 

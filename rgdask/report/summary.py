@@ -1,5 +1,6 @@
 """Means over items, with their intervals, for the whole corpus and for each group."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -10,43 +11,88 @@ from scipy import special
 ALL = "(all)"
 # How much more MI than its rival a method must leave to count as worse: the estimators' own noise.
 MARGIN_BITS = {"delta_i": 0.002, "mi": 0.01}
+FAINTEST_RAW_BITS = 0.02  # a share of less than this is a share of noise
+
+
+def removed_by(values: xr.DataArray) -> xr.DataArray:
+    """The information that each method removes, from ΔI or from the MI left."""
+    if "raw" not in values["transform"].values:
+        return values
+    return -(values - values.sel(transform="raw", drop=True))
+
+
+def gain_of(removed: xr.DataArray) -> xr.DataArray:
+    """Beyond the better of PCA and doing nothing: undoing the dependence that PCA added is no gain."""
+    if "pca" not in removed["transform"].values:
+        return removed
+    return removed - removed.sel(transform="pca", drop=True).clip(min=0)
+
+
+def origins_of(measures: xr.Dataset) -> np.ndarray:
+    """For each item, the independent thing that it is a part of."""
+    if "origin" in measures.coords:
+        return measures["origin"].values
+    return np.array([re.sub(r"(?<!\.npy)(?<!\.zarr)#\d+$", "", name) for name in measures["item"].values])  # format 1
+
+
+def mean_and_interval(
+    values: np.ndarray, origins: np.ndarray, groups: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean of each column of (item, quantity) `values` and the half-width of its 95% interval, by sorted group.
+
+    The variance comes from leaving out one origin at a time, which is Student's where each item is its own origin.
+    """
+    by_origin = pd.DataFrame(values).groupby([np.zeros(len(values)) if groups is None else groups, origins])
+    sums, counts = by_origin.sum(), by_origin.count()
+    total, count = (part.groupby(level=0).transform("sum") for part in (sums, counts))
+    shifts = (sums - counts * total / count) / (count - counts).where(count > counts)
+    units = (counts > 0).groupby(level=0).sum().to_numpy()
+    variance = (shifts**2).groupby(level=0).sum().to_numpy() * (units - 1) / np.maximum(units, 1)
+    effective = 1 / ((counts / count) ** 2).groupby(level=0).sum(min_count=1).to_numpy()  # long files count for more
+    interval = np.where(units > 1, special.stdtrit(np.fmax(effective - 1, 1), 0.975) * np.sqrt(variance), np.nan)
+    return (total / count).groupby(level=0).first().to_numpy(), interval
+
+
+def summary_of(result: xr.DataTree, study: str) -> xr.Dataset:
+    """Format 1 stored gains over PCA alone, and intervals that took segments as independent."""
+    if result.attrs["format_version"] == 1:
+        return summarize(result[study].to_dataset())
+    return result[f"summary/{study}"].to_dataset()
 
 
 def summarize(measures: xr.Dataset) -> xr.Dataset:
     """From a result's `patches` or `pairs` group."""
     name = "delta_i" if "delta_i" in measures else "mi"
-    values = measures[name]
-    removed = values if name == "delta_i" else values.sel(transform="raw", drop=True) - values
-    removed = removed.transpose(*values.dims)
-    groups = measures["group"].values
+    values, groups, origins = measures[name], measures["group"].values, origins_of(measures)
     labels = sorted(set(groups)) if len(set(groups)) > 1 else []
+    has_pca = "pca" in values["transform"].values
 
-    def by_group(array: xr.DataArray, statistic: str) -> np.ndarray:
-        frame = pd.DataFrame(array.values.reshape(len(groups), -1))
-        rows = [frame.agg(statistic).to_numpy()[None]]
-        if labels:
-            rows.append(frame.groupby(groups).agg(statistic).loc[labels].to_numpy())
-        return np.concatenate(rows).reshape(-1, *values.shape[1:])
+    def averaged(array: xr.DataArray) -> np.ndarray:
+        flat = array.values.reshape(len(groups), -1)
+        parts = [mean_and_interval(flat, origins, by) for by in ([None, groups] if labels else [None])]
+        return np.concatenate(parts, axis=1).reshape(2, -1, *values.shape[1:])
 
-    count = by_group(values, "count")
-    quantile = special.stdtrit(np.maximum(count - 1, 1), 0.975)
-    units, meaning = values.attrs["units"], values.attrs["long_name"]
-    variables: dict[str, tuple[Any, str, str]] = {"n_items": (count, "items with an estimate", "1")}
-    means = {name: (values, meaning)}
-    rivals = {"raw": removed}
-    if "pca" in values["transform"].values:
-        rivals["pca"] = removed - removed.sel(transform="pca", drop=True)
-        means["gain"] = rivals["pca"], "multi-information removed beyond PCA"
-    for key, (array, meaning) in means.items():
-        variables[key] = by_group(array, "mean"), f"mean over items of the {meaning}", units
-        variables[f"{key}_interval"] = (
-            quantile * by_group(array, "sem"),
-            "half-width of the 95% t interval across items",
-            units,
-        )
+    def counted(flags: xr.DataArray) -> np.ndarray:
+        frame = pd.DataFrame(flags.values.reshape(len(groups), -1))
+        by_group = [frame.groupby(groups).sum().to_numpy()] if labels else []
+        return np.concatenate([[frame.sum().to_numpy()], *by_group]).reshape(-1, *values.shape[1:])
+
+    variables: dict[str, tuple[Any, str, str]] = {"n_items": (counted(values.notnull()), "items with an estimate", "1")}
+    for suffix, fit in (("", ""), ("_own", ", with the item's own fit")):
+        if (own := measures.get(name + suffix)) is None:
+            continue
+        means = {name + suffix: (own, own.attrs["long_name"])}
+        if has_pca:
+            means[f"gain{suffix}"] = gain_of(removed_by(own)), f"gain over the better of PCA and raw{fit}"
+        for key, (array, meaning) in means.items():
+            (mean, interval), units = averaged(array), values.attrs["units"]
+            variables[key] = mean, f"mean over items of the {meaning}", units
+            variables[f"{key}_interval"] = interval, "half-width of the 95% interval across origins", units
+    removed = removed_by(values)
+    rivals = {"raw": removed} | ({"pca": removed - removed.sel(transform="pca", drop=True)} if has_pca else {})
     for rival, advantage in rivals.items():
         meaning = f"items left with over {MARGIN_BITS[name]} bits more than {rival}"
-        variables[f"worse_than_{rival}"] = by_group(advantage < -MARGIN_BITS[name], "sum"), meaning, "1"
+        variables[f"worse_than_{rival}"] = counted(advantage < -MARGIN_BITS[name]), meaning, "1"
     dims = ("group", *values.dims[1:])
     coordinates = {key: own for key, own in values.coords.items() if "item" not in own.dims}
     return xr.Dataset(

@@ -3,8 +3,13 @@
 import zlib
 
 import numpy as np
+from scipy import ndimage
 
 from rgdask.numerics import stream
+
+MOST_ATOM_BITS = 0.01  # per component, before ΔI is withheld
+_FEWEST_IN_AN_ATOM = 10
+_TALLEST_ORDINARY_LEVEL = 4
 
 
 def lattice_step(values: np.ndarray) -> float:
@@ -21,13 +26,13 @@ def dither_rows(values: np.ndarray, seed: int, steps: np.ndarray | None = None) 
     """Spread each value that repeats in its row evenly over the gap to the nearer level. NaN stays NaN.
 
     Where the rows are part of a larger whole, in which other values may repeat too, `steps` gives each
-    row's lattice step in that whole, and every value is spread over at least that.
+    row's lattice step in that whole, or each value's, and every value is spread over at least that.
     """
     dithered = values.astype(np.float64, order="C")
     for index, row in enumerate(dithered):
-        step = steps[index] if steps is not None and np.isfinite(steps[index]) else 0
         live = np.flatnonzero(np.isfinite(row))
-        if step or not np.diff(np.sort(row[live])).all():
+        step = 0 if steps is None else np.broadcast_to(np.nan_to_num(steps[index], posinf=0), row.shape)[live]
+        if np.any(step) or not np.diff(np.sort(row[live])).all():
             noise = stream(seed, "dither", index, zlib.crc32(row)).random(len(live)) - 0.5
             row[live] += noise * np.maximum(_own_steps(row[live]), step)
     return dithered
@@ -37,5 +42,29 @@ def _own_steps(values: np.ndarray) -> np.ndarray:
     levels, level_of, repeats = np.unique(values, return_inverse=True, return_counts=True)
     if len(levels) < 2:
         return np.zeros(len(values))
+    return (_widths(levels) * (repeats > 1))[level_of]
+
+
+def _widths(levels: np.ndarray) -> np.ndarray:
     gaps = np.diff(levels, prepend=-np.inf, append=np.inf)
-    return (np.minimum(gaps[:-1], gaps[1:]) * (repeats > 1))[level_of]
+    return np.minimum(gaps[:-1], gaps[1:])
+
+
+def atom_bits(values: np.ndarray) -> np.ndarray:
+    """For each row, about how far its atoms lower its entropy. NaN is passed over.
+
+    An atom is a level that is far more frequent than its neighbours, in a row that is much wider than the level, such
+    as the zero after a ReLU. Its entropy is that of the arbitrary width it is dithered over, and any mixing smears it.
+    """
+    bits = np.zeros(len(values))
+    for index, row in enumerate(values):
+        levels, repeats = np.unique(row[np.isfinite(row)], return_counts=True)
+        if len(levels) < 2 or repeats.max() < _FEWEST_IN_AN_ATOM:
+            continue
+        shares = repeats / repeats.sum()
+        deviation = np.sqrt(shares @ (levels - shares @ levels) ** 2)
+        # Two levels either way, since the levels of a rescaled lattice take turns at being frequent.
+        neighbours = ndimage.maximum_filter(repeats, footprint=[1, 1, 0, 1, 1], mode="constant")
+        height = np.minimum(repeats / neighbours, deviation / _widths(levels)) / _TALLEST_ORDINARY_LEVEL
+        bits[index] = (shares * (repeats >= _FEWEST_IN_AN_ATOM)) @ np.log2(np.maximum(height, 1))
+    return bits

@@ -34,6 +34,12 @@ def power_gain(frequency: float, rate: float) -> np.ndarray:
     return np.abs(fft.rfft(taps, 8 * len(taps))) ** 2
 
 
+def share_above(limit: float, frequency: float, rate: float) -> float:
+    """How much of the filter's power lies above `limit` Hz."""
+    power = power_gain(frequency, rate)
+    return float(power[np.linspace(0, rate / 2, len(power)) > limit].sum() / power.sum())
+
+
 def carrier_zeros(frequency: float, rate: float) -> list[int]:
     """The lags at which the carrier is uncorrelated with itself, so that raw MI shows the envelope."""
     lags = np.round((2 * np.arange(DEFAULT_LAG_COUNT) + 1) * rate / (4 * frequency))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rgdask.numerics import kernel
+from rgdask.signals.precision import Precision
 from rgdask.signals.windows import Cut, Windows
 
 
@@ -13,20 +14,24 @@ class Moments:
     count: int
     mean: np.ndarray
     scatter: np.ndarray  # the sum of outer products about the mean
+    precision: Precision | None = None  # of stored columns; computed values are taken as float64
 
     def __add__(self, other: "Moments") -> "Moments":
         if not (self.count and other.count):
             return self if self.count else other
         count, gap = self.count + other.count, other.mean - self.mean
         between = np.outer(gap, gap) * (self.count * other.count / count)
-        return Moments(count, self.mean + gap * (other.count / count), self.scatter + other.scatter + between)
+        precision = self.precision + other.precision if self.precision and other.precision else None
+        return Moments(
+            count, self.mean + gap * (other.count / count), self.scatter + other.scatter + between, precision
+        )
 
     @property
     def covariance(self) -> np.ndarray:
         return self.scatter / self.count
 
 
-def moments_of(windows: Windows) -> Moments:
+def moments_of(windows: Windows, precision: Precision | None = None) -> Moments:
     d, n = windows.cut.dimension, len(windows)
     if not n:
         return Moments(0, np.zeros(d), np.zeros((d, d)))
@@ -41,7 +46,7 @@ def moments_of(windows: Windows) -> Moments:
         for batch in windows.batches(centre):
             sums += batch.sum(axis=1)
             products += batch @ batch.T
-    return Moments(n, centre + sums / n, products - np.outer(sums, sums) / n)
+    return Moments(n, centre + sums / n, products - np.outer(sums, sums) / n, precision)
 
 
 def _sums_by_shifting(windows: Windows, centre: float) -> tuple[np.ndarray, np.ndarray]:

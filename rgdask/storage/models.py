@@ -29,6 +29,7 @@ _CLASSES: dict[str, Any] = {
 _NAMES = {cls: name for name, cls in _CLASSES.items()}
 _AXES = {
     "mean": ["feature"],
+    "redundant": ["feature"],
     "linear_matrix": ["component", "feature"],
     "linear_mixing": ["feature", "component"],
     **{f"radial_{field}": ["radial_knot"] for field in ("log_radius", "log_target")},
@@ -64,7 +65,7 @@ def padded(nested: Any) -> np.ndarray:
 def _fields(model: Model | None) -> dict[str, Any]:
     if model is None:
         return {}
-    values: dict[str, Any] = {"mean": model.mean}
+    values: dict[str, Any] = {"mean": model.mean, "redundant": np.isin(np.arange(len(model.mean)), model.redundant)}
     parts: list[Any] = [*model.steps, model.density]
     for part in parts:
         for field in fields(part):
@@ -78,7 +79,7 @@ def to_dataset(models: Sequence[Sequence[Model | None]], fits: list[str], study:
     values = [[_fields(model) for model in row] for row in models]
     variables: dict[str, Any] = {}
     for name in sorted({name for row in values for cell in row for name in cell}):
-        step = [] if name == "mean" else [f"{name.partition('_')[0]}_step"]
+        step = [] if name in ("mean", "redundant") else [f"{name.partition('_')[0]}_step"]
         stack = padded([[cell.get(name) for cell in row] for row in values])
         variables[name] = (
             [*axes, *step, *_AXES.get(name, [])],
@@ -104,14 +105,15 @@ def _from_dataset(stored: xr.Dataset) -> Model:
         arrays = [stored[f"{name}_{field.name}"].values[seen[name]] for field in fields(_CLASSES[name])]
         parts.append(_CLASSES[name](*(_trimmed(array) for array in arrays)))
         seen[name] += 1
-    flags = (bool(stored[flag]) for flag in ("converged", "single_precision"))
-    return Model(stored["mean"].values.copy(), tuple(parts[:-1]), parts[-1], *flags)
+    converged, single = (bool(stored[flag]) for flag in ("converged", "single_precision"))
+    redundant = np.flatnonzero(stored.get("redundant", [])).tolist()  # format 1 has none
+    return Model(stored["mean"].values.copy(), tuple(parts[:-1]), parts[-1], converged, single, redundant)
 
 
 def _trimmed(array: np.ndarray) -> np.ndarray | float:
     if not array.ndim:
         return float(array)
-    return np.ascontiguousarray(array[..., ~np.isnan(np.atleast_2d(array)[0])])
+    return np.ascontiguousarray(array[tuple(slice(at.max() + 1) for at in np.nonzero(~np.isnan(array)))])
 
 
 def choose_cut(result: xr.DataTree, size: int | None, lag: int | None) -> tuple[str, int]:

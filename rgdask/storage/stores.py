@@ -17,7 +17,7 @@ from rgdask.storage import locations
 if TYPE_CHECKING:
     import xarray as xr
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CHUNK = 2**20
 _CODECS = (BloscCodec(cname="zstd", clevel=1, shuffle="bitshuffle"), Crc32cCodec())
 _REMEDY = "Restore it, or delete the store and run again"
@@ -63,8 +63,10 @@ def our_attributes(url: str, role: str) -> dict[str, Any] | None:
     return attributes
 
 
-def create_array(url: str, shape: tuple[int, ...], rows_per_chunk: int, dtype: Any, **metadata: Any) -> None:
+def _create_array(url: str, shape: tuple[int, ...], rows_per_chunk: int, dtype: Any, **metadata: Any) -> None:
     """Preallocate, so that workers fill whole chunks and nothing is appended."""
+    if root_of(url):  # by a run that is now resumed
+        return
     zarr.create_array(
         store_at(url, writable=True),
         shape=shape,
@@ -74,6 +76,11 @@ def create_array(url: str, shape: tuple[int, ...], rows_per_chunk: int, dtype: A
         compressors=_CODECS,
         **metadata,
     )
+
+
+def create_arrays(url: str, layouts: Mapping[str, Mapping[str, Any]]) -> None:
+    for name, layout in layouts.items():
+        _create_array(f"{url}/{name}", **layout)
 
 
 def write_rows(url: str, start: int, values: np.ndarray) -> None:

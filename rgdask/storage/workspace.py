@@ -77,15 +77,13 @@ class Workspace:
         with locked(f"{self.url}/lock", self.output):
             yield
 
-    def begin(self, signature: str, arrays: dict[str, dict[str, object]]) -> str:
-        """The draft for this signature, with these arrays preallocated. Other drafts' work is dropped."""
+    def begin(self, signature: str) -> str:
+        """The draft for this signature. Other drafts' work is dropped."""
         draft = self.draft(signature)
         if not locations.exists(f"{draft}.begun"):
             for name in locations.entries(self.url):
                 if name.startswith("draft-") or name == "parts":
                     locations.remove(f"{self.url}/{name}")
-            for name, layout in arrays.items():
-                stores.create_array(f"{draft}/{name}", **layout)  # type: ignore[arg-type]
             locations.write(f"{draft}.begun", [b""])
         return draft
 

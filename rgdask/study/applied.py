@@ -70,9 +70,9 @@ def arrays_for(n: int, d: int, kind: str) -> dict[str, dict[str, object]]:
 
 
 def writing_task(
-    draft: str, study: Study, levels: list[Level], models: list[Task], grid: Grid, ends: np.ndarray
+    draft: str, study: Study, levels: list[Level], models: list[Task], grid: Grid, ends: np.ndarray, components: int
 ) -> Task:
-    step = _CHUNKS_PER_TASK * _chunk_rows(grid.cut.dimension)
+    step = _CHUNKS_PER_TASK * _chunk_rows(components)
 
     def leaf(index: int) -> Task:
         rows = range(index * step, min((index + 1) * step, int(ends[-1])))
@@ -87,6 +87,7 @@ def writing_task(
             grid,
             rows,
             int(ends[first]) - grid.count(tiles[0]),
+            components,
         )
         return Task(digest("apply", index), "apply", _Share.write, [share, own])
 
@@ -103,6 +104,7 @@ class _Share:
     grid: Grid
     rows: range
     first: int  # the row of the first tile's first vector
+    components: int  # of the widest model; others leave NaN
 
     def write(self, models: dict[str, Model | None]) -> None:
         at, keys, pieces = self.first, iter(self.model_keys), []
@@ -127,13 +129,13 @@ class _Share:
         rows, columns = self.grid.lines(tile)
         row, column = rows.start + wanted // len(columns) * rows.step, wanted % len(columns) * columns.step
         windows = Windows(signal.values, cut, (row - tile.low) * tile.item.columns + column)
-        vectors, log_dets = np.full((len(wanted), cut.dimension), np.nan, "f4"), np.full(len(wanted), np.nan, "f4")
+        vectors, log_dets = np.full((len(wanted), self.components), np.nan, "f4"), np.full(len(wanted), np.nan, "f4")
         defined, done = np.flatnonzero(cut.clear_of(signal.undefined).ravel()[windows.positions]), 0
         if model is not None:
             for batch in windows.pick(defined).batches(model.mean):
                 y, log_det = next(forward_each([model], batch))
                 own = defined[done : done + len(log_det)]
-                vectors[own], log_dets[own] = y.T, log_det
+                vectors[own, : len(y)], log_dets[own] = y.T, log_det
                 done += len(own)
         piece: dict[str, np.ndarray] = {"vectors": vectors, "log_det_jacobian": log_dets}
         piece["item"] = np.full(len(wanted), tile.item.name, object)

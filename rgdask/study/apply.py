@@ -96,12 +96,14 @@ def _write(
     stride = request.stride or (1 if cut.pair or catalog.kind == "vectors" else request.extent)
     grid = Grid(cut, stride, study.preprocessing.startup)
     ends = np.cumsum([grid.count(tile) for tile in study.layout.tiles])
-    arrays = arrays_for(int(ends[-1]), cut.dimension, catalog.kind)
-    draft = workspace.begin(digest(attributes["signature"], study.key), arrays)
+    components = max((model.components for model in models.values() if model), default=cut.dimension)
+    arrays = arrays_for(int(ends[-1]), components, catalog.kind)
+    draft = workspace.begin(digest(attributes["signature"], study.key))
+    stores.create_arrays(draft, arrays)
     survey, _ = session.surveyed(study, driver, parts)
     fits = {fit: known(parts, digest("model", fit), model) for fit, model in models.items()}
     by_item = [fits[fit] for fit in _fit_names(study, request)]
-    driver.run(parts, [writing_task(draft, study, survey.levels, by_item, grid, ends)])
+    driver.run(parts, [writing_task(draft, study, survey.levels, by_item, grid, ends, components)])
     attributes |= {"method": request.method, EXTENT[request.study]: request.extent, "stride": stride}
     attributes |= {"skipped": json.dumps(catalog.unreadable), "rate": catalog.rate}
     stores.finish(draft, "applied", {"": xr.Dataset(attrs=attributes)}, arrays)

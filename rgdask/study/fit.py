@@ -20,23 +20,25 @@ Spherings = dict[int, Sphering | str]
 def block_moments(piece: Piece) -> dict[int, Moments]:
     moments: dict[int, Moments] = {}
     for portion in piece.portions():
-        moments[portion.extent] = add(moments.get(portion.extent), moments_of(portion.windows))
+        moments[portion.extent] = add(
+            moments.get(portion.extent), moments_of(portion.windows, portion.signal.precision)
+        )
     return moments
 
 
-def spherings(moments: dict[int, Moments], branch: Branch, kind: str) -> Spherings:
+def spherings(moments: dict[int, Moments], kind: str) -> Spherings:
     def sphering(moments: Moments) -> Sphering | str:
         needed = VECTORS_PER_COMPONENT * len(moments.mean)
         if moments.count < needed:
             return f"too few vectors to fit: {needed:,} are needed"
         try:
-            return fit_sphering(moments, branch.features)
+            frame = fit_sphering(moments)
         except InputError as error:
-            if kind != "vectors":
-                return "singular covariance: the filter leaves fewer dimensions than this size has"
-            if branch.per_item:
-                return str(error)
-            raise InputError(f"corpus.source: {error}") from None
+            return str(error)
+        # A filter's weakest directions fade without a gap, so what is left would depend on the rounding.
+        if frame.redundant and kind != "vectors":
+            return "singular covariance: the filter leaves fewer dimensions than this size has"
+        return frame
 
     return {extent: sphering(own) for extent, own in moments.items()}
 
@@ -47,7 +49,10 @@ def block_evidence(piece: Piece, frames: Spherings) -> dict[int, Evidence]:
         if isinstance(frame := frames[portion.extent], Sphering):
             more = gather_evidence(portion.windows, frame, portion.sample("fit"))
             evidence[portion.extent] = add(evidence.get(portion.extent), more)
-    return {extent: Evidence(own.radial_counts, [own.sample]) for extent, own in evidence.items()}
+    return {
+        extent: Evidence(own.radial_counts, [own.sample], [np.concatenate(own.levels)])
+        for extent, own in evidence.items()
+    }
 
 
 def fit_model(
@@ -70,4 +75,6 @@ def describe(
     if isinstance(frame := frames[extent], str) or not evidence[extent].sample.size:
         return {}
     rg = models.get("rg") or fit_method("rg", frame, evidence[extent], branch.options)
-    return diagnose(frame, evidence[extent], rg, models.get("ica"), branch.pairs, branch.options.seed)
+    return diagnose(
+        frame, evidence[extent], rg, models.get("ica"), branch.pairs, not branch.per_item, branch.options.seed
+    )

@@ -76,7 +76,7 @@ class Scope:
             frames = Task(digest(passes, "frames"), "fit", _frames_of, [firsts])
         else:
             transient.append(over(digest(passes, "moments"), "moments", blocks, fit.block_moments))
-            frames = Task(digest(passes, "frames"), "fit", fit.spherings, [transient[0], branch, prepare.kind])
+            frames = Task(digest(passes, "frames"), "fit", fit.spherings, [transient[0], prepare.kind])
         evidence = over(digest(passes, "radii", branch.fit_samples), "radii", blocks, fit.block_evidence, frames)
 
         def fitted(extent: int, method: str) -> Task:
@@ -110,7 +110,7 @@ class Scope:
                 digest(key, "pool", extent),
                 "measure",
                 measure.pooled_estimate,
-                [measured, extent, own, branch, prepare.exclude_flat],
+                [measured, extent, own, branch, prepare],
             )
             for extent, own in models.items()
             if not branch.per_item
@@ -174,10 +174,11 @@ def branch_graph(
     if not branch.per_item:
         return Scope(key, branch, layout.units, piece, given=given).graph()
 
-    kept = list(range(len(survey.usable)))
+    kept = [] if branch.beside_shared else list(range(len(survey.usable)))
     if len(kept) > MOST_KEPT_FITS:
         fitted = np.flatnonzero(survey.usable.any(axis=1) if survey.usable.any() else [True])
         kept = fitted[evenly(len(fitted), MOST_KEPT_FITS)].tolist()
+    key = digest(key, kept)
 
     def unit(index: int) -> Task:
         blocks = layout.units[index]

@@ -1,6 +1,6 @@
 """A config and a corpus, turned into what will be computed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from rgdask.transforms.ica import Search
 from rgdask.transforms.methods import METHODS, Options, sample_size, uses_ica
 
 MOST_IMAGE_SIDE = 65_536
+OWN_FIT_METHODS = ("pca", "rg")
 _PAIRS_HELD_AT_ONCE = 4_000_000
 
 
@@ -36,10 +37,15 @@ class Branch:
     neighbors: int
     per_item: bool
     features: list[str] | None
+    beside_shared: bool = False  # each item's own fit, only to be compared with a fit that all share
 
     @property
     def pairs(self) -> bool:
         return self.study == "pairs"
+
+    @property
+    def has_errors(self) -> bool:
+        return self.per_item and not self.beside_shared
 
     def fit_sample_size(self, cut: Cut) -> int:
         return sample_size(cut.dimension, self.fit_samples)
@@ -62,12 +68,11 @@ class Study:
 
     @property
     def cuts(self) -> list[Cut]:
-        return [cut for branch in self.branches for cut in branch.cuts.values()]
+        return list(dict.fromkeys(cut for branch in self.branches for cut in branch.cuts.values()))
 
-    def columns_of(self, branch: Branch) -> slice:
+    def columns_of(self, branch: Branch) -> list[int]:
         """Where the branch's cuts are in `cuts`."""
-        first = sum(len(other.cuts) for other in self.branches[: self.branches.index(branch)])
-        return slice(first, first + len(branch.cuts))
+        return [self.cuts.index(cut) for cut in branch.cuts.values()]
 
 
 def with_absolute_paths(config: Config) -> Config:
@@ -131,6 +136,9 @@ def _branches(config: Config, catalog: Catalog, preprocessing: Preprocessing) ->
         groups = -(-len(pairs.lags) // max(1, _PAIRS_HELD_AT_ONCE // pairs.samples))
         for lags in np.array_split(pairs.lags, groups):
             branches.append(branch("pairs", lags.tolist(), Search("radical"), pairs.samples, pairs.neighbors))
+    compared = [name for name in methods if name in OWN_FIT_METHODS]
+    if config.fit != "item" and compared and (config.model or len(catalog.items) > 1):
+        branches += [replace(shared, methods=compared, per_item=True, beside_shared=True) for shared in branches]
     return branches
 
 

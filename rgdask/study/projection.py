@@ -88,12 +88,12 @@ def project(study: Study, ingest: Ingest | None) -> Projection:
             counts = np.maximum(rows - cut.height + 1, 0) * np.maximum(columns - cut.width + 1, 0)
             counts //= study.preprocessing.pair_stride if branch.pairs else 1
             used = counts if branch.pairs else np.minimum(counts, branch.samples or counts)
-            vectors += int(used.sum())
+            vectors += int(used.sum()) * (not branch.beside_shared)
             streamed = study.preprocessing.filter != "none" and not branch.pairs
             for stage, cost in _seconds(branch, cut.dimension, used, streamed, branch.fit_sample_size(cut)).items():
                 seconds["measure" if fused else stage] += cost
             held.update(_bytes(branch, cut.dimension, used, streamed, branch.fit_sample_size(cut)))
-            fits = min(len(items), MOST_KEPT_FITS) if branch.per_item else 1
+            fits = min(len(items), MOST_KEPT_FITS) * branch.has_errors if branch.per_item else 1
             written += len(branch.methods) * (12 * len(items) + fits * 32 * cut.dimension**2) + fits * 4e4
         for remedy, size in held.items():
             needs[remedy] = max(needs.get(remedy, 0), size + 24 * loaded.max())
@@ -118,10 +118,14 @@ def _seconds(branch: Branch, d: int, used: np.ndarray, streamed: bool, sample: i
     held = branch.samples if branch.pairs and branch.samples else held_sample_size(d)
     estimates = used if branch.per_item else np.append(used, used.sum())
     if branch.pairs:
-        measure = np.minimum(estimates, held).sum() * (1 + len(methods)) * _SECONDS["find neighbours"]
+        measure = (
+            np.minimum(estimates, held).sum()
+            * (len(methods) + (not branch.beside_shared))
+            * _SECONDS["find neighbours"]
+        )
     else:
         sorted_ = np.minimum(estimates, held)[(estimates < entropy.FEWEST_FOR_HISTOGRAM) | (not streamed)].sum()
-        sorted_ += branch.per_item * 2 * np.minimum(used, 2**22 // d).sum()
+        sorted_ += branch.has_errors * 2 * np.minimum(used, 2**22 // d).sum()
         measure = sorted_ * (transform + d * (1 + len(methods)) * _SECONDS["sort a value"])
         measure += streamed * used.sum() * (transform + d * (1 + len(methods)) * _SECONDS["count a value"])
     searches = any(map(uses_ica, branch.methods)) + 2 * ("rbig" in branch.methods)

@@ -16,7 +16,7 @@ from rgdask.report.summary import summarize
 from rgdask.storage import models as stored
 from rgdask.storage.models import EXTENT, GLOBAL
 from rgdask.study.graph import Outcome
-from rgdask.study.plan import Branch, Study
+from rgdask.study.plan import OWN_FIT_METHODS, Branch, Study
 from rgdask.transforms import diagnostics
 
 _LIBRARIES = ["numpy", "scipy", "numba", "dask", "distributed", "xarray", "zarr"]
@@ -66,10 +66,14 @@ def result_groups(
         causes = _variable("file", _text(list(catalog.unreadable.values())), "why the file could not be read")
         groups["skipped"] = xr.Dataset({"cause": causes}, {"file": _text(list(catalog.unreadable))})
     for name in dict.fromkeys(branch.study for branch in study.branches):
-        own = [at for at, branch in enumerate(study.branches) if branch.study == name]
-        parts = [_measures(study, study.branches[at], survey, outcomes[at], quotas[at]) for at in own]
+        of_study = [at for at, branch in enumerate(study.branches) if branch.study == name]
+        parts = {at: _measures(study, study.branches[at], survey, outcomes[at], quotas[at]) for at in of_study}
+        own = [at for at in of_study if not study.branches[at].beside_shared]
         transforms = ["raw"] * (name == "pairs") + study.config.methods
-        measures = xr.concat(parts, EXTENT[name]).sortby(EXTENT[name]).sel(transform=transforms)
+        measures = xr.concat([parts.pop(at) for at in own], EXTENT[name]).sortby(EXTENT[name])
+        if study.config.fit != "item" and set(transforms) & set(OWN_FIT_METHODS):
+            measures = _with_own_fits(measures, list(parts.values()), name)
+        measures = measures.sel(transform=transforms)
         if catalog.kind == "sounds":
             milliseconds = 1000 * measures[EXTENT[name]].values / catalog.rate
             label = "lag_ms" if name == "pairs" else "duration_ms"
@@ -80,11 +84,21 @@ def result_groups(
     return groups
 
 
+def _with_own_fits(measures: xr.Dataset, own_fits: list[xr.Dataset], study: str) -> xr.Dataset:
+    """Beside a shared fit's estimates, those under each item's own. A lone item has no others: its fit is its own."""
+    name, meaning, units = _MEASURES[study]
+    shared = measures[name]
+    own = xr.concat([part[name] for part in own_fits], EXTENT[study]).reindex_like(shared) if own_fits else shared
+    own = own.where(own["transform"].isin(OWN_FIT_METHODS)).where(own["transform"] != "raw", shared)
+    return measures.assign({f"{name}_own": _variable(shared.dims, own, f"{meaning}, with the item's own fit", units)})
+
+
 def _item_coordinates(study: Study, survey: Survey) -> dict[str, xr.Variable]:
     items = study.catalog.items
     coordinates = {
         "item": _variable("item", _text([item.name for item in items]), "path below the source folder"),
         "group": _variable("item", _text([item.group for item in items]), "first subfolder"),
+        "origin": _variable("item", _text([i.origin or i.file for i in items]), "what the item is, or is a part of"),
         "rms": _variable("item", survey.rms, "root mean square after the filter, before normalising"),
     }
     if study.config.corpus.segment:
@@ -97,15 +111,20 @@ def _item_coordinates(study: Study, survey: Survey) -> dict[str, xr.Variable]:
 
 def _corpus(study: Study, survey: Survey) -> xr.Dataset:
     items = study.catalog.items
-    return xr.Dataset(
+    corpus = xr.Dataset(
         {
             "rows": _variable("item", [item.rows for item in items], "image rows, sound samples or vectors"),
             "columns": _variable("item", [item.columns for item in items], "image columns or features"),
             "lossy": _variable("item", [item.lossy for item in items], "whether the file's compression loses detail"),
             "floored": _variable("item", survey.floored, "share of live pixels that the floor raised"),
             "missing": _variable("item", survey.missing, "share of values that are NaN or infinite"),
+            "clipped": _variable("item", survey.clipped, "share of values that pile up at the end of their range"),
         }
     )
+    if study.catalog.kind == "sounds":
+        corpus["own_rate"] = _variable("item", [i.own_rate or i.rate for i in items], "the file's sample rate", "Hz")
+        corpus["step"] = _variable("item", [item.step for item in items], "the file's quantisation step, or 0")
+    return corpus
 
 
 def _run(stages: dict[str, Stage]) -> xr.Dataset:
@@ -137,8 +156,14 @@ def _measures(study: Study, branch: Branch, survey: Survey, outcome: Outcome, qu
     table, reasons = outcome.estimates.table.reshape(shape), _text(outcome.estimates.reasons).reshape(shape)
     used = np.add.reduceat(quotas["used"], study.layout.first_tiles)
     usable, defined = survey.usable[:, columns], survey.defined[:, columns]
-    reasons[usable == 0] = "no vector is clear of flat regions"
-    reasons[survey.constant] = "silent" if study.catalog.kind == "sounds" else "constant"
+    sounds = study.catalog.kind == "sounds"
+    reasons[usable == 0] = (
+        "only silence, rounding or leakage in this band" if sounds else "no vector is clear of flat regions"
+    )
+    for index, item in enumerate(study.catalog.items):
+        if study.preprocessing.unrecorded(item):
+            reasons[index] = f"recorded at {item.own_rate} Hz, so it holds nothing above {item.own_rate / 2:g} Hz"
+    reasons[survey.constant] = "silent" if sounds else "constant"
     reasons[defined == 0] = "too small"
     reasons[(defined == 0) & (survey.missing > 0)[:, None]] = "too small, or no vector is clear of missing values"
     variables = {
@@ -148,7 +173,10 @@ def _measures(study: Study, branch: Branch, survey: Survey, outcome: Outcome, qu
         "reason": _variable(cell, reasons, "why the estimate is NaN"),
         "converged": _variable(cube, table["converged"], "whether the fit converged"),
     }
-    if branch.per_item:
+    if study.catalog.kind == "vectors":
+        redundant = _text(outcome.estimates.redundant).reshape(shape)
+        variables["redundant"] = _variable(cell, redundant, "columns that the others determine, which are left out")
+    if branch.has_errors:
         variables[f"{name}_se"] = _variable(cube, table["error"], f"standard error of the {meaning}", units)
     if branch.pairs:
         variables["mi_gaussian"] = _variable(

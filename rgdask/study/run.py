@@ -65,12 +65,12 @@ def run(config: Config, overwrite: bool, dry_run: bool, console: Console) -> xr.
         check_readable(catalog, config.corpus)
         return None
     if ingest:
-        Workspace(ingest.url, "corpus").check_replaceable(overwrite)
+        session.check_corpus_replaceable(ingest, overwrite)
 
     with session.session(config, workspace, projection, session.first_urls(catalog, ingest), console) as driver:
         workspace.check_replaceable(overwrite)  # another run may have finished meanwhile
-        if ingest and (catalog := session.ingested(ingest, config, driver, overwrite)).unreadable:
-            study = plan_study(config, catalog)
+        if ingest:
+            study = plan_study(config, session.ingested(ingest, config, driver, overwrite))
         _compute(study, earlier, driver, workspace, signature)
     return _reported(config.output, redraw=True)
 
@@ -120,7 +120,7 @@ def ingest_only(config: Config, overwrite: bool, dry_run: bool, console: Console
         check_readable(catalog, config.corpus)
     elif ingest:
         workspace = Workspace(ingest.url, "corpus")
-        workspace.check_replaceable(overwrite)
+        session.check_corpus_replaceable(ingest, overwrite)
         with session.session(
             config, workspace, projection.of_ingest(), session.first_urls(catalog, ingest), console
         ) as driver:

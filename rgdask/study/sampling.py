@@ -5,14 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rgdask.corpus.blocks import Block
+from rgdask.corpus.blocks import Block, Signal
 from rgdask.corpus.preprocess import Preprocessing
 from rgdask.information.entropy import FEWEST_FOR_HISTOGRAM
 from rgdask.numerics import draw
 from rgdask.signals.windows import Windows
 from rgdask.study.plan import Branch
+from rgdask.transforms.measure import FEWEST_INDEPENDENT_PAIRS
 
-FEWEST_INDEPENDENT = {"patches": 100, "pairs": 400}
+FEWEST_INDEPENDENT = {"patches": 100, "pairs": FEWEST_INDEPENDENT_PAIRS}
 MOST_HELD_VALUES = 2**24
 _VALUES_FOR_AN_ERROR = 2**22
 
@@ -61,7 +62,7 @@ def quotas(usable: np.ndarray, items: np.ndarray, branch: Branch, preprocessing:
         streamed = streams & (population >= FEWEST_FOR_HISTOGRAM)
         support = independent(np.add.reduceat(available, items), np.minimum(population, held), branch, preprocessing)
         supported = support >= FEWEST_INDEPENDENT[branch.study]
-        for_error = _VALUES_FOR_AN_ERROR // cut.dimension * branch.per_item
+        for_error = _VALUES_FOR_AN_ERROR // cut.dimension * branch.has_errors
         quota["used"] = used
         quota["fit"] = spread(used, items if branch.per_item else corpus, branch.fit_sample_size(cut))
         quota["item"] = spread(used, items, np.where(streamed, for_error, held) * supported)
@@ -81,7 +82,7 @@ class Portion:
     extent: int
     windows: Windows
     quota: np.void
-    whole: bool
+    signal: Signal
     position: tuple[int, str, int, int, int]
 
     def sample(self, purpose: str) -> np.ndarray:
@@ -110,7 +111,7 @@ class Piece:
                 windows = self.block.windows(signal, cut)
                 if quota["used"] < len(windows):
                     windows = windows.pick(draw(len(windows), int(quota["used"]), *position))
-                yield Portion(extent, windows, quota, signal.tile.whole, position)
+                yield Portion(extent, windows, quota, signal, position)
 
     def only(self, index: int) -> "Piece":
         return Piece(self.block.only(index), self.branch, self.quotas[index : index + 1], self.steps)

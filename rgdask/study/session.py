@@ -18,7 +18,7 @@ from rgdask.corpus.resolve import check_readable, resolve
 from rgdask.corpus.survey import Survey, survey_task
 from rgdask.errors import InputError, RunError
 from rgdask.storage import locations, stores
-from rgdask.storage.parts import Parts
+from rgdask.storage.parts import Parts, code_version, digest
 from rgdask.storage.workspace import Workspace
 from rgdask.study.plan import Study
 from rgdask.study.projection import Projection
@@ -102,8 +102,14 @@ def first_urls(catalog: Catalog, ingest: Ingest | None) -> list[str]:
 
 def write_corpus(ingest: Ingest, config: Config, driver: Driver, workspace: Workspace) -> Catalog:
     """`workspace` is the corpus's own, and claimed."""
-    draft = workspace.begin(ingest.catalog.signature, ingest.arrays())
+    draft = workspace.begin(digest(ingest.signature, code_version()))
     connect.check_cluster(driver.client, [workspace.note])
+    if scan := ingest.scan_task():
+        driver.run(workspace.parts, [scan])
+        ingest = ingest.scanned(workspace.parts.load(scan.key))
+    if not ingest.entries:
+        check_readable(ingest.catalog, config.corpus)
+    stores.create_arrays(draft, ingest.arrays())
     task = ingest.task(draft)
     if config.corpus.unreadable == "stop" and workspace.parts.has(task.key) and workspace.parts.load(task.key):
         workspace.parts.remove(task.key)  # the failure may have been the network's
@@ -116,10 +122,16 @@ def write_corpus(ingest: Ingest, config: Config, driver: Driver, workspace: Work
     return catalog
 
 
+def check_corpus_replaceable(ingest: Ingest, overwrite: bool) -> None:
+    """Nothing is lost with a corpus of these very files in an earlier format, which knew less of them."""
+    workspace = Workspace(ingest.url, "corpus")
+    workspace.check_replaceable(overwrite or workspace.finished(ingest.signature))
+
+
 def ingested(ingest: Ingest, config: Config, driver: Driver, overwrite: bool) -> Catalog:
     workspace = Workspace(ingest.url, "corpus")
     with workspace.claimed():
-        workspace.check_replaceable(overwrite)
+        check_corpus_replaceable(ingest, overwrite)
         catalog = write_corpus(ingest, config, driver, workspace)
     locations.remove(workspace.url)
     return catalog

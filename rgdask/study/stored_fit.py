@@ -39,7 +39,7 @@ def adopt(config: Config, earlier: xr.DataTree) -> None:
 def given_models(earlier: xr.DataTree | None, branch: Branch) -> dict[int, dict[str, Model]]:
     """By size or lag, then method."""
     given: dict[int, dict[str, Model]] = {}
-    if earlier is None:
+    if earlier is None or branch.per_item:
         return given
     for extent, method in product(branch.cuts, branch.methods):
         try:

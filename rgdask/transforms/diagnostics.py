@@ -10,6 +10,7 @@ from rgdask.transforms.model import Model
 from rgdask.transforms.whitening import Sphering
 
 _COARSER = 8
+_MOST_VALUES = 2**21
 RADIUS_EDGES = np.exp(radial.log_radius_at(np.arange(0, radial.BINS + 1, _COARSER)))
 VALUE_EDGES = np.linspace(-8, 8, 82)
 JOINT_EDGES = np.linspace(-4, 4, 42)
@@ -19,11 +20,11 @@ PROJECTIONS = 200
 
 
 def diagnose(
-    sphering: Sphering, evidence: Evidence, rg: Model, ica: Model | None, pair: bool, seed: int
+    sphering: Sphering, evidence: Evidence, rg: Model, ica: Model | None, pair: bool, shared: bool, seed: int
 ) -> dict[str, np.ndarray]:
-    z = thinned(evidence.sample, 2**21)
-    raw = sphering.pca.mixing @ z
-    raw /= np.linalg.norm(sphering.pca.mixing, axis=1, keepdims=True)
+    z = thinned(evidence.sample, _MOST_VALUES)
+    mixing = rg.without_redundant(sphering.pca.mixing)
+    raw = mixing / np.linalg.norm(mixing, axis=1, keepdims=True) @ z
     step = rg.steps[-1]
     assert isinstance(step, radial.Radial)
     signals = [raw, z, step.forward(z)[0]]
@@ -35,6 +36,8 @@ def diagnose(
     if pair:
         return summaries | {"joint_counts": np.array([_joint_counts(values) for values in signals])}
     sources = z if ica is None else ica.steps[0].forward(sphering.pca.mixing)[0].astype(np.float32) @ z
+    if shared:  # differences in level between items would pass for a shared variance within each
+        sources = sources / np.concatenate(evidence.levels)[:: -(-evidence.sample.size // _MOST_VALUES)]
     return summaries | {"kurtosis": _kurtoses(sources, stream(seed, "projections"))}
 
 

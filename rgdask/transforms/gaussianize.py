@@ -100,7 +100,7 @@ def _normal_scores(x: np.ndarray, rng: np.random.Generator) -> _Chain:
 
 
 def _zca(x: np.ndarray, names: Sequence[object] | None = None) -> Linear:
-    sphering = fit_sphering(Moments(x.shape[1], np.zeros(len(x)), x @ x.T), names)
+    sphering = fit_sphering(Moments(x.shape[1], np.zeros(len(x)), x @ x.T))
     return sphering.pca.then(sphering.to_zca)
 
 

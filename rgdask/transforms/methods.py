@@ -28,9 +28,12 @@ class Evidence:
 
     radial_counts: np.ndarray  # of every vector
     samples: list[np.ndarray]  # of some, whitened by PCA, in order
+    levels: list[np.ndarray]  # for each of those, the RMS radius of the windows that it came from
 
     def __add__(self, other: "Evidence") -> "Evidence":
-        return Evidence(self.radial_counts + other.radial_counts, self.samples + other.samples)
+        return Evidence(
+            self.radial_counts + other.radial_counts, self.samples + other.samples, self.levels + other.levels
+        )
 
     @property
     def sample(self) -> np.ndarray:
@@ -40,15 +43,17 @@ class Evidence:
 
 
 def gather_evidence(windows: Windows, sphering: Sphering, sampled: np.ndarray) -> Evidence:
-    counts = np.zeros(radial.BINS, np.int64)
+    counts, power = np.zeros(radial.BINS, np.int64), 0.0
     for batch in windows.batches(sphering.mean, np.float32 if sphering.single_precision else np.float64):
-        radial.add_to_radial_histogram(counts, radial.squared_radii(sphering.whiten_in_place(batch)))
+        squares = radial.squared_radii(sphering.whiten_in_place(batch))
+        radial.add_to_radial_histogram(counts, squares)
+        power += squares.sum() / len(windows)
     sample = np.empty((len(sphering.pca.matrix), len(sampled)), np.float32)
     start = 0
     for batch in windows.pick(sampled).batches(sphering.mean):
         sample[:, start : start + batch.shape[1]] = sphering.pca.forward(batch)[0]
         start += batch.shape[1]
-    return Evidence(counts, [sample])
+    return Evidence(counts, [sample], [np.full(len(sampled), np.sqrt(power) or 1, np.float32)])
 
 
 @dataclass(frozen=True)
@@ -133,7 +138,7 @@ METHODS = {
     "ica+rg": Method(_ica_rg, follows="ica", cost=0.2),
     "lp": Method(_lp, follows="ica", cost=2),
 }
-NO_EVIDENCE = Evidence(np.zeros(0), [])
+NO_EVIDENCE = Evidence(np.zeros(0), [], [])
 
 
 def uses_ica(name: str) -> bool:

@@ -1,7 +1,7 @@
 """A fitted transform: a mean, a chain of invertible steps, and the density that their output should have."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 
@@ -73,12 +73,42 @@ class Normal(Density):
 
 
 @dataclass(frozen=True)
+class Discarded:
+    """The principal axes that a reduction drops, as Gaussian noise of one deviation (probabilistic PCA).
+
+    With them, models of any number of components are densities of the same columns, and can be compared.
+    """
+
+    axes: np.ndarray
+    deviation: float
+    log_det: float  # from the columns that are not redundant to the principal axes
+
+    def log_density(self, centred: np.ndarray) -> np.ndarray:
+        noise = self.axes.T @ centred / self.deviation
+        return Normal().log_density(noise) - len(noise) * np.log(self.deviation) + self.log_det
+
+    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return self.axes @ rng.normal(0, self.deviation, (self.axes.shape[1], count))
+
+
+@dataclass(frozen=True)
 class Model:
     mean: np.ndarray
     steps: tuple[Step, ...]
     density: Density = Normal()
     converged: bool = True
     single_precision: bool = False  # whether float32 is enough to measure with it
+    redundant: Sequence[int] = ()  # columns that the others determine. ΔI and the density are those of the rest
+    discarded: Discarded | None = None
+
+    @property
+    def components(self) -> int:
+        first = self.steps[0]
+        assert isinstance(first, Linear)
+        return len(first.matrix)
+
+    def without_redundant(self, x: np.ndarray) -> np.ndarray:
+        return np.delete(x, self.redundant, axis=0) if self.redundant else x
 
     def then(self, *steps: Step, density: Density | None = None) -> "Model":
         return replace(self, steps=(*self.steps, *steps), density=density or Normal())
@@ -94,11 +124,12 @@ class Model:
 
     def log_density(self, x: np.ndarray) -> np.ndarray:
         y, log_det = self.forward(x)
-        return self.density.log_density(y) + log_det
+        rest = self.discarded.log_density(x - self.mean[:, None]) if self.discarded else 0
+        return self.density.log_density(y) + log_det + rest
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        outputs = len(self.forward(self.mean[:, None])[0])
-        return self.inverse(self.density.draw((outputs, count), rng))
+        drawn = self.inverse(self.density.draw((self.components, count), rng))
+        return drawn + self.discarded.draw(count, rng) if self.discarded else drawn
 
 
 def forward_each(models: Iterable[Model], centred: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

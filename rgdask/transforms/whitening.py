@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from rgdask.errors import InputError, listed
+from rgdask.errors import InputError
 from rgdask.signals.moments import Moments
-from rgdask.transforms.model import Linear, Model
+from rgdask.transforms.model import Discarded, Linear, Model
+from rgdask.transforms.redundancy import independent_columns
 
-_SINGULAR_BELOW = 1e-14  # of the largest eigenvalue of the correlations: float64 resolves no more
 _SINGLE_PRECISION_ABOVE = 1e-10
 
 
@@ -23,13 +23,15 @@ class Sphering:
     pca: Linear
     to_zca: np.ndarray  # the rotation back to the input's axes; none where the dimension was reduced
     single_precision: bool  # whether float32 is enough to apply the map
+    redundant: Sequence[int] = ()
+    discarded: Discarded | None = None
 
     @classmethod
     def of(cls, model: Model) -> "Sphering":
         """The frame of a model that is fitted already: its first step."""
         first = model.steps[0]
         assert isinstance(first, Linear)
-        return cls(model.mean, first, np.eye(len(model.mean)), model.single_precision)
+        return cls(model.mean, first, np.eye(len(first.matrix)), model.single_precision, model.redundant)
 
     def whiten_in_place(self, centred: np.ndarray) -> np.ndarray:
         """In whichever basis is quickest, for callers that want only radii: a triangle is half the work."""
@@ -44,49 +46,72 @@ class Sphering:
 
     def model(self, rotation: np.ndarray | None = None) -> Model:
         linear = self.pca if rotation is None else self.pca.then(rotation)
-        return Model(self.mean, (linear,), single_precision=self.single_precision)
+        return Model(
+            self.mean,
+            (linear,),
+            single_precision=self.single_precision,
+            redundant=self.redundant,
+            discarded=self.discarded,
+        )
 
 
-def fit_sphering(moments: Moments, names: Sequence[object] | None = None, keep: int | None = None) -> Sphering:
-    """Whiten along the principal axes, largest variance first; with `keep`, along only so many."""
+def fit_sphering(moments: Moments, keep: int | None = None) -> Sphering:
+    """Whiten along the principal axes that the data spans, largest variance first; with `keep`, at most so many."""
     d = len(moments.mean)
-    names = range(d) if names is None else names
     if moments.count <= (keep or d):
         raise InputError(f"{moments.count} sample(s) cannot span {keep or d} columns: more samples are needed")
-    deviation = np.sqrt(np.maximum(np.diag(moments.covariance), 0))
-    constant = deviation <= 4 * np.finfo(float).eps * np.abs(moments.mean)
-    reducing = keep is not None and keep < d
-    if constant.any() and not reducing:
-        raise InputError(f"constant columns: {listed(names[i] for i in np.flatnonzero(constant).tolist())}. Drop them")
-    scale = np.where(constant, 1, deviation)
-    variances, directions = np.linalg.eigh(moments.covariance / np.outer(scale, scale))
-    spanned = variances > _SINGULAR_BELOW * variances[-1]
-    if spanned.sum() < (keep or d):
-        involved = np.flatnonzero(np.linalg.norm(directions[:, ~spanned], axis=1) > 1e-4)
-        raise InputError(
-            f"the covariance is singular (rank {spanned.sum()} of {d}): columns "
-            f"{listed(names[i] for i in involved.tolist())} are copies or linear combinations of one another. "
-            f"Drop {d - spanned.sum()} of them"
-        )
-    # The correlations are whitened first; any rotation after that leaves the whitening exact.
-    roots, directions = np.sqrt(variances[spanned]), directions[:, spanned]
-    mixing = scale[:, None] * directions * roots
+    kept = independent_columns(moments)
+    if not len(kept):
+        raise InputError("every column is constant")
+    if keep is not None and keep < len(kept):
+        # With fewer rows than columns, the rank says nothing of where further rows will lie.
+        return _strongest_axes(moments, keep, kept if moments.count > d else np.arange(d))
+
+    # The correlations of the kept columns are whitened first; any rotation after that leaves the whitening exact.
+    scale, directions, roots = _factors(moments.covariance[np.ix_(kept, kept)])
+    whitening = np.zeros((len(kept), d))
+    whitening[:, kept] = (directions / roots).T / scale
+    mixing = moments.covariance @ whitening.T
+    mixing[kept] = scale[:, None] * directions * roots
+    axes, _, turn = _principal(mixing)
+    pca = Linear(turn @ whitening, mixing @ turn.T, -float(np.log(roots).sum() + np.log(scale).sum()))
+    to_zca = axes if len(kept) == d else nearest_rotation(pca.mixing[kept])
+    single = roots[0] ** 2 > _SINGLE_PRECISION_ABOVE * roots[-1] ** 2 and 1e-30 < scale.min() < 1e30
+    return Sphering(moments.mean, pca, to_zca, bool(single), _others(kept, d))
+
+
+def _strongest_axes(moments: Moments, keep: int, kept: np.ndarray) -> Sphering:
+    scale, directions, roots = _factors(moments.covariance)
+    axes, spreads, _ = _principal(scale[:, None] * directions * roots)
+    axes, rest = axes[:, : len(kept)], spreads[keep : len(kept)]
+    discarded = Discarded(axes[:, keep:], float(np.sqrt(np.mean(rest**2))), -float(np.linalg.slogdet(axes[kept])[1]))
+    axes, spreads = axes[:, :keep], spreads[:keep]
+    pca = Linear((axes / spreads).T.copy(), axes * spreads, -float(np.log(spreads).sum()))
+    return Sphering(moments.mean, pca, np.eye(keep), False, _others(kept, len(scale)), discarded)
+
+
+def _others(kept: np.ndarray, d: int) -> list[int]:
+    return sorted(set(range(d)) - set(kept.tolist()))
+
+
+def _factors(covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The deviations, and the correlations' eigenvectors and roots of eigenvalues, smallest first."""
+    scale = np.sqrt(np.maximum(np.diag(covariance), 0))
+    divisor = np.where(scale > 0, scale, 1)
+    variances, directions = np.linalg.eigh(covariance / np.outer(divisor, divisor))
+    return scale, directions, np.sqrt(np.maximum(variances, np.finfo(float).eps))
+
+
+def _principal(mixing: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The singular value decomposition, with signs that rounding does not change."""
     axes, spreads, turn = _svd(mixing)
-    signs = np.where(np.sqrt(np.arange(d, 0, -1) + np.pi) @ axes < 0, -1, 1)  # no symmetric axis ties on this
-    axes, turn = axes * signs, turn * signs[:, None]
-    if reducing:
-        axes, spreads = axes[:, :keep], spreads[:keep]
-        pca = Linear((axes / spreads).T.copy(), axes * spreads, -float(np.log(spreads).sum()))
-    else:
-        log_det = -float(np.log(roots).sum() + np.log(scale).sum())
-        pca = Linear(turn @ (directions / roots).T / scale, mixing @ turn.T, log_det)
-    single = variances[0] > _SINGLE_PRECISION_ABOVE * variances[-1] and 1e-30 < scale.min() < 1e30
-    return Sphering(moments.mean, pca, np.eye(len(spreads)) if reducing else axes, bool(single))
+    signs = np.where(np.sqrt(np.arange(len(axes), 0, -1) + np.pi) @ axes < 0, -1, 1)  # no symmetric axis ties on this
+    return axes * signs, spreads, turn * signs[:, None]
 
 
 def _svd(mixing: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     sizes = np.linalg.norm(mixing, axis=1)
-    if mixing.shape[0] > mixing.shape[1] or sizes.max() < 1e4 * sizes.min():
+    if mixing.shape[0] > mixing.shape[1] or not 0 < 1e4 * sizes.min() < sizes.max():
         return np.linalg.svd(mixing, full_matrices=False)
     # Only Jacobi's method finds the small axes beside much larger ones.
     spreads, right, left, work, _, _ = lapack.dgejsv(mixing.T, joba=0, jobr=0)

@@ -1,6 +1,6 @@
 """What every reader takes and gives."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO
 
@@ -23,12 +23,17 @@ class Header:
     lossy: bool = False
     rate: int = 0
     page: int = 0
+    own_rate: int = 0
+    step: float = 0.0
+    clipped: float = float("nan")
+    signs: Sequence[int] = (1,)  # of the channels, as they are mixed
 
 
 @dataclass(frozen=True)
 class Reader:
     probe: Callable[[str], list[Header]]
     read: Callable[[str, Header], Iterator[np.ndarray]]  # bands of rows, top to bottom
+    scan: Callable[[str, Header], Header] | None = None  # what only decoding the whole file can tell
 
 
 def opened(url: str) -> IO[bytes]:

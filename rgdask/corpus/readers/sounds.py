@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from rgdask.corpus.readers.base import BAND_VALUES, Header, Reader, opened
+from rgdask.signals.channels import channel_products, mixed, polarities
+from rgdask.signals.levels import clipped_count, extremes, finest_change, quantisation_step
 from rgdask.signals.masks import flat_mask
 
 _SILENCE_SECONDS = 0.01
@@ -36,7 +38,9 @@ def _probe_channels(url: str) -> list[Header]:
         if cut_short or ("lacks an end-of-stream" in log and "Junk after" in log) or sound.frames > 2**60:
             raise ValueError("the file is truncated")
         wide, lossy = sound.subtype in ("PCM_32", "DOUBLE"), any(name in sound.subtype for name in _LOSSY)
-        return [Header(sound.frames, sound.channels, wide, lossy=lossy, rate=sound.samplerate)]
+        return [
+            Header(sound.frames, sound.channels, wide, lossy=lossy, rate=sound.samplerate, own_rate=sound.samplerate)
+        ]
 
 
 def _bands(sound: Any) -> Iterator[np.ndarray]:
@@ -48,6 +52,22 @@ def _bands(sound: Any) -> Iterator[np.ndarray]:
         raise ValueError(f"the file is truncated: {read:,} of {sound.frames:,} samples")
 
 
+def _scan(url: str, header: Header) -> Header:
+    """What mixing the channels and resampling would hide."""
+    products, changes, ends, values = [], [], [], 0
+    for band in _read_channels(url, header):
+        products.append(channel_products(band))
+        changes.append(finest_change(band))
+        ends.append([extremes(channel) for channel in band.T])
+        values += band.size
+    if not values:
+        raise ValueError("the file is empty")
+    finest, peaks = np.transpose(changes)
+    clipped = sum(clipped_count(channel).sum() for channel in np.swapaxes(ends, 0, 1))
+    signs = polarities(np.sum(products, axis=0)).tolist()
+    return replace(header, step=quantisation_step(finest.min(), peaks.max()), clipped=clipped / values, signs=signs)
+
+
 def _read_channels(url: str, header: Header) -> Iterator[np.ndarray]:
     with _sound(url) as sound:
         yield from _bands(sound)
@@ -55,7 +75,7 @@ def _read_channels(url: str, header: Header) -> Iterator[np.ndarray]:
 
 def _read_mono(url: str, header: Header) -> Iterator[np.ndarray]:
     with _sound(url) as sound:
-        bands = (band.mean(axis=1, keepdims=True) for band in _bands(sound))
+        bands = (mixed(band, np.array(header.signs))[:, None] for band in _bands(sound))
         yield from resampled(bands, sound.samplerate, header.rate)
 
 
@@ -103,5 +123,5 @@ _SUFFIXES = [
     ".aiff",
     ".aifc",
 ]
-MONO = dict.fromkeys(_SUFFIXES, Reader(lambda url: [replace(*_probe_channels(url), columns=1)], _read_mono))
-CHANNELS = dict.fromkeys(_SUFFIXES, Reader(_probe_channels, _read_channels))
+MONO = dict.fromkeys(_SUFFIXES, Reader(lambda url: [replace(*_probe_channels(url), columns=1)], _read_mono, _scan))
+CHANNELS = dict.fromkeys(_SUFFIXES, Reader(_probe_channels, _read_channels, _scan))

@@ -32,6 +32,6 @@ def _mixed_student_t(name: str, header: Header) -> Iterator[np.ndarray]:
 
 
 READERS = {
-    "sounds": Reader(lambda name: [Header(_RATE * _SECONDS, 1, rate=_RATE)], _noise_under_an_envelope),
+    "sounds": Reader(lambda name: [Header(_RATE * _SECONDS, 1, rate=_RATE, own_rate=_RATE)], _noise_under_an_envelope),
     "vectors": Reader(lambda name: [Header(_ROWS, _FEATURES)], _mixed_student_t),
 }

@@ -1,0 +1,51 @@
+"""What to know of the data and the fits before quoting a result."""
+
+from collections import Counter
+
+import numpy as np
+import xarray as xr
+
+from rgdask.report.labels import config_in, studies_in
+from rgdask.storage.models import EXTENT
+
+
+def notes(result: xr.DataTree) -> list[str]:
+    corpus, config, lines = result["corpus"].dataset, config_in(result), []
+    if result.attrs["synthetic"]:
+        lines.append("The sample corpus is synthetic: these figures say nothing about natural signals.")
+    if result.attrs["format_version"] == 1:
+        lines.append("Measured by rgdask 0.1, whose numbers CHANGELOG.md lists faults in. --overwrite measures anew.")
+    if "own_rate" in corpus and (others := int((corpus["own_rate"] != config["corpus"]["rate"]).sum())):
+        lines.append(f"{others:,} item(s) were resampled to {config['corpus']['rate']} Hz.")
+    if "patches" in result.children and "redundant" in result["patches"]:
+        for columns, count in Counter(filter(None, result["patches"].dataset["redundant"].values.ravel())).most_common(
+            5
+        ):
+            lines.append(f"Left out as flat or determined by the others, in {count:,} item(s): column(s) {columns}.")
+    if passed := result.attrs["passed_over"]:
+        lines.append(f"Passed over: {passed:,} file(s) that are hidden or of another type.")
+    if "skipped" in result.children:
+        lines.append(f"Skipped: {result['skipped'].sizes['file']:,} unreadable file(s).")
+    if lossy := int(corpus["lossy"].sum()):
+        lines.append(f"{lossy:,} item(s) come from lossy files, whose compression can move these figures by 0.2 bits.")
+    excluded = np.max([result[study].dataset["excluded"].values.max(axis=1) for study in studies_in(result)], axis=0)
+    shares = {
+        "Left out as flat or silent": excluded,
+        "Left out as missing": corpus["missing"].values,
+        "Pixels raised to the floor": corpus["floored"].values,
+        "Clipped": np.nan_to_num(corpus.get("clipped", 0)),
+    }
+    for label, share in shares.items():
+        if share.any():
+            most = f"{100 * share.max():.2g}" if share.max() < 0.99 else "100"
+            lines.append(f"{label}: up to {most}%, in {np.count_nonzero(share):,} item(s).")
+    for study in studies_in(result):
+        reasons = result[study].dataset["reason"].values
+        for reason, count in Counter(reasons[reasons != ""]).most_common(5):
+            lines.append(f"{count:,} of {reasons.size:,} estimates for {study} are NaN ({reason}).")
+        stalled = ~result[study].dataset["converged"].all(["item", EXTENT[study]]).values
+        lines += [
+            f"Some {method} fits for {study} did not converge."
+            for method in result[study].dataset["transform"].values[stalled]
+        ]
+    return lines

@@ -1,0 +1,62 @@
+"""The two ends of a signal's range: its quantisation step, and the values at which it was clipped."""
+
+import numpy as np
+from scipy import ndimage
+
+from rgdask.numerics import kernel
+
+_MOST_STEP, _MOST_STEP_OF_PEAK = 2**-7, 1 / 16
+
+
+@kernel()
+def finest_change(values: np.ndarray) -> tuple[float, float]:
+    """The smallest change from one row to the next (inf if there is none), and the largest magnitude."""
+    finest, peak = np.inf, 0.0
+    for row in range(1, len(values)):
+        for column in range(values.shape[1]):
+            change, size = abs(values[row, column] - values[row - 1, column]), abs(values[row, column])
+            finest = change if 0 < change < finest else finest
+            peak = size if peak < size < np.inf else peak
+    return finest, peak
+
+
+def quantisation_step(finest: float, peak: float) -> float:
+    """For a signal whose full scale is 1. Coarse levels, as of binary noise, are the signal and no rounding of it."""
+    return finest if finest <= max(_MOST_STEP, _MOST_STEP_OF_PEAK * peak) else 0.0
+
+
+def at_rounding_level(
+    steps: np.ndarray, flat: np.ndarray, undefined: np.ndarray, window: tuple[int, int], limits: tuple[float, float]
+) -> np.ndarray:
+    """Where a response, in quantisation steps, shows the rounding and not the signal.
+
+    That is every window whose RMS is under the first limit. Up to the second, the rounding still shows in a
+    signal's statistics if there is little else, so such windows count where they make up most of it.
+    """
+    squares = np.minimum(np.square(steps), 4 * np.prod(window)).astype(np.float32)
+    squares[flat] = 0  # whatever they were filled with
+    squares[undefined] = 4 * np.prod(window)
+    power = ndimage.uniform_filter(squares, window, mode="mirror")
+    live = ~(flat | undefined)
+    mostly_faint = 2 * np.count_nonzero((power < limits[1] ** 2) & live) > np.count_nonzero(live)
+    centres = power < limits[int(mostly_faint)] ** 2
+    return ndimage.maximum_filter(centres, window) if centres.any() else centres
+
+
+def extremes(values: np.ndarray) -> np.ndarray:
+    """The highest value and how often it piles up, then the same of the negated values. NaN is passed over."""
+    found = np.array([[-np.inf, 0], [-np.inf, 0]])
+    finite = values[np.isfinite(values)]
+    for end, own in zip(found, (finite, -finite) if len(finite) else (), strict=False):
+        end[0] = own.max()
+        count = np.count_nonzero(own == end[0])
+        if count > 4 and end[0]:  # zero is silence
+            runner_up = np.count_nonzero(own == own.max(where=own < end[0], initial=-np.inf))
+            end[1] = count * (count > 2 * runner_up + 4)
+    return found
+
+
+def clipped_count(parts: np.ndarray) -> np.ndarray:
+    """From the `extremes` of a signal's parts, how many of its values are clipped at the top, and at the bottom."""
+    peaks = parts[..., 0].max(axis=0)
+    return (parts[..., 1] * (parts[..., 0] == peaks)).sum(axis=0) * (peaks[0] > -peaks[1])
