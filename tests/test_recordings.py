@@ -87,6 +87,14 @@ def test_near_flat_parts_of_an_8_bit_image_are_left_out(colour, log, study, tmp_
     np.testing.assert_allclose(removed[3], removed[2], atol=0.01)
 
 
+def test_floats_show_their_steps_too(rng):
+    faint = np.round(10 + 0.3 * rng.normal(size=(128, 128, 3)))
+    for image in (faint[..., 0], faint / 255):
+        assert rgdask.bandpass(image)["samples"].isnull().all()
+    for image in (np.round(100 + rng.normal(size=(128, 128, 3))).astype("u1"), 1.0 + (rng.random((128, 128)) < 0.5)):
+        assert rgdask.bandpass(image)["samples"].notnull().mean() > 0.99
+
+
 def test_an_unfiltered_colour_photograph_gives_what_its_grey_copy_gives(study, data, tmp_path):
     colour = np.asarray(Image.open(data / "photos/kodim13.png"))
     save(tmp_path / "in/colour.png", colour)

@@ -7,6 +7,7 @@ import pytest
 import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV
 from sources import gaussian_bits
@@ -38,6 +39,12 @@ ONE_SHORT = {
     "a common offset": lambda rng: referenced(channels(rng) + np.float32(30)),
     "float32, then cast": lambda rng: referenced(channels(rng)).astype(float),
     "float32 on dask": lambda rng: da.from_array(referenced(channels(rng)), ((1, 2999, 3000), 5)),
+    "a large common offset": lambda rng: referenced(channels(rng) + np.float32(1000)),
+    "float32, then in other units": lambda rng: 1e-6 * referenced(channels(rng)).astype(float),
+    "float32, then standardised": lambda rng: stats.zscore(referenced(channels(rng)).astype(float)),
+    "two decimals in float32": lambda rng: np.round(20 * referenced(channels(rng, dtype="f8")), 2).astype("f4"),
+    "four digits": lambda rng: np.char.mod("%.4g", referenced(channels(rng, dtype="f8"))).astype(float),
+    "six digits": lambda rng: np.char.mod("%.6g", referenced(channels(rng, dtype="f8"))).astype(float),
     "float16": lambda rng: layer_normalised(channels(rng), rng).astype("f2"),
     "int16": lambda rng: np.round(100 * referenced(channels(rng))).astype("i2"),
     "scaled integers": lambda rng: 0.1 * np.round(100 * referenced(channels(rng))),
@@ -55,6 +62,11 @@ def test_a_direction_that_holds_only_rounding_is_no_component(make, rng):
 def test_a_faint_direction_that_the_precision_resolves_is_kept(dtype, faint, rng):
     x = referenced(channels(rng, dtype="f8")) + faint * rng.normal(size=(6000, 1))
     assert Whitening().fit(x.astype(dtype)).n_components_ == 32
+
+
+def test_two_columns_a_step_apart_are_both_kept(rng):
+    start = rng.integers(10_000, size=5000)
+    assert Whitening().fit(np.column_stack([start, start + rng.integers(2, size=5000)])).redundant_ == []
 
 
 def test_flags_and_counts_are_exact_values_and_no_rounding(rng):

@@ -10,7 +10,6 @@ from scipy.fft import next_fast_len
 from rgdask.corpus.items import Item, Span
 from rgdask.corpus.preprocess import Level, Preprocessing, Raw
 from rgdask.signals.dither import atom_bits, dither_rows
-from rgdask.signals.precision import Precision
 from rgdask.signals.windows import Cut, Windows
 
 TILE_VALUES = 2**22
@@ -127,7 +126,6 @@ class Signal:
     values: np.ndarray
     dead: np.ndarray
     undefined: np.ndarray
-    precision: Precision | None = None  # of a table's columns
     atoms: np.ndarray | float = 0.0  # by variable, once dithered
 
 
@@ -143,8 +141,7 @@ class Block:
             prepare = self.preprocessing
             for tile, level, raw in zip(self.tiles, self.levels, read_tiles(self.tiles, prepare), strict=True):
                 response = prepare.respond(tile.item, raw, level)
-                precision = Precision.of(raw.values).scaled(level.gain) if prepare.kind == "vectors" else None
-                self.loaded.append(Signal(tile, response.values, response.dead, response.undefined, precision))
+                self.loaded.append(Signal(tile, response.values, response.dead, response.undefined))
         return self.loaded
 
     def only(self, index: int) -> "Block":

@@ -21,6 +21,7 @@ from rgdask.corpus.preprocess import Level, Preprocessing
 from rgdask.corpus.readers.base import depth_of, luminance
 from rgdask.corpus.resolve import check_readable, resolve
 from rgdask.errors import InputError
+from rgdask.signals.levels import channel_step
 from rgdask.signals.windows import Cut
 from rgdask.storage import locations, stores
 
@@ -178,6 +179,8 @@ def _as_corpus(corpus: Any) -> xr.Dataset:
     stack = as_stack(unmasked(values), roles).rechunk({3: -1})
     count, rows, columns, _ = stack.shape
     plain = Item("", RaggedSource(""), 0, 0, 0, 0, full_scale=depth_of(values.dtype)[1])
+    if "channel" in roles and isinstance(held := corpus.data if named else corpus, np.ndarray):
+        plain = replace(plain, step=channel_step(as_stack(held, roles)[0]))
     kind, like = corpus.encoding.get("rgdask", ("images", plain)) if named else ("images", plain)
     items = [replace(like, name=str(at), rows=rows, columns=columns) for at in range(count)]
     grey = stack.map_blocks(luminance, drop_axis=3, meta=np.empty((0, 0, 0)))

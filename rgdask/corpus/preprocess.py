@@ -19,6 +19,7 @@ _FAINT_SIDE = 11
 # The limits of `at_rounding_level`. Rounding alone gives 0.29 steps, and dithered silence 0.5. A photograph's sky
 # is often at 0.5 and truly that smooth, but an image with nothing else has combs for marginals up to 0.85.
 _FAINT_STEPS = {"images": (0.45, 0.85), "sounds": (0.7, 0.85)}
+_ROUNDING_IN_LUMINANCE = 0.75  # of that in each colour
 _MOST_POWER_UNRECORDED = 0.1  # of the filter's, above a recording's own Nyquist frequency
 _LEAST_POWER_IN_BAND = 0.005  # of a response, kept by a second pass of the filter; white noise keeps 0.7
 _LONGEST_CUT = {"images": MOST_PATCH_SIDE, "sounds": MOST_LAG + 1, "vectors": 1}  # in rows
@@ -159,7 +160,8 @@ class Preprocessing:
         return Response(np.ascontiguousarray(values if level.gain == 1 else values * level.gain), undefined, dead)
 
     def _faint(self, item: Item, raw: Raw, response: np.ndarray, undefined: np.ndarray) -> np.ndarray | bool:
-        step = max(item.step, item.full_scale > 1) / item.full_scale  # mixing colours hides the steps of integers
+        step = max(item.step, item.full_scale > 1) / item.full_scale  # which mixing and resampling hide
+        step *= _ROUNDING_IN_LUMINANCE if self.kind == "images" else 1
         step = max(step, quantisation_step(*finest_change(raw.values)))
         step *= np.sqrt(self._power[0] * (self.rate / item.own_rate if item.own_rate else 1))
         if not step:

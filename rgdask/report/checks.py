@@ -21,7 +21,7 @@ def notes(result: xr.DataTree) -> list[str]:
         for columns, count in Counter(filter(None, result["patches"].dataset["redundant"].values.ravel())).most_common(
             5
         ):
-            lines.append(f"Left out as flat or determined by the others, in {count:,} item(s): column(s) {columns}.")
+            lines.append(f"Left out of {count:,} item(s), as flat or redundant in the fit: column(s) {columns}.")
     if passed := result.attrs["passed_over"]:
         lines.append(f"Passed over: {passed:,} file(s) that are hidden or of another type.")
     if "skipped" in result.children:

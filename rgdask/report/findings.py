@@ -97,10 +97,11 @@ def _own_fits(result: xr.DataTree, at: xr.Dataset, study: str) -> list[str]:
     (own, shared), (interval, _) = (row[0] for row in mean_and_interval(both[complete], origins_of(at)[complete]))
     noun, rms = item_noun(result), at["rms"].values[complete]
     some = f" (the {complete.sum():,} that allow one)" * (not complete.all())
+    verb = "gains" if "pca" in at["transform"].values else "removes"
     levelled = config_in(result)["corpus"]["normalize"] == "rms"
     cause = "in shape" if levelled else f"in level (the RMS spans a factor of {rms.max() / rms.min():.3g}) and in shape"
     return [
-        f"With each {noun}'s own fit{some}, RG gains {bits(own, interval)} there, against {shared:z.3f} with the "
+        f"With each {noun}'s own fit{some}, RG {verb} {bits(own, interval)} there, against {shared:z.3f} with the "
         f"shared fit: {shared - own:+z.3f} comes from differences between {noun}s, {cause}."
     ]
 

@@ -5,24 +5,31 @@ from scipy import ndimage
 
 from rgdask.numerics import kernel
 
-_MOST_STEP, _MOST_STEP_OF_PEAK = 2**-7, 1 / 16
+_COARSEST_DEPTH = 2**-7
 
 
 @kernel()
 def finest_change(values: np.ndarray) -> tuple[float, float]:
-    """The smallest change from one row to the next (inf if there is none), and the largest magnitude."""
-    finest, peak = np.inf, 0.0
-    for row in range(1, len(values)):
+    """The smallest change from one row to the next (inf if there is none), and the range of the finite values."""
+    finest, low, high = np.inf, np.inf, -np.inf
+    for row in range(len(values)):
         for column in range(values.shape[1]):
-            change, size = abs(values[row, column] - values[row - 1, column]), abs(values[row, column])
+            value = values[row, column]
+            change = abs(value - values[max(row - 1, 0), column])
             finest = change if 0 < change < finest else finest
-            peak = size if peak < size < np.inf else peak
-    return finest, peak
+            if abs(value) < np.inf:
+                low, high = min(low, value), max(high, value)
+    return finest, high - low
 
 
-def quantisation_step(finest: float, peak: float) -> float:
-    """For a signal whose full scale is 1. Coarse levels, as of binary noise, are the signal and no rounding of it."""
-    return finest if finest <= max(_MOST_STEP, _MOST_STEP_OF_PEAK * peak) else 0.0
+def quantisation_step(finest: float, extent: float) -> float:
+    """For a signal whose full scale is 1. Two levels far apart, as of binary noise, are no rounding of anything."""
+    return finest if finest <= _COARSEST_DEPTH or 1.5 * finest < extent else 0.0
+
+
+def channel_step(pixels: np.ndarray) -> float:
+    """The step of the channels of (..., channel) values, which their mixture no longer shows."""
+    return quantisation_step(*finest_change(np.array(pixels, np.float64).reshape(-1, pixels.shape[-1])[:, :3]))
 
 
 def at_rounding_level(

@@ -1,12 +1,13 @@
-"""How finely values were stored, read from the values themselves: a cast to float64 does not hide it."""
+"""How finely values were stored, read from the values themselves: a cast or a change of units does not hide it."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from rgdask.signals.dither import lattice_step
+from rgdask.numerics import kernel
 
-_PROBED_VECTORS = 1024
+_PROBED_VECTORS = 2048
+_PROBED_GAPS = 16
 _SINGLE, _DOUBLE = float(np.finfo(np.float32).eps), float(np.finfo(np.float64).eps)
 _MOST_ROUNDING = 0.02  # of a column's deviation. Coarser levels, as of counts and flags, are exact values
 
@@ -28,25 +29,49 @@ class Precision:
         few = rows[:: len(rows) // _PROBED_VECTORS + 1].T.astype(np.float64, order="C")
         few[~np.isfinite(few)] = 0
         mantissa = np.bitwise_or.reduce(few.view(np.int64), axis=1) | 2**52
-        steps = np.array([lattice_step(column) for column in few])
-        varied = np.count_nonzero(np.diff(np.sort(few)), axis=1) >= 16
-        return cls((mantissa & -mantissa) / 2**52, np.where(varied & np.isinf(steps), 0, steps))
+        relative = (mantissa & -mantissa) / 2**52
+        steps = [
+            _step(np.unique(own), _SINGLE if size == _SINGLE else _DOUBLE)
+            for own, size in zip(few, relative, strict=True)
+        ]
+        return cls(relative, np.array(steps))
 
     def __add__(self, other: "Precision") -> "Precision":
         return Precision(np.minimum(self.relative, other.relative), np.minimum(self.step, other.step))
-
-    def scaled(self, gain: float) -> "Precision":
-        return Precision(self.relative, self.step * gain)
 
     def constant(self, mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
         """Which columns vary in their last bit at most."""
         return deviation <= np.where(self.relative == _SINGLE, _SINGLE, 4 * _DOUBLE) * np.abs(mean)
 
-    def noise(self, mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
-        """A bound on the deviation that rounding alone gives each column, when stored and in a sum over all columns."""
-        size = np.hypot(mean, deviation)
-        stored = np.maximum(self.relative * size / 2, 0.4 * np.where(np.isfinite(self.step), self.step, 0))
-        arithmetic = np.where(self.relative >= _SINGLE, _SINGLE, _DOUBLE)
-        # The sum may have been taken over a larger offset than is left, such as the reference that it removed.
-        summed = arithmetic * np.sqrt(len(mean)) * (size / 2 + 32 * deviation)
-        return np.minimum(stored + summed, _MOST_ROUNDING * deviation)
+    def noise(self, mean: np.ndarray, deviation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Bounds on the deviation that rounding gives each column: in a sum over all columns, and when stored."""
+        size, step = np.hypot(mean, deviation), np.where(np.isfinite(self.step), self.step, 0)
+        arithmetic = np.where((self.relative >= _SINGLE) | (step > 0), _SINGLE, _DOUBLE)
+        # A sum may have been taken over a larger offset than is left, which then shows as a fine lattice.
+        summed = np.sqrt(len(mean)) * (arithmetic * (size / 2 + 32 * deviation) + 2 * step * (step < 1e-4 * deviation))
+        stored = np.maximum(self.relative * size / 2, 0.45 * step)
+        return np.minimum(summed, _MOST_ROUNDING * deviation), np.minimum(stored, _MOST_ROUNDING * deviation)
+
+
+def _step(levels: np.ndarray, precision: float) -> float:
+    """The common divisor of the closest levels' gaps. That of floats and of significant digits grows outwards."""
+    gaps = np.diff(levels)
+    if len(gaps) < 4 * _PROBED_GAPS:
+        return np.inf
+    error, outer = 4 * precision * np.abs(levels).max(), max(len(gaps) // 16, _PROBED_GAPS)
+    return max(_divisor(np.sort(own)[:_PROBED_GAPS], error) for own in (gaps, gaps[:outer], gaps[-outer:]))
+
+
+@kernel()
+def _divisor(gaps: np.ndarray, error: float) -> float:
+    """What most pairs of these gaps are whole multiples of, to within their error; or 0. By continued fractions."""
+    divisors = np.zeros(len(gaps) // 2)
+    for pair in range(len(divisors)):
+        large = gaps[pair + len(divisors)]
+        whole, rest, parts, earlier_parts = large, gaps[pair], 1.0, 0.0
+        while parts <= np.sqrt(large / error) / 8:  # with any more, some fraction would fit by chance
+            if rest <= 2 * error * parts:
+                divisors[pair] = large / parts
+                break
+            whole, rest, parts, earlier_parts = rest, whole % rest, whole // rest * parts + earlier_parts, parts
+    return np.sort(divisors)[len(divisors) // 3]

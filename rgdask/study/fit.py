@@ -5,6 +5,7 @@ import numpy as np
 from rgdask.cluster.tasks import add
 from rgdask.errors import InputError
 from rgdask.signals.moments import Moments, moments_of
+from rgdask.signals.precision import Precision
 from rgdask.study.plan import Branch
 from rgdask.study.sampling import Piece
 from rgdask.transforms.diagnostics import diagnose
@@ -20,9 +21,8 @@ Spherings = dict[int, Sphering | str]
 def block_moments(piece: Piece) -> dict[int, Moments]:
     moments: dict[int, Moments] = {}
     for portion in piece.portions():
-        moments[portion.extent] = add(
-            moments.get(portion.extent), moments_of(portion.windows, portion.signal.precision)
-        )
+        precision = Precision.of(portion.signal.values) if piece.block.preprocessing.kind == "vectors" else None
+        moments[portion.extent] = add(moments.get(portion.extent), moments_of(portion.windows, precision))
     return moments
 
 

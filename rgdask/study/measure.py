@@ -128,22 +128,23 @@ def _fill(
     row: np.void, gathered: Gathered, models: Models, branch: Branch, population: int, prepare: Preprocessing
 ) -> None:
     """Enter the estimates, unless an InputError says why there are none."""
-    sample, filtered = np.concatenate(gathered.samples or [np.empty((0, 0))], axis=1), prepare.filter != "none"
+    sample = np.concatenate(gathered.samples or [np.empty((0, 0))], axis=1)
     gathered.samples.clear()
     if not gathered.tally:
         atoms = np.broadcast_to(gathered.atoms / sample.shape[1], len(sample))
         check_density(sample, models[0], atoms, branch.features)
     if branch.pairs:
+        dense = prepare.kind == "sounds" and prepare.filter == "none"
         raw = [] if branch.beside_shared else [sample]
         signals = chain(raw, (y for y, _ in forward_each(models, sample)))
-        values, errors = information_left(signals, branch.neighbors, branch.options.seed, thinned=filtered)
+        values, errors = information_left(signals, branch.neighbors, branch.options.seed, thinned=not dense)
         row["value"][-len(values) :], row["error"][-len(values) :] = values, errors
         row["gaussian"] = -np.log2(max(1 - np.asarray(np.corrcoef(sample))[0, 1] ** 2, 1e-16)) / 2
         return
     if gathered.tally and prepare.exclude_flat and not gathered.tally.resolved():  # kept flat regions do pile up
         raise InputError("too few distinct values at the fit's level: try normalize: rms or fit: item")
     removed = gathered.tally.delta_i() if gathered.tally else delta_i_of(sample, models)
-    if not filtered:
+    if prepare.kind == "vectors":  # the components of a window are one series, and meet by no chance
         check_series(sample, models[0], removed)
     row["value"] = removed
     if branch.has_errors:

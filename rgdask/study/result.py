@@ -89,6 +89,8 @@ def _with_own_fits(measures: xr.Dataset, own_fits: list[xr.Dataset], study: str)
     name, meaning, units = _MEASURES[study]
     shared = measures[name]
     own = xr.concat([part[name] for part in own_fits], EXTENT[study]).reindex_like(shared) if own_fits else shared
+    if own_fits and "redundant" in measures:  # ΔI of other columns is no comparison
+        own = own.where(own_fits[0]["redundant"] == measures["redundant"])
     own = own.where(own["transform"].isin(OWN_FIT_METHODS)).where(own["transform"] != "raw", shared)
     return measures.assign({f"{name}_own": _variable(shared.dims, own, f"{meaning}, with the item's own fit", units)})
 

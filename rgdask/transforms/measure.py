@@ -8,7 +8,7 @@ import numpy as np
 from rgdask.errors import InputError, listed
 from rgdask.information import entropy
 from rgdask.information.pairs import pair_information
-from rgdask.information.series import rows_per_independent, series_estimate
+from rgdask.information.series import Series, rows_per_independent, series_estimate
 from rgdask.information.uncertainty import standard_error
 from rgdask.numerics import LN2
 from rgdask.signals.dither import MOST_ATOM_BITS
@@ -16,7 +16,7 @@ from rgdask.signals.windows import Windows
 from rgdask.transforms.model import Linear, Model, forward_each
 
 FEWEST_INDEPENDENT_PAIRS = 400
-_MOST_CHANCE_BITS, _MOST_CHANCE_SHARE = 0.01, 0.2
+_MOST_CHANCE_BITS, _MOST_CHANCE_SHARE = 0.01, 0.25
 _FULLEST_RESOLVED_BIN = 0.1  # a Gaussian puts under 1% in any bin
 
 
@@ -72,14 +72,19 @@ def check_density(centred: np.ndarray, model: Model, atoms: np.ndarray, names: S
         )
 
 
-def check_series(centred: np.ndarray, model: Model, removed: np.ndarray) -> None:
+def check_series(centred: np.ndarray, model: Model, removed: np.ndarray, series: Series = "auto") -> None:
     """Refuse a ΔI that may be no more than the correlations which slow, unrelated series show by chance."""
-    spacing, n = rows_per_independent(model.without_redundant(centred)), centred.shape[1]
-    chance = (model.components - 1) / 4 * (spacing - 1) / n / LN2
+    columns = model.without_redundant(centred)
+    if rows_per_independent(columns, series) == 1:
+        return
+    d, n = columns.shape
+    # Shifted against each other, the columns keep their slowness and lose their dependence.
+    unrelated = [np.roll(column, index * n // d) for index, column in enumerate(columns)]
+    chance = (-np.linalg.slogdet(np.corrcoef(unrelated))[1] / 2 / d - (d - 1) / 4 / n) / LN2
     if chance > max(_MOST_CHANCE_BITS, _MOST_CHANCE_SHARE * removed.max()):
         raise InputError(
             "too few independent samples: neighbouring rows are dependent, as in a slow series. "
-            "Use a longer one, or filter out its drift"
+            "Use a longer one, filter out its drift, or shuffle rows that are only ordered"
         )
 
 

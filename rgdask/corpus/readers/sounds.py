@@ -62,10 +62,10 @@ def _scan(url: str, header: Header) -> Header:
         values += band.size
     if not values:
         raise ValueError("the file is empty")
-    finest, peaks = np.transpose(changes)
+    finest, extents = np.transpose(changes)
     clipped = sum(clipped_count(channel).sum() for channel in np.swapaxes(ends, 0, 1))
     signs = polarities(np.sum(products, axis=0)).tolist()
-    return replace(header, step=quantisation_step(finest.min(), peaks.max()), clipped=clipped / values, signs=signs)
+    return replace(header, step=quantisation_step(finest.min(), extents.max()), clipped=clipped / values, signs=signs)
 
 
 def _read_channels(url: str, header: Header) -> Iterator[np.ndarray]:
