@@ -1,5 +1,6 @@
 """Columns reduced to their ranks, in a form that no monotone map and no reordering of the columns changes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cmp_to_key
 
@@ -24,6 +25,10 @@ class Ranked:
     def levels(self) -> int:
         return len(self.ends)
 
+    def scores(self) -> np.ndarray:
+        """Normal scores, in which equal values stay equal."""
+        return special.ndtri(0.5 + self.ranks / (2 * len(self.ranks)))
+
 
 def rank_column(values: np.ndarray, index: int = 0) -> Ranked:
     order, ordered = sort_column(np.ascontiguousarray(values, np.float64))
@@ -45,14 +50,16 @@ def ranked_columns(columns: np.ndarray, seed: int) -> list[Ranked]:
 
 def normal_grid(n: int) -> np.ndarray:
     """The normal scores of the ranks 1 to n."""
-    return special.ndtri((np.arange(n) + 0.5) / n)
+    lower = special.ndtri((np.arange((n + 1) // 2) + 0.5) / n)
+    return np.concatenate([lower, -lower[: n // 2][::-1]])
 
 
-def with_marginals(orders: np.ndarray, ordered: np.ndarray) -> np.ndarray:
-    """Rows that have these orders and, once sorted, these values."""
-    values = np.empty(orders.shape)
-    np.put_along_axis(values, orders, ordered, axis=1)
-    return values
+def places_of(columns: Sequence[Ranked]) -> np.ndarray:
+    """Each value's place in its column's order, counted from 0, as (component, vector)."""
+    places = np.empty((len(columns), len(columns[0].order)), np.int64)
+    for row, column in zip(places, columns, strict=True):
+        row[column.order] = np.arange(len(row))
+    return places
 
 
 def _compare(first: Ranked, second: Ranked) -> int:

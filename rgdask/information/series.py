@@ -9,10 +9,11 @@ from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
-from scipy import fft, special
+from scipy import fft
 
 from rgdask.errors import InputError
 from rgdask.information.copula import rank_column
+from rgdask.information.infinite import monotone
 from rgdask.numerics import LN2, evenly, stream
 
 Series = bool | Literal["auto"]
@@ -23,7 +24,8 @@ _STRETCHES, _STRETCH = 8, 2048
 _SHORTEST_WINDOW = 16
 _MOST_OFFSETS = 8
 # The shares of an estimate that chance may explain: too little to thin for, and too much to give a number.
-_NEGLIGIBLE, _TOLERABLE = 0.03, 0.2
+_NEGLIGIBLE, _TOLERABLE, _TOLERABLE_IF_TEXTURED = 0.05, 0.2, 0.5
+_MANY_STEPS = 5000
 
 
 def rows_per_independent(x: np.ndarray, series: Series = "auto") -> int:
@@ -40,7 +42,7 @@ def rows_per_independent(x: np.ndarray, series: Series = "auto") -> int:
     if series != "auto":
         return sorted(memory for _, memory in measured)[-2]
     slow = [(scores, memory) for scores, memory in measured if memory > 1]
-    keyed = any(_monotone(scores) for scores, _ in slow)
+    keyed = any(monotone(scores) for scores, _ in slow)
     memories = [memory for scores, memory in slow if _moves(scores, _window(scores, memory, keyed))]
     return sorted(memories)[-2] if len(memories) > 1 else 1
 
@@ -55,15 +57,14 @@ def series_estimate(estimate: Estimate, x: np.ndarray, fewest: int, series: Seri
     shifts = (n * (np.arange(d) + 0.5 * stream(0, "shifts").random(d)) / d).astype(int)
     unrelated = np.array([np.roll(column, shift) for column, shift in zip(x, shifts, strict=True)])
     # One shift can be lucky, so chance is credited with no less than a sample's own correlations would hold.
-    least_chance = d * (d - 1) / 4 * spacing / n / LN2
-    for stride in sorted({1, min(spacing, max(1, n // (20 * fewest)))} - {spacing}):
-        bits = _thinned(estimate, x, stride)
-        chance = max(_thinned(estimate, unrelated, stride), least_chance)
-        if chance <= _NEGLIGIBLE * bits:
-            return bits
+    bits, chance = estimate(x), max(estimate(unrelated), d * (d - 1) / 4 * spacing / n / LN2)
+    if chance <= _NEGLIGIBLE * bits:
+        return bits
     if n // spacing >= fewest:
         return _thinned(estimate, x, spacing)
-    if chance <= _TOLERABLE * bits:
+    # An image has a few large regions but many small steps, and its dependence is among those steps.
+    textured = n >= _MANY_STEPS * rows_per_independent(np.diff(x), series=True)
+    if chance <= (_TOLERABLE_IF_TEXTURED if textured else _TOLERABLE) * bits:
         return bits
     raise InputError(
         f"neighbouring rows are dependent, as in a slow series: about {spacing:,} rows make one independent row, "
@@ -81,8 +82,8 @@ def _thinned(estimate: Estimate, x: np.ndarray, stride: int) -> float:
 def _scores_and_memory(column: np.ndarray) -> tuple[np.ndarray, int]:
     """Stretches of a long column are enough to show a short memory."""
     n = len(column)
-    starts = evenly(n - _STRETCH, _STRETCHES) if n > 2 * _STRETCHES * _STRETCH else []
-    scores = _scores(np.concatenate([column[start : start + _STRETCH] for start in starts] or [column]))
+    stretches = evenly(n - _STRETCH, _STRETCHES)[:, None] + np.arange(_STRETCH)
+    scores = _scores(column[stretches.ravel()] if n > 2 * _STRETCHES * _STRETCH else column)
     memory = _memory(scores)
     if len(scores) < n and memory > _STRETCH // 16:
         scores = _scores(column)
@@ -91,7 +92,7 @@ def _scores_and_memory(column: np.ndarray) -> tuple[np.ndarray, int]:
 
 
 def _scores(column: np.ndarray) -> np.ndarray:
-    scores = special.ndtri(0.5 + rank_column(column).ranks / (2 * len(column)))
+    scores = rank_column(column).scores()
     return scores - scores.mean()
 
 
@@ -107,18 +108,13 @@ def _memory(scores: np.ndarray) -> int:
     return int(remembered[np.argmax(last_before_a_gap)]) + 1
 
 
-def _monotone(values: np.ndarray) -> bool:
-    steps = np.diff(values)
-    return bool(steps.min() >= 0 or steps.max() <= 0)
-
-
 def _window(scores: np.ndarray, memory: int, keyed: bool) -> int:
     """Long enough for a series to move beyond its measurement noise, and too short for two changes of class.
 
     Sorting leaves a trend, which only the shortest windows hide. It shows in the key, or where the key is
     not among the components, in means that only rise or only fall.
     """
-    if keyed or _monotone(np.array([part.mean() for part in np.array_split(scores, 8)])):
+    if keyed or monotone(np.array([part.mean() for part in np.array_split(scores, 8)])):
         return _SHORTEST_WINDOW
     return max(_SHORTEST_WINDOW, min(memory, len(scores) // 20))
 
@@ -126,7 +122,7 @@ def _window(scores: np.ndarray, memory: int, keyed: bool) -> int:
 def _moves(scores: np.ndarray, length: int) -> bool:
     """Whether neighbours are related within windows of this length."""
     n = len(scores)
-    if n < length or _monotone(scores):
+    if n < length or monotone(scores):
         return False
     windows = scores[: n - n % length].reshape(-1, length)
     shuffled = stream(0, "windows").permuted(windows, axis=1)

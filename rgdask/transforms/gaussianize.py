@@ -11,22 +11,20 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import special
 
-from rgdask.errors import InputError
+from rgdask.information.copula import Ranked, normal_grid, places_of
+from rgdask.information.elliptical import correlation_overfit, fit_student, gaussian_copula_nats
 from rgdask.information.entropy import spacing_entropy, surprisal
 from rgdask.numerics import LN2, stream
 from rgdask.signals.dither import dither_rows
-from rgdask.signals.moments import Moments
 from rgdask.transforms.holdout import held_out
 from rgdask.transforms.ica import Search, unmix
 from rgdask.transforms.lp import fit_lp
 from rgdask.transforms.marginal import fit_marginal
 from rgdask.transforms.model import Linear, Step
 from rgdask.transforms.radial import squared_radii
-from rgdask.transforms.whitening import fit_sphering
 
-ROWS_PER_COLUMN = 10
+DEBUG={}
 _SPACING = 48
 _MOST_LAYERS = 30
 _ROBUST_DEGREES = 4
@@ -60,55 +58,78 @@ class _Chain:
         return bool(self.removed - other.removed > errors * noise)
 
 
-def gaussianized_information(x: np.ndarray, seed: int, names: Sequence[object] | None = None) -> float:
-    """In bits, among the rows of (component, vector) `x`."""
-    varying = np.flatnonzero(np.ptp(x, axis=1) > 0).tolist()
-    d, n = len(varying), x.shape[1]
-    if d < 2:
-        return 0.0
-    if n < max(ROWS_PER_COLUMN * d, 100):
-        raise InputError(f"{n} rows are too few for {d} columns: {max(ROWS_PER_COLUMN * d, 100)} are needed")
-    rng, names = stream(seed, "gaussianize"), [index if names is None else names[index] for index in varying]
-    x = x[varying]
-    _zca(x - x.mean(axis=1, keepdims=True), names)  # refuses copied columns, which dither would hide
-    x = dither_rows(x, seed)
-    x -= x.mean(axis=1, keepdims=True)
-    raw, ranked = _Chain.starting(x), _normal_scores(x, rng)
+def gaussianized_information(x: np.ndarray, columns: Sequence[Ranked], seed: int) -> float:
+    """In bits, among the rows of (component, vector) `x` that `columns` are the ranks of.
 
-    linear, copula = _whitened(raw, names), _whitened(ranked, names)
-    best = raw
-    for chain in (linear, _radial(linear), copula, _radial(copula)):
-        if chain.beats(best, 1):
-            best = chain
-    # ICA also gets its turn on the linear chain, whose sources the other steps would have bent.
-    starts = [linear] if best is raw or best is linear else [linear, best]
-    return max(best.removed, *(_layered(start, best.removed, rng) for start in starts)) / LN2
+    No monotone map of a column changes what the ranks give. The values can give more, where they are a linear
+    mixture: ranks blur the narrow directions of one, and bend its sources.
+    """
+    by_ranks = _from_ranks(places_of(columns), stream(seed, "gaussianize", "ranks"))
+    values = np.array([column.sign * x[column.index] for column in columns])
+    values = dither_rows(values / np.abs(values).max(axis=1, keepdims=True), seed)
+    by_values = _from_values(values, by_ranks, stream(seed, "gaussianize", "values"))
+    return (by_values if by_values > by_ranks + _noise(*values.shape) else by_ranks) / LN2
+
+
+def _noise(d: int, n: int) -> float:
+    """The nats by which a chain must beat a steadier estimate. Chains differ by less than this on the same law."""
+    return (1 + 0.2 * d) / np.sqrt(n)
+
+
+def _from_ranks(places: np.ndarray, rng: np.random.Generator) -> float:
+    d, n = places.shape
+    if _singular(scores := normal_grid(n)[places]):
+        return 0.0  # the ranks resolve no such narrow relation
+    student = fit_student(places)
+    copula = max(gaussian_copula_nats(scores), student.nats)
+    if copula < 2 * d / n:
+        copula = 0.0  # within what chance leaves of the charge for the parameters
+    # Real draws serve as the marginals. Mixing would be credited with spoiling the even gaps of a grid.
+    draws = np.sort(rng.standard_t(student.nu, (d, n)))
+    linear, radial = _whitened_and_radial(np.take_along_axis(draws, places, axis=1))
+    best = radial if radial.beats(linear, 1) else linear
+    chained = _layered(best, max(copula, best.removed), rng)
+    DEBUG.update(copula=copula/LN2, best=best.removed/LN2, layered=chained/LN2)
+    return chained if chained > copula + _noise(d, n) else copula
+
+
+def _from_values(x: np.ndarray, to_beat: float, rng: np.random.Generator) -> float:
+    if _singular(x):
+        return 0.0  # a few far vectors hide the rest
+    linear, radial = _whitened_and_radial(x)
+    to_beat = max(to_beat, linear.removed)
+    # ICA always gets its turn on the linear chain, whose sources RG would have bent.
+    starts = [linear, radial] if radial.beats(linear, 1) and radial.removed > to_beat else [linear]
+    r= max(_layered(start, max(to_beat, starts[-1].removed), rng) for start in starts)
+    DEBUG.update(raw=r/LN2)
+    return r
+
+
+def _whitened_and_radial(x: np.ndarray) -> tuple[_Chain, _Chain]:
+    linear = _whitened(_Chain.starting(x - x.mean(axis=1, keepdims=True)))
+    return linear, _radial(linear)
 
 
 def _entropy(x: np.ndarray) -> float:
     return float(spacing_entropy(x, min(_SPACING, x.shape[1] // 20)).sum())
 
 
-def _normal_scores(x: np.ndarray, rng: np.random.Generator) -> _Chain:
-    """Exact marginal Gaussianization. Its values lie on a grid, so their entropy is taken from real draws."""
-    n = x.shape[1]
-    grid, scores = special.ndtri((np.arange(n) + 0.5) / n), np.empty_like(x)
-    np.put_along_axis(scores, np.argsort(x), grid / grid.std(), axis=1)
-    draws = rng.standard_normal((64, n))
-    entropy = _entropy(draws / draws.std(axis=1, keepdims=True)) * len(x) / len(draws)
-    return replace(_Chain.starting(scores), entropy=entropy)
+def _singular(x: np.ndarray) -> bool:
+    return bool(np.linalg.eigvalsh(np.corrcoef(x))[0] < 1e-14 * len(x))
 
 
-def _zca(x: np.ndarray, names: Sequence[object] | None = None) -> Linear:
-    sphering = fit_sphering(Moments(x.shape[1], np.zeros(len(x)), x @ x.T))
-    return sphering.pca.then(sphering.to_zca)
+def _zca(x: np.ndarray) -> Linear:
+    """Of the correlations, so that no column's unit matters."""
+    covariance = x @ x.T / x.shape[1]
+    scale = np.sqrt(covariance.diagonal())
+    variances, axes = np.linalg.eigh(covariance / np.outer(scale, scale))
+    roots = np.sqrt(np.maximum(variances, 1e-15))
+    log_det = -float(np.log(roots).sum() + np.log(scale).sum())
+    return Linear(axes / roots @ axes.T / scale, scale[:, None] * axes * roots @ axes.T, log_det)
 
 
-def _whitened(chain: _Chain, names: Sequence[object] | None = None) -> _Chain:
-    d, n = chain.output.shape
-    # What the log determinant of sample correlations gains on average where there are none.
-    overfit = np.sum(special.digamma((n - 1) / 2) - special.digamma((n - 1 - np.arange(d)) / 2)) / 2
-    return chain.then(_zca(chain.output, names), float(overfit))
+def _whitened(chain: _Chain) -> _Chain:
+    return chain.then(_zca(chain.output), correlation_overfit(*chain.output.shape))
 
 
 def _radial(white: _Chain) -> _Chain:

@@ -1,0 +1,58 @@
+"""The Gaussian and Student copulas, fitted to ranks. The mean log density of any copula errs low."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg, optimize, special
+
+from rgdask.information.copula import normal_grid
+
+_DEGREES = (0.7, 300.0)
+_SEARCHED_VALUES = 2**17
+
+
+@dataclass(frozen=True)
+class Student:
+    nu: float
+    nats: float
+
+
+def correlation_overfit(d: int, n: int) -> float:
+    """What the log determinant of sample correlations gains on average where there are none, in nats."""
+    return float(np.sum(special.digamma((n - 1) / 2) - special.digamma((n - 1 - np.arange(d)) / 2)) / 2)
+
+
+def gaussian_copula_nats(scores: np.ndarray) -> float:
+    return -float(np.linalg.slogdet(np.corrcoef(scores))[1]) / 2 - correlation_overfit(*scores.shape)
+
+
+def fit_student(places: np.ndarray) -> Student:
+    """By likelihood, from each value's place in its row, counted from 0."""
+    d, n = places.shape
+    few = places[:, :: max(1, min(places.size // _SEARCHED_VALUES, n // (20 * d)))]
+    best = optimize.minimize_scalar(
+        lambda log_nu: -_student(few, n, np.exp(log_nu), 3).nats, bounds=np.log(_DEGREES), options={"xatol": 0.05}
+    )
+    return _student(places, n, float(np.exp(best.x)), 5)
+
+
+def _student(places: np.ndarray, levels: int, nu: float, iterations: int) -> Student:
+    d, n = places.shape
+    normal = normal_grid(levels)
+    knots = np.linspace(normal[0], normal[-1], 400)  # Student's quantiles are slow to compute one by one
+    grid = np.sinh(np.interp(normal, knots, np.arcsinh(special.stdtrit(nu, special.ndtr(knots)))))
+    scores = grid[places]
+    squares = np.sum(scores**2, axis=0)
+    for _ in range(iterations):
+        weights = 1 / (nu + squares)
+        weighted = scores * np.sqrt(weights / weights.sum())
+        root = np.linalg.cholesky(weighted @ weighted.T)
+        squares = np.sum((linalg.inv(root) @ scores) ** 2, axis=0)
+    joint = _log_density(squares, d, nu).mean() - np.log(root.diagonal()).sum()
+    marginal = _log_density(grid**2, 1, nu)[places].sum() / n
+    return Student(nu, float(joint - marginal) - correlation_overfit(d, n) - 1 / n)
+
+
+def _log_density(squared_radii: np.ndarray, d: int, nu: float) -> np.ndarray:
+    normalizer = special.gammaln((nu + d) / 2) - special.gammaln(nu / 2) - d / 2 * np.log(nu * np.pi)
+    return normalizer - (nu + d) / 2 * np.log1p(squared_radii / nu)
