@@ -38,6 +38,14 @@ def trial(source, d, seed):
         return multi_information(rows), truth
 
 
+def change_when_warped(source, seed):
+    """In %, when every column goes through a decreasing exponential and their order is reversed."""
+    with threadpool_limits(1):
+        rows, _ = source(np.random.default_rng([10, seed]), 10_000, 10)
+        warped = np.exp(-rows / rows.std(axis=0))[:, ::-1]
+        return 100 * abs(multi_information(warped) / multi_information(rows) - 1)
+
+
 def main(trials=20):
     with ProcessPoolExecutor() as pool:
 
@@ -57,8 +65,11 @@ def main(trials=20):
         print(f"lower in {sum(r < 1 for r in ratios)} of 20 cells, at most half in {sum(r <= 0.5 for r in ratios)}")
         for name, source in COPULAS.items():
             print(f"{name}, warped marginals, d = 10: {error(source, 10):.1f}%", flush=True)
-        for d in (3, 10, 50):
+        for d in DIMENSIONS:
             print(f"independent, d = {d}: at most {run(sources.independent, d)[0].max() / d:.4f} bits per component")
+        for name, (source, _) in PUBLISHED.items():
+            changes = list(pool.map(partial(change_when_warped, source), range(min(trials, 5))))
+            print(f"{name}, d = 10: monotone maps change the estimate by at most {max(changes):.1f}%", flush=True)
 
 
 if __name__ == "__main__":

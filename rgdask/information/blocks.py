@@ -24,7 +24,7 @@ Parting = Callable[[Block], np.ndarray]  # gives each column of the block the la
 
 _MOST_FOR_NEIGHBOURS = 5  # columns
 _FAINT = 0.1  # bits
-_MOST_LOST = 0.2  # the share of a block's information that parting it may cost in correlation
+_MOST_LOST = 0.2  # of the information of the columns that are parted off, so much may be lost with their correlations
 _ERRORS = 2.5  # by which a k-NN estimate must win, so that the best of several is not the luckiest
 
 
@@ -70,7 +70,8 @@ class _Search:
         parts = [tuple(np.compress(labels == label, block).tolist()) for label in np.unique(labels)]
         whole, links = self.whole(block), sum((self.pair(*link) for link in self._links(block, labels)), _Bound())
         correlation_lost = self._gaussian(block) - sum(map(self._gaussian, parts)) - links.bits
-        if correlation_lost > _MOST_LOST * whole.bits + _FAINT:
+        parted_off = 1 - max(map(len, parts)) / len(block)
+        if correlation_lost > _MOST_LOST * parted_off * whole.bits + _FAINT:
             return self.best(block, partings[1:])  # the parts are not worth the time
         parted = sum((self.best(part, partings[1:]) for part in parts), links)
         return max(whole, parted, key=_Bound.assured)

@@ -27,7 +27,7 @@ def refuse_infinite(x: np.ndarray, names: Sequence[object] | None = None) -> Non
 def monotone(values: np.ndarray) -> np.ndarray:
     """Whether the values never fall, or never rise, along the last axis."""
     earlier, later = values[..., :-1], values[..., 1:]
-    return (earlier <= later).all(axis=-1) | (earlier >= later).all(axis=-1)
+    return np.asarray((earlier <= later).all(axis=-1) | (earlier >= later).all(axis=-1))
 
 
 def _continuous(column: np.ndarray) -> bool:

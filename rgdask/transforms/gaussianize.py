@@ -1,7 +1,9 @@
 """Multi-information in many dimensions, as what the best chain of transforms removes.
 
-Whatever a chain removes was there, so the largest amount is the best estimate, provided that no chain is
-credited with fitting noise. Whitening and RG are charged what their parameters gain on average. The
+A chain starts from the columns' ranks, or from their values. Whatever it removes was there, so the largest amount
+is the best estimate, provided that no chain is credited with fitting noise.
+
+Whitening and RG are charged what their parameters gain on average. The
 flexible steps after them must prove themselves on held-out vectors, and are credited with the mean of
 their gains on fitted and on held-out vectors, whose errors are opposite and about equal.
 """
@@ -24,7 +26,6 @@ from rgdask.transforms.marginal import fit_marginal
 from rgdask.transforms.model import Linear, Step
 from rgdask.transforms.radial import squared_radii
 
-DEBUG={}
 _SPACING = 48
 _MOST_LAYERS = 30
 _ROBUST_DEGREES = 4
@@ -89,7 +90,6 @@ def _from_ranks(places: np.ndarray, rng: np.random.Generator) -> float:
     linear, radial = _whitened_and_radial(np.take_along_axis(draws, places, axis=1))
     best = radial if radial.beats(linear, 1) else linear
     chained = _layered(best, max(copula, best.removed), rng)
-    DEBUG.update(copula=copula/LN2, best=best.removed/LN2, layered=chained/LN2)
     return chained if chained > copula + _noise(d, n) else copula
 
 
@@ -100,9 +100,7 @@ def _from_values(x: np.ndarray, to_beat: float, rng: np.random.Generator) -> flo
     to_beat = max(to_beat, linear.removed)
     # ICA always gets its turn on the linear chain, whose sources RG would have bent.
     starts = [linear, radial] if radial.beats(linear, 1) and radial.removed > to_beat else [linear]
-    r= max(_layered(start, max(to_beat, starts[-1].removed), rng) for start in starts)
-    DEBUG.update(raw=r/LN2)
-    return r
+    return max(_layered(start, max(to_beat, starts[-1].removed), rng) for start in starts)
 
 
 def _whitened_and_radial(x: np.ndarray) -> tuple[_Chain, _Chain]:
