@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import sources
 from scipy import signal, stats
@@ -48,16 +49,122 @@ def test_gaussianization_finds_the_information_of_ten_columns(source, tolerance,
     assert multi_information(rows) == pytest.approx(bits, rel=tolerance)
 
 
-@pytest.mark.parametrize("d", [3, 30])
+@pytest.mark.parametrize("d", [3, 30, pytest.param(100, marks=pytest.mark.slow)])
 def test_gaussianization_is_not_credited_with_its_overfit(d, rng):
     assert abs(multi_information(sources.independent(rng, 10_000, d)[0])) / d < 0.002
     assert abs(multi_information(rng.integers(5, size=(10_000, d)))) / d < 0.002
 
 
-def test_gaussianization_names_copied_columns(rng):
-    x = rng.integers(9, size=(1000, 4))
-    with pytest.raises(InputError, match="columns 1, 3 are copies"):
-        multi_information(x[:, [0, 1, 2, 1]])
+def correlated(rng, n, d):
+    """Normal columns, of which the first two have ρ = 0.8."""
+    x = rng.normal(size=(n, d))
+    x[:, 1] = 0.8 * x[:, 0] + 0.6 * x[:, 1]
+    return x
+
+
+def curve(rng, n, a=None):
+    a = rng.normal(size=n) if a is None else a
+    return np.column_stack([a, np.sin(4 * a) + 0.1 * rng.normal(size=n)])
+
+
+def radial(rng, n, d=8):
+    return rng.normal(size=(n, d)) * rng.lognormal(0, 0.5, (n, 1))
+
+
+def xor(rng, n):
+    first, second = rng.integers(2, size=(2, n))
+    return np.column_stack([first, second, first ^ second])
+
+
+BLOCKS = {
+    "pair": lambda rng, n: correlated(rng, n, 2),
+    "curve": curve,
+    "radial": radial,
+    "xor": xor,
+    "student": lambda rng, n: sources.student_t(rng, n, 4, nu=3)[0],
+    "levels": lambda rng, n: np.round(correlated(rng, n, 2)),
+    "mixture": lambda rng, n: rng.random((n, 3)) @ (np.eye(3) + 0.5),
+}
+
+
+@pytest.mark.parametrize("d", [2, 3])
+def test_a_skewed_column_or_one_far_value_changes_nothing(d, rng):
+    x = correlated(rng, 20_000, d)
+    skewed, spoiled = x.copy(), x.copy()
+    skewed[:, 0], spoiled[7, 0] = np.exp(4 * x[:, 0]), 1e6
+    assert [multi_information(skewed), multi_information(spoiled)] == pytest.approx([0.737, 0.737], abs=0.035)
+
+
+@pytest.mark.parametrize("name", BLOCKS)
+def test_monotone_maps_and_the_order_of_columns_change_nothing(name, rng):
+    x = BLOCKS[name](rng, 3000)
+    bits = multi_information(x)
+    maps = [lambda v: -np.exp(2 * v), lambda v: v**3, lambda v: -v, np.arctan]
+    warped = np.column_stack([maps[at % 4](column / column.std()) for at, column in enumerate(x.T)])
+    assert multi_information(x[:, ::-1]) == bits
+    # Only a linear mixture gains from its values, which the maps take away.
+    assert multi_information(warped[:, ::-1]) == pytest.approx(bits, rel=0.12 if name == "mixture" else 1e-12)
+
+
+@pytest.mark.parametrize("name", BLOCKS)
+def test_another_column_never_lowers_the_estimate(name, rng):
+    x = BLOCKS[name](rng, 3000)
+    bits, noise = multi_information(x), rng.normal(size=3000)
+    assert multi_information(np.column_stack([noise, x])) == pytest.approx(bits, rel=0.03, abs=0.08)
+    assert multi_information(np.column_stack([x, np.abs(x[:, 0]) + noise])) > 0.97 * bits - 0.08
+
+
+@pytest.mark.parametrize(
+    "names", [("radial", "radial"), ("curve", "radial"), ("xor", "student", "pair"), ("mixture", "curve", "levels")]
+)
+def test_independent_blocks_add_up(names, rng):
+    blocks = [BLOCKS[name](rng, 5000) for name in names]
+    assert multi_information(np.hstack(blocks)) == pytest.approx(sum(map(multi_information, blocks)), rel=0.05)
+
+
+def test_a_curve_counts_beside_a_column_and_when_it_hangs_on_a_block(rng):
+    assert multi_information(np.column_stack([curve(rng, 20_000), rng.normal(size=20_000)])) == pytest.approx(
+        2.49, abs=0.05
+    )
+    block = radial(rng, 5000)
+    pair = curve(rng, 5000, block[:, 0])
+    parts = multi_information(block) + multi_information(pair)
+    assert multi_information(np.column_stack([block, pair[:, 1]])) == pytest.approx(parts, rel=0.05)
+
+
+def test_discrete_columns_that_determine_one_another_share_a_finite_amount(rng):
+    x = rng.integers(9, size=(5000, 3))
+    assert multi_information(x[:, [0, 0]]) == pytest.approx(np.log2(9), abs=0.05)
+    assert multi_information(x[:, [0, 1, 2, 1]]) == pytest.approx(np.log2(9), abs=0.05)
+    entropy_of_sum = stats.entropy(np.convolve(np.ones(9), np.ones(9)), base=2)
+    assert multi_information(np.column_stack([x[:, :2], x[:, 0] + x[:, 1]])) == pytest.approx(entropy_of_sum, abs=0.1)
+    assert multi_information(xor(rng, 5000)) == pytest.approx(1, abs=0.05)
+    values = rng.normal(size=5000)
+    assert multi_information(np.column_stack([values, values > 0])) == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize("function", [np.positive, lambda v: np.exp(-v), lambda v: np.maximum(v, 0)])
+def test_a_monotone_function_of_a_continuous_column_is_refused_by_name(function, rng):
+    a, b = rng.normal(size=(2, 1000))
+    with pytest.raises(InputError, match="columns 0, 1 are copies or monotone"):
+        multi_information(np.column_stack([a, function(a)]))
+    with pytest.raises(InputError, match=r"columns a, c are .* Drop 1"):
+        multi_information(pd.DataFrame({"a": a, "b": b, "c": function(a)}))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_an_average_reference_is_refused_until_a_column_is_dropped(dtype, rng):
+    x = (rng.normal(size=(3000, 8)) + 5 * rng.normal(size=8)).astype(dtype)
+    x -= x.mean(axis=1, keepdims=True)
+    with pytest.raises(InputError, match=r"linear combinations .* Drop 1"):
+        multi_information(x)
+    assert multi_information(x[:, 1:]) == pytest.approx(sources.gaussian_bits(np.eye(7) - 1 / 8), abs=0.05)
+
+
+def test_one_far_row_is_not_taken_for_a_linear_relation(rng):
+    x = correlated(rng, 5000, 3)
+    x[3] = 1e12
+    assert multi_information(x) == pytest.approx(0.737, abs=0.06)
 
 
 def test_the_benchmarks_closed_form_matches_the_reference():

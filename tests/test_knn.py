@@ -7,6 +7,7 @@ from sources import gaussian_bits
 
 from rgdask import InputError, multi_information
 from rgdask.information.knn import local_information, standardize
+from rgdask.information.pairs import pair_information
 
 SHAPES = {
     "gaussian": lambda z, rng: z,
@@ -65,6 +66,25 @@ def test_correlated_gaussians(d, rho, estimator, rng):
     assert multi_information(x, "knn", estimator=estimator) == pytest.approx(gaussian_bits(covariance), abs=0.01)
 
 
+def test_knn_by_name_is_kraskovs_whatever_the_marginals_and_the_order_of_rows(rng):
+    walk = np.exp(rng.normal(size=(2, 600)).cumsum(axis=1) / 10)
+    assert multi_information(walk.T, "knn") == pytest.approx(brute_force(standardize(walk, 0), 3, 1).mean(), abs=1e-12)
+
+
+@pytest.mark.parametrize("rho", [0, 0.8, 0.999])
+def test_the_default_for_a_pair_matches_the_gaussians_closed_form(rho, rng):
+    covariance = rho + (1 - rho) * np.eye(2)
+    x = rng.multivariate_normal(np.zeros(2), covariance, 200_000)
+    assert multi_information(x) == pair_information(x.T).mean() == pytest.approx(gaussian_bits(covariance), abs=0.015)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_no_term_of_the_default_changes_with_monotone_maps_or_a_swap(shape, rng):
+    x, y = SHAPES[shape](rng.normal(size=(2, 3001)), rng)
+    terms = pair_information(np.array([x, y]))
+    np.testing.assert_array_equal(pair_information(np.array([-np.arcsinh(y), x**3])), terms)
+
+
 def test_ties_far_from_zero_give_the_discrete_information(rng):
     first, second = rng.integers(4, size=(2, 40_000))
     assert multi_information(1e12 + np.column_stack([first, first // 2])) == pytest.approx(1, abs=0.02)
@@ -75,7 +95,9 @@ def test_a_constant_column_shares_nothing(rng):
     assert multi_information(np.column_stack([rng.normal(size=500), np.full(500, 0.1)])) == 0
 
 
-@pytest.mark.parametrize("options", [{"k": 0}, {"k": 100}, {"estimator": 3}, {"method": "ksg"}])
+@pytest.mark.parametrize(
+    "options", [{"k": 0}, {"k": 100}, {"estimator": 3}, {"estimator": 2}, {"method": "ksg"}, {"series": "yes"}]
+)
 def test_mistaken_options_are_named(options, rng):
     with pytest.raises(InputError, match=next(iter(options))):
         multi_information(rng.normal(size=(100, 2)), **options)

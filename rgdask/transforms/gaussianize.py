@@ -73,7 +73,7 @@ def gaussianized_information(x: np.ndarray, columns: Sequence[Ranked], seed: int
 
 
 def _noise(d: int, n: int) -> float:
-    """The nats by which a chain must beat a steadier estimate. Chains differ by less than this on the same law."""
+    """The most nats by which chance parts two estimates of one law. The values must beat the ranks by this much."""
     return (1 + 0.2 * d) / np.sqrt(n)
 
 
@@ -90,7 +90,8 @@ def _from_ranks(places: np.ndarray, rng: np.random.Generator) -> float:
     linear, radial = _whitened_and_radial(np.take_along_axis(draws, places, axis=1))
     best = radial if radial.beats(linear, 1) else linear
     chained = _layered(best, max(copula, best.removed), rng)
-    return chained if chained > copula + _noise(d, n) else copula
+    # The copula's likelihood is the steadier of the two, so a chain must win clearly.
+    return chained if chained > copula + _noise(d, n) / 2 else copula
 
 
 def _from_values(x: np.ndarray, to_beat: float, rng: np.random.Generator) -> float:

@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+from scipy import ndimage, signal
+
+from rgdask import InputError, multi_information
+from rgdask.information.series import rows_per_independent
+
+MIXING = np.array([[1, 0.8], [0, 0.6]])  # gives ρ = 0.8, which is 0.737 bits
+
+
+def filtered(rng, n, d, *poles):
+    x = signal.lfilter([1], np.poly(poles).real, rng.normal(size=(n + 1000, d)), axis=0)[1000:]
+    return x / x.std()
+
+
+def smoothed(rng, n, d):
+    x = ndimage.gaussian_filter1d(rng.normal(size=(n, d)), 20, axis=0, mode="wrap")
+    return x / x.std()
+
+
+SERIES = {
+    "AR(0.9)": lambda rng, n, d: filtered(rng, n, d, 0.9),
+    "AR(0.99)": lambda rng, n, d: filtered(rng, n, d, 0.99),
+    "smoothed": smoothed,
+    "narrow band": lambda rng, n, d: filtered(rng, n, d, 0.98j, -0.98j),
+}
+
+
+@pytest.mark.parametrize("noise", [0, 0.3])
+@pytest.mark.parametrize("name", SERIES)
+def test_unrelated_series_share_nothing(name, noise, rng):
+    x = SERIES[name](rng, 40_000, 3) + noise * rng.normal(size=(40_000, 3))
+    assert rows_per_independent(x.T) > 10
+    assert multi_information(x[:, :2]) == pytest.approx(0, abs=0.08)
+
+
+@pytest.mark.parametrize("name", SERIES)
+def test_related_series_keep_their_information(name, rng):
+    assert multi_information(SERIES[name](rng, 200_000, 2) @ MIXING) == pytest.approx(0.737, abs=0.1)
+
+
+def test_many_unrelated_series_share_nothing(rng):
+    assert multi_information(filtered(rng, 5000, 8, 0.9)) == pytest.approx(0, abs=0.05)
+
+
+@pytest.mark.parametrize("d", [2, 8])
+def test_too_few_independent_rows_are_refused(d, rng):
+    x = filtered(rng, 2000, d, 0.99)
+    with pytest.raises(InputError, match=r"neighbouring rows are dependent.*series=False"):
+        multi_information(x)
+    assert multi_information(x, series=False) > 0.1
+    with pytest.raises(InputError, match="neighbouring rows"):
+        multi_information(x, "knn", series=True)
+
+
+def test_the_spacing_is_the_lag_at_which_an_autoregression_forgets(rng):
+    x = filtered(rng, 300_000, 2, 0.9).T
+    assert rows_per_independent(x) == pytest.approx(np.log(0.25) / np.log(0.9), abs=2)
+    assert rows_per_independent(x, series=False) == 1
+
+
+def test_one_slow_column_does_no_harm(rng):
+    x = np.hstack([filtered(rng, 2000, 1, 0.99), rng.normal(size=(2000, 2))])
+    assert rows_per_independent(x.T) == 1
+    assert multi_information(x) == pytest.approx(0, abs=0.01)
+
+
+@pytest.mark.parametrize("classes", [3, 10, 100])
+def test_rows_grouped_by_class_are_not_a_series(classes, rng):
+    x = 3 * rng.normal(size=(classes, 3))[np.sort(rng.integers(classes, size=5000))] + rng.normal(size=(5000, 3))
+    assert rows_per_independent(x.T) == 1 < rows_per_independent(x.T, series=True)
+    assert multi_information(x[:, :2]) == pytest.approx(multi_information(rng.permutation(x[:, :2])), abs=0.01)
+
+
+def test_sorted_rows_are_not_a_series(rng):
+    key = np.sort(rng.normal(size=5000))
+    x = np.column_stack([key, np.sin(4 * key), key, -key]) + [0, 0.1, 0.3, 0.3] * rng.normal(size=(5000, 4))
+    assert rows_per_independent(x.T) == rows_per_independent(x.T[2:]) == 1
+    assert multi_information(x) == pytest.approx(multi_information(rng.permutation(x)), rel=0.03)
