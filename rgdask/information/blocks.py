@@ -25,7 +25,7 @@ Parting = Callable[[Block], np.ndarray]  # gives each column of the block the la
 _MOST_FOR_NEIGHBOURS = 5  # columns
 _FAINT = 0.1  # bits
 _MOST_LOST = 0.2  # of the information of the columns that are parted off, so much may be lost with their correlations
-_ERRORS = 2.5  # by which a k-NN estimate must win, so that the best of several is not the luckiest
+_ERRORS = 4  # by which a k-NN estimate must win, so that the best of several is not the luckiest
 
 
 @dataclass(frozen=True)
