@@ -85,6 +85,16 @@ def test_no_term_of_the_default_changes_with_monotone_maps_or_a_swap(shape, rng)
     np.testing.assert_array_equal(pair_information(np.array([-np.arcsinh(y), x**3])), terms)
 
 
+def test_the_second_estimator_needs_no_method_and_is_unchanged_by_monotone_maps(rng):
+    covariance = 0.8 + 0.2 * np.eye(2)
+    x = rng.multivariate_normal(np.zeros(2), covariance, 20_000)
+    bits = multi_information(x, estimator=2)
+    assert multi_information(x) != bits == pytest.approx(gaussian_bits(covariance), abs=0.03)
+    assert multi_information(-np.exp(4 * x[:, ::-1]), estimator=2) == bits
+    more = np.column_stack([x, rng.normal(size=len(x))])[:1000]
+    assert multi_information(more, estimator=2) == multi_information(more)
+
+
 def test_ties_far_from_zero_give_the_discrete_information(rng):
     first, second = rng.integers(4, size=(2, 40_000))
     assert multi_information(1e12 + np.column_stack([first, first // 2])) == pytest.approx(1, abs=0.02)
@@ -95,9 +105,7 @@ def test_a_constant_column_shares_nothing(rng):
     assert multi_information(np.column_stack([rng.normal(size=500), np.full(500, 0.1)])) == 0
 
 
-@pytest.mark.parametrize(
-    "options", [{"k": 0}, {"k": 100}, {"estimator": 3}, {"estimator": 2}, {"method": "ksg"}, {"series": "yes"}]
-)
+@pytest.mark.parametrize("options", [{"k": 0}, {"k": 100}, {"estimator": 3}, {"method": "ksg"}, {"series": "yes"}])
 def test_mistaken_options_are_named(options, rng):
     with pytest.raises(InputError, match=next(iter(options))):
         multi_information(rng.normal(size=(100, 2)), **options)

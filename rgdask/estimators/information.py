@@ -11,7 +11,7 @@ from rgdask.information.blocks import blockwise_information
 from rgdask.information.copula import ranked_columns
 from rgdask.information.infinite import refuse_infinite
 from rgdask.information.knn import local_information
-from rgdask.information.pairs import pair_information
+from rgdask.information.pairs import neighbour_terms, pair_terms
 from rgdask.information.series import Series, series_estimate
 from rgdask.transforms.gaussianize import gaussianized_information
 
@@ -35,7 +35,7 @@ def multi_information(
     k
         The number of neighbours.
     estimator
-        Kraskov's 1 or 2, for "knn".
+        Kraskov's 1 or 2, for "knn", and for "auto" on two columns.
     series
         True says that neighbouring rows are dependent, so that they may need thinning, and False that they
         are not. "auto" finds out, except that it leaves "knn" as it is.
@@ -49,10 +49,10 @@ def multi_information(
         raise InputError(f"method must be auto, knn or gaussianize, not {method!r}")
     if estimator not in (1, 2):
         raise InputError(f"estimator must be 1 or 2, not {estimator!r}")
-    if estimator == 2 and method != "knn":
-        raise InputError('estimator=2 is one of Kraskov\'s: pass method="knn" with it')
     chained = method == "gaussianize" or (method == "auto" and np.ndim(x) == 2 and np.shape(x)[1] > 2)
     columns = tables.sample_for_estimate(x, _MOST_FOR_CHAINS if chained else _MOST_FOR_KNN, random_state)
+    if method == "gaussianize":
+        k = 1  # the chains use no neighbours, so any k will do
     if not (isinstance(k, int | np.integer) and 1 <= k < columns.shape[1]):
         raise InputError(f"k must be a whole number from 1 to {columns.shape[1] - 1}, not {k!r}")
     fewest = max(_FEWEST_ROWS, int(k) + 1)
@@ -72,10 +72,11 @@ def multi_information(
 def _estimate(x: np.ndarray, method: str, k: int, estimator: int, seed: int) -> float:
     if method == "knn":
         return float(local_information(x, k, estimator, seed).mean())
-    if method == "auto" and len(x) == 2:
-        return float(pair_information(x, k, seed).mean())
     columns = ranked_columns(x, seed)
     if len(columns) < 2:
         return 0.0
+    if method == "auto" and len(x) == 2:
+        terms = pair_terms(columns[0], columns[1], k) if estimator == 1 else neighbour_terms(columns, k, 2, seed)
+        return float(terms.mean())
     chained = partial(gaussianized_information, x, seed=seed)
     return chained(columns) if method == "gaussianize" else blockwise_information(columns, chained, k, seed)

@@ -14,8 +14,7 @@ from scipy.sparse import csgraph
 
 from rgdask.information.copula import Ranked, normal_grid, places_of
 from rgdask.information.elliptical import gaussian_copula_nats
-from rgdask.information.knn import local_information
-from rgdask.information.pairs import pair_terms
+from rgdask.information.pairs import neighbour_terms, pair_terms
 from rgdask.information.screening import screen_pairs, screen_triples
 from rgdask.numerics import LN2
 
@@ -132,8 +131,7 @@ class _Search:
         if len(block) == 2:
             bounds.append(self.pair(*block))
         elif len(block) <= _MOST_FOR_NEIGHBOURS:
-            scores = np.array([column.scores() for column in columns])
-            bounds.append(_Bound.of_terms(local_information(scores, self.k, seed=self.seed)))
+            bounds.append(_Bound.of_terms(neighbour_terms(columns, self.k, 1, self.seed)))
         return max(bounds, key=_Bound.assured)
 
 

@@ -1,11 +1,12 @@
-"""The default estimate for two columns: Kraskov's first estimator, on their normal scores."""
+"""Kraskov's estimators on normal scores, the first of which is the default estimate for two columns."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
 
 from rgdask.information.copula import Ranked, normal_grid, ranked_columns
-from rgdask.information.knn import terms_from_radii
+from rgdask.information.knn import local_information, terms_from_radii
 from rgdask.information.strips import kth_distances
 from rgdask.numerics import kernel, stream
 
@@ -28,6 +29,11 @@ def pair_terms(x: Ranked, y: Ranked, k: int = 3) -> np.ndarray:
     grid, jitter = _grid_and_jitter(len(x.order))
     xs, ys = _sorted_scores(grid, x.ends, jitter[0]), _sorted_scores(grid, y.ends, jitter[1])
     return terms_from_radii([(x.order, xs), (y.order, ys)], kth_distances(x.order, xs, y.order, ys, k), k)
+
+
+def neighbour_terms(columns: Sequence[Ranked], k: int, estimator: int, seed: int) -> np.ndarray:
+    """The terms of either estimator, for any number of ranked columns. It is slower."""
+    return local_information(np.array([column.scores() for column in columns]), k, estimator, seed)
 
 
 @lru_cache(maxsize=1)
