@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import row_orders
 from scipy import ndimage, signal
 
 from rgdask import InputError, multi_information
@@ -77,3 +78,13 @@ def test_sorted_rows_are_not_a_series(rng):
     x = np.column_stack([key, np.sin(4 * key), key, -key]) + [0, 0.1, 0.3, 0.3] * rng.normal(size=(5000, 4))
     assert rows_per_independent(x.T) == rows_per_independent(x.T[2:]) == 1
     assert multi_information(x) == pytest.approx(multi_information(rng.permutation(x)), rel=0.03)
+
+
+@pytest.mark.parametrize("name", [name for name in row_orders.ORDERED if "faint" not in name])
+def test_ordered_rows_of_any_shape_are_not_a_series(name, rng):
+    assert rows_per_independent(row_orders.ORDERED[name](rng).T) == 1
+
+
+@pytest.mark.parametrize("name", row_orders.SERIES)
+def test_short_and_noisy_series_are_series(name, rng):
+    assert rows_per_independent(row_orders.SERIES[name](rng).T) > 1

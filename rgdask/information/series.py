@@ -1,8 +1,7 @@
 """Estimates from vectors that may be the successive samples of a series, in (component, vector) arrays.
 
 Slow series that have nothing to do with each other look dependent, because they visit few states. Vectors
-that are only sorted, or grouped by class, resemble their neighbours too, but do no such harm. What tells
-them apart is a short window: in it, ordered vectors scatter freely about one level or two, and a series moves.
+that are only sorted, or grouped by class, resemble their neighbours too, but do no such harm.
 """
 
 from collections.abc import Callable
@@ -14,6 +13,7 @@ from scipy import fft
 from rgdask.errors import InputError
 from rgdask.information.copula import rank_column
 from rgdask.information.infinite import monotone
+from rgdask.information.ordering import only_ordered
 from rgdask.numerics import LN2, evenly, stream
 
 Series = bool | Literal["auto"]
@@ -21,7 +21,7 @@ Estimate = Callable[[np.ndarray], float]
 
 _FORGOTTEN = 0.25  # the autocorrelation under which vectors count as independent
 _STRETCHES, _STRETCH = 8, 2048
-_SHORTEST_WINDOW = 16
+_JUDGED_ROWS, _JUDGED_MEMORY = 4096, 64
 _MOST_OFFSETS = 8
 # The shares of an estimate that chance may explain: too little to thin for, and too much to give a number.
 _NEGLIGIBLE, _TOLERABLE, _TOLERABLE_IF_TEXTURED = 0.05, 0.2, 0.5
@@ -38,13 +38,19 @@ def rows_per_independent(x: np.ndarray, series: Series = "auto") -> int:
         raise InputError(f'series must be "auto", True or False, not {series!r}')
     if not series or len(x) < 2:
         return 1
-    measured = [_scores_and_memory(column) for column in x]
+    memories = np.array([_column_memory(column) for column in x])
     if series != "auto":
-        return sorted(memory for _, memory in measured)[-2]
-    slow = [(scores, memory) for scores, memory in measured if memory > 1]
-    keyed = any(monotone(scores) for scores, _ in slow)
-    memories = [memory for scores, memory in slow if _moves(scores, _window(scores, memory, keyed))]
-    return sorted(memories)[-2] if len(memories) > 1 else 1
+        return int(np.sort(memories)[-2])
+    keys = monotone(x) & (memories > 1)
+    slow = np.flatnonzero((memories > 1) & ~keys)
+    if len(slow) < 2:
+        return 1
+    memory = int(np.sort(memories[slow])[-2])
+    # Thinning leaves classes, trends and series what they are, and brings a long memory within a stretch.
+    stride = min(-(-memory // _JUDGED_MEMORY), -(-x.shape[1] // _JUDGED_ROWS))
+    rows = stride * _stretches(x.shape[1] // stride, _JUDGED_ROWS // _STRETCHES)
+    scores = np.array([_scores(x[index, rows]) for index in slow])
+    return 1 if only_ordered(scores, x[np.ix_(keys, rows)]) else memory
 
 
 def series_estimate(estimate: Estimate, x: np.ndarray, fewest: int, series: Series = "auto") -> float:
@@ -79,16 +85,18 @@ def _thinned(estimate: Estimate, x: np.ndarray, stride: int) -> float:
     return float(np.mean([estimate(np.ascontiguousarray(x[:, offset::stride])) for offset in offsets]))
 
 
-def _scores_and_memory(column: np.ndarray) -> tuple[np.ndarray, int]:
+def _stretches(n: int, length: int) -> np.ndarray:
+    """The indices of some stretches spread over `n` vectors, or of all where that would save little."""
+    if n <= 2 * _STRETCHES * length:
+        return np.arange(n)
+    return (evenly(n - length, _STRETCHES)[:, None] + np.arange(length)).ravel()
+
+
+def _column_memory(column: np.ndarray) -> int:
     """Stretches of a long column are enough to show a short memory."""
-    n = len(column)
-    stretches = evenly(n - _STRETCH, _STRETCHES)[:, None] + np.arange(_STRETCH)
-    scores = _scores(column[stretches.ravel()] if n > 2 * _STRETCHES * _STRETCH else column)
-    memory = _memory(scores)
-    if len(scores) < n and memory > _STRETCH // 16:
-        scores = _scores(column)
-        memory = _memory(scores)
-    return scores, memory
+    some = column[_stretches(len(column), _STRETCH)]
+    memory = _memory(_scores(some))
+    return _memory(_scores(column)) if len(some) < len(column) and memory > _STRETCH // 16 else memory
 
 
 def _scores(column: np.ndarray) -> np.ndarray:
@@ -106,37 +114,3 @@ def _memory(scores: np.ndarray) -> int:
         return 1
     last_before_a_gap = np.append(remembered[1:] > 2 * remembered[:-1] + 8, True)
     return int(remembered[np.argmax(last_before_a_gap)]) + 1
-
-
-def _window(scores: np.ndarray, memory: int, keyed: bool) -> int:
-    """Long enough for a series to move beyond its measurement noise, and too short for two changes of class.
-
-    Sorting leaves a trend, which only the shortest windows hide. It shows in the key, or where the key is
-    not among the components, in means that only rise or only fall.
-    """
-    if keyed or monotone(np.array([part.mean() for part in np.array_split(scores, 8)])):
-        return _SHORTEST_WINDOW
-    return max(_SHORTEST_WINDOW, min(memory, len(scores) // 20))
-
-
-def _moves(scores: np.ndarray, length: int) -> bool:
-    """Whether neighbours are related within windows of this length."""
-    n = len(scores)
-    if n < length or monotone(scores):
-        return False
-    windows = scores[: n - n % length].reshape(-1, length)
-    shuffled = stream(0, "windows").permuted(windows, axis=1)
-    excess = _local_correlations(windows) - _local_correlations(shuffled)
-    return bool(np.abs(excess).max() > max(0.1, 4 / np.sqrt(n)))
-
-
-def _local_correlations(windows: np.ndarray) -> np.ndarray:
-    """The median autocorrelations at lags 1 and 2, about the two levels that fit each window best."""
-    length = windows.shape[1]
-    centred = windows - windows.mean(axis=1, keepdims=True)
-    sums, sizes = np.cumsum(centred, axis=1)[:, :-1], np.arange(1, length)
-    size = 1 + np.argmax(sums**2 / (sizes * (length - sizes)), axis=1, keepdims=True)
-    total = np.take_along_axis(sums, size - 1, axis=1)
-    rest = centred - np.where(np.arange(length) < size, total / size, -total / (length - size))
-    power = np.sum(rest**2, axis=1) + 1e-12  # a window of labels leaves only rounding
-    return np.array([np.median(np.sum(rest[:, lag:] * rest[:, :-lag], axis=1) / power) for lag in (1, 2)])
