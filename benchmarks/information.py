@@ -30,6 +30,12 @@ COPULAS = {
     "Clayton copula, θ = 2": sources.clayton_copula,
     "Clayton copula, θ = 5": partial(sources.clayton_copula, theta=5),
 }
+WARPS = {
+    "arctan": np.arctan,
+    "sinh": np.sinh,
+    "exp(-x)": lambda x: np.exp(-x),
+    "cube": lambda x: x**3,
+}
 
 
 def trial(source, d, seed):
@@ -39,11 +45,11 @@ def trial(source, d, seed):
 
 
 def change_when_warped(source, seed):
-    """In %, when every column goes through a decreasing exponential and their order is reversed."""
+    """In %, for each of `WARPS`, when every standardised column goes through it and their order is reversed."""
     with threadpool_limits(1):
         rows, _ = source(np.random.default_rng([10, seed]), 10_000, 10)
-        warped = np.exp(-rows / rows.std(axis=0))[:, ::-1]
-        return 100 * abs(multi_information(warped) / multi_information(rows) - 1)
+        bits, standard = multi_information(rows), ((rows - rows.mean(axis=0)) / rows.std(axis=0))[:, ::-1]
+        return [100 * abs(multi_information(warp(standard)) / bits - 1) for warp in WARPS.values()]
 
 
 def main(trials=20):
@@ -67,9 +73,10 @@ def main(trials=20):
             print(f"{name}, warped marginals, d = 10: {error(source, 10):.1f}%", flush=True)
         for d in DIMENSIONS:
             print(f"independent, d = {d}: at most {run(sources.independent, d)[0].max() / d:.4f} bits per component")
+        print(f"largest change in % at d = 10 under {', '.join(WARPS)}")
         for name, (source, _) in PUBLISHED.items():
             changes = list(pool.map(partial(change_when_warped, source), range(min(trials, 5))))
-            print(f"{name}, d = 10: monotone maps change the estimate by at most {max(changes):.1f}%", flush=True)
+            print(f"{name:16}", *(f"{change:5.1f}" for change in np.max(changes, axis=0)), flush=True)
 
 
 if __name__ == "__main__":

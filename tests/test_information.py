@@ -7,6 +7,7 @@ from scipy import signal, stats
 from rgdask import InputError, multi_information
 from rgdask.information import entropy
 from rgdask.information.uncertainty import standard_error
+from rgdask.transforms.flattest import flattest_rotation
 
 LAWS = [stats.norm(), stats.laplace(), stats.t(3), stats.uniform(-2, 4)]
 
@@ -102,8 +103,31 @@ def test_monotone_maps_and_the_order_of_columns_change_nothing(name, rng):
     maps = [lambda v: -np.exp(2 * v), lambda v: v**3, lambda v: -v, np.arctan]
     warped = np.column_stack([maps[at % 4](column / column.std()) for at, column in enumerate(x.T)])
     assert multi_information(x[:, ::-1]) == bits
-    # Only a linear mixture gains from its values, which the maps take away.
+    # Only a linear mixture gains from its values, and the maps are undone only nearly.
     assert multi_information(warped[:, ::-1]) == pytest.approx(bits, rel=0.12 if name == "mixture" else 1e-12)
+
+
+@pytest.mark.parametrize("warp", [np.exp, np.arctan, np.sinh])
+@pytest.mark.parametrize("law", ["normal", "uniform"])
+def test_a_narrow_mixture_is_found_behind_monotone_maps(law, warp, rng):
+    mixing = np.array([[1, 0, 1], [0, 1, 1], [0, 0, 0.01]])
+    if law == "normal":
+        x, bits = rng.normal(size=(5000, 3)) @ mixing, sources.gaussian_bits(mixing.T @ mixing)
+    else:
+        x, bits = rng.uniform(-1, 1, (5000, 3)) @ mixing, 0.5 / np.log(2) + np.log2(100)  # a triangle's entropy is 1/2
+    assert multi_information(warp(x)) == pytest.approx(bits, rel=0.02)
+
+
+def test_many_light_tailed_uniformare_found_from_few_rows(rng):
+    uniform = rng.uniform(-np.sqrt(3), np.sqrt(3), (50, 3000))
+    mixing = stats.ortho_group.rvs(50, random_state=rng)
+    assert np.abs(flattest_rotation(mixing @ uniform) @ mixing).max(axis=1).min() > 0.97
+
+
+@pytest.mark.parametrize("noise", [1e-4, 1e-6])
+def test_columns_whose_ranks_nearly_agree_get_their_closed_form(noise, rng):
+    x = rng.normal(size=(3000, 1)) + noise * rng.normal(size=(3000, 3))
+    assert multi_information(x) == pytest.approx(-np.log2(3 * noise**4) / 2, rel=0.01)
 
 
 @pytest.mark.parametrize("name", BLOCKS)

@@ -46,7 +46,8 @@ def _student(places: np.ndarray, levels: int, nu: float, iterations: int) -> Stu
     for _ in range(iterations):
         weights = 1 / (nu + squares)
         weighted = scores * np.sqrt(weights / weights.sum())
-        root = np.linalg.cholesky(weighted @ weighted.T)
+        # Ranks resolve nothing finer than one level, and the fit would collapse onto rows whose ranks agree.
+        root = np.linalg.cholesky(weighted @ weighted.T + np.eye(d) / levels**2)
         squares = np.sum((linalg.inv(root) @ scores) ** 2, axis=0)
     joint = _log_density(squares, d, nu).mean() - np.log(root.diagonal()).sum()
     marginal = _log_density(grid**2, 1, nu)[places].sum() / n

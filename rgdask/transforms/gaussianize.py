@@ -1,7 +1,7 @@
 """Multi-information in many dimensions, as what the best chain of transforms removes.
 
-A chain starts from the columns' ranks, or from their values. Whatever it removes was there, so the largest amount
-is the best estimate, provided that no chain is credited with fitting noise.
+A chain starts from the columns' ranks, their values, or their values unwarped. Whatever it removes was there, so the
+largest amount is the best estimate, provided that no chain is credited with fitting noise.
 
 Whitening and RG are charged what their parameters gain on average. The
 flexible steps after them must prove themselves on held-out vectors, and are credited with the mean of
@@ -19,16 +19,20 @@ from rgdask.information.elliptical import correlation_overfit, fit_student, gaus
 from rgdask.information.entropy import spacing_entropy, surprisal
 from rgdask.numerics import LN2, stream
 from rgdask.signals.dither import dither_rows
+from rgdask.transforms.flattest import flattest_rotation
 from rgdask.transforms.holdout import held_out
 from rgdask.transforms.ica import Search, unmix
 from rgdask.transforms.lp import fit_lp
 from rgdask.transforms.marginal import fit_marginal
 from rgdask.transforms.model import Linear, Step
 from rgdask.transforms.radial import squared_radii
+from rgdask.transforms.unwarp import ROWS_PER_COLUMN, Warps
 
 _SPACING = 48
 _MOST_LAYERS = 30
+_WORTH_A_LAYER = 0.002  # of what is removed: smaller gains count, but do not prolong the search
 _ROBUST_DEGREES = 4
+_FEW_COMPONENTS = 20  # among which FastICA finds light tails unaided
 
 
 @dataclass(frozen=True)
@@ -63,13 +67,18 @@ def gaussianized_information(x: np.ndarray, columns: Sequence[Ranked], seed: int
     """In bits, among the rows of (component, vector) `x` that `columns` are the ranks of.
 
     No monotone map of a column changes what the ranks give. The values can give more, where they are a linear
-    mixture: ranks blur the narrow directions of one, and bend its sources.
+    mixture or monotone maps of one: ranks blur the narrow directions of a mixture, and bend its sources.
     """
-    by_ranks = _from_ranks(places_of(columns), stream(seed, "gaussianize", "ranks"))
+    places = places_of(columns)
+    d, n = places.shape
+    by_ranks, mixed = _from_ranks(places, stream(seed, "gaussianize", "ranks"))
     values = np.array([column.sign * x[column.index] for column in columns])
     values = dither_rows(values / np.abs(values).max(axis=1, keepdims=True), seed)
-    by_values = _from_values(values, by_ranks, stream(seed, "gaussianize", "values"))
-    return (by_values if by_values > by_ranks + _noise(*values.shape) else by_ranks) / LN2
+    rng = stream(seed, "gaussianize", "values")
+    by_values = _from_values(values, by_ranks, rng)
+    if (mixed or _blurred(places)) and n >= ROWS_PER_COLUMN * d:
+        by_values = max(by_values, _from_unwarped(values, places, max(by_ranks, by_values), mixed, rng))
+    return (by_values if by_values > by_ranks + _noise(d, n) else by_ranks) / LN2
 
 
 def _noise(d: int, n: int) -> float:
@@ -77,10 +86,18 @@ def _noise(d: int, n: int) -> float:
     return (1 + 0.2 * d) / np.sqrt(n)
 
 
-def _from_ranks(places: np.ndarray, rng: np.random.Generator) -> float:
+def _blurred(places: np.ndarray) -> bool:
+    """Whether the noise of normal scores, whose variance is about 3 / n, hides enough of the narrow directions."""
+    d, n = places.shape
+    variances = np.linalg.eigvalsh(np.corrcoef(normal_grid(n)[places]))
+    return bool(np.sum(3 / n / np.maximum(variances, 1e-15)) > _noise(d, n))
+
+
+def _from_ranks(places: np.ndarray, rng: np.random.Generator) -> tuple[float, bool]:
+    """Nats, and whether a chain found more than the copulas, as it does in a mixture of sources that are not normal."""
     d, n = places.shape
     if _singular(scores := normal_grid(n)[places]):
-        return 0.0  # the ranks resolve no such narrow relation
+        return 0.0, False  # the ranks resolve no such narrow relation
     student = fit_student(places)
     copula = max(gaussian_copula_nats(scores), student.nats)
     if copula < 2 * d / n:
@@ -91,7 +108,7 @@ def _from_ranks(places: np.ndarray, rng: np.random.Generator) -> float:
     best = radial if radial.beats(linear, 1) else linear
     chained = _layered(best, max(copula, best.removed), rng)
     # The copula's likelihood is the steadier of the two, so a chain must win clearly.
-    return chained if chained > copula + _noise(d, n) / 2 else copula
+    return (chained, True) if chained > copula + _noise(d, n) / 2 else (copula, False)
 
 
 def _from_values(x: np.ndarray, to_beat: float, rng: np.random.Generator) -> float:
@@ -102,6 +119,24 @@ def _from_values(x: np.ndarray, to_beat: float, rng: np.random.Generator) -> flo
     # ICA always gets its turn on the linear chain, whose sources RG would have bent.
     starts = [linear, radial] if radial.beats(linear, 1) and radial.removed > to_beat else [linear]
     return max(_layered(start, max(to_beat, starts[-1].removed), rng) for start in starts)
+
+
+def _from_unwarped(x: np.ndarray, places: np.ndarray, to_beat: float, mixed: bool, rng: np.random.Generator) -> float:
+    """From the marginals in which `x` is most nearly a linear mixture: of normal sources, unless it is `mixed`."""
+    n = x.shape[1]
+    warps = Warps(x, places)
+    if _blurred(places):  # narrow directions go first, since their noise would mislead ICA
+        warps.fit(lambda y: _zca(y).matrix, normal=True)
+    if mixed:
+        warps.fit(lambda y: _unmixing(y, rng), normal=False)
+    # Ranks have even gaps, and mixing would be credited with spoiling them.
+    charge = warps.coefficients.size / (2 * n) + warps.ranked * _entropy(np.arange(n)[None] / n)
+    return _from_values(warps.output(), to_beat + charge, rng) - charge
+
+
+def _unmixing(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    zca = _zca(x).matrix
+    return _rotation(zca @ x, rng).matrix @ zca
 
 
 def _whitened_and_radial(x: np.ndarray) -> tuple[_Chain, _Chain]:
@@ -146,10 +181,14 @@ def _radial(white: _Chain) -> _Chain:
     return robust.then(step, (len(step.log_radius) + d) / (2 * n))
 
 
-def _rotation(z: np.ndarray, rng: np.random.Generator) -> Step:
+def _rotation(z: np.ndarray, rng: np.random.Generator) -> Linear:
     """Kurtosis finds sources with light tails from far fewer vectors; heavy tails need the robust contrast."""
-    light = np.mean(squared_radii(z) ** 2) < len(z) * (len(z) + 2) * np.mean(z**2) ** 2
-    rotation = unmix(z, Search(contrast="kurtosis" if light else "exp"), rng)[0]
+    d, n = z.shape
+    # Mardia's kurtosis, in standard errors from a normal sample's.
+    excess = np.mean(squared_radii(z) ** 2) / np.mean(z**2) ** 2 - d * (d + 2) * (n - 1) / (n + 1)
+    excess /= np.sqrt(8 * d * (d + 2) / n)
+    start = flattest_rotation(z) if excess < -4 and d > _FEW_COMPONENTS else np.eye(d)
+    rotation = unmix(start @ z, Search(contrast="kurtosis" if excess < 0 else "exp"), rng)[0] @ start
     return Linear(rotation, rotation.T, 0.0)
 
 
@@ -171,8 +210,10 @@ def _layered(chain: _Chain, to_beat: float, rng: np.random.Generator) -> float:
             step = fit(fitted, rng)
             # The first step must be clear of the noise; after it there is structure, which small steps follow.
             if (tested := kept_back.then(step)).beats(kept_back, 2.5 if last_gain < 0 else 0.5):
-                removed += (_Chain(fitted, _entropy(fitted)).then(step).removed + tested.removed) / 2
-                y, last_gain = step.forward(y)[0], layer
+                gain = (_Chain(fitted, _entropy(fitted)).then(step).removed + tested.removed) / 2
+                y, removed = step.forward(y)[0], removed + gain
+                if last_gain < 0 or gain > _WORTH_A_LAYER * removed:
+                    last_gain = layer
             elif last_gain < 0 and removed < to_beat:
                 return removed  # without ICA's help this is a noisier copy of a chain that was tried
         patience = 3 if last_gain >= 0 else 1 + thorough  # layers without a gain
