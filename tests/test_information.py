@@ -193,3 +193,11 @@ def test_one_far_row_is_not_taken_for_a_linear_relation(rng):
 
 def test_the_benchmarks_closed_form_matches_the_reference():
     assert [sources.student_t_bits(d, 5) for d in (2, 9, 225)] == pytest.approx([0.0247, 0.5207, 30.2540], abs=1e-4)
+
+
+@pytest.mark.parametrize("d", [2, 4])
+def test_repeated_rows_add_no_information(d, rng):
+    covariance = 0.6 + 0.4 * np.eye(d)
+    rows, bits = rng.multivariate_normal(np.zeros(d), covariance, 3000), sources.gaussian_bits(covariance)
+    for picks in (rng.integers(3000, size=3000), rng.permutation(np.arange(12_000) // 4)):
+        assert multi_information(rows[picks]) == pytest.approx(bits, abs=0.08)

@@ -12,6 +12,7 @@ from rgdask.information.copula import ranked_columns
 from rgdask.information.infinite import refuse_infinite
 from rgdask.information.knn import local_information
 from rgdask.information.pairs import neighbour_terms, pair_terms
+from rgdask.information.repeats import without_repeats
 from rgdask.information.series import Series, series_estimate
 from rgdask.transforms.gaussianize import gaussianized_information
 
@@ -63,6 +64,8 @@ def multi_information(
             raise InputError(f"{n} rows are too few for {d} columns: {fewest} are needed")
     if method != "knn":
         refuse_infinite(columns, tables.column_names(x))
+        if (distinct := without_repeats(columns)).shape[1] >= fewest:
+            columns = distinct
     elif series == "auto":
         series = False
     estimate = partial(_estimate, method=method, k=int(k), estimator=estimator, seed=random_state)
