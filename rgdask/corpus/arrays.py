@@ -13,11 +13,12 @@ from rgdask.config.schema import MOST_COMPONENTS
 from rgdask.corpus.axes import STACKED, as_stack, roles_of
 from rgdask.corpus.discover import File
 from rgdask.corpus.items import Item, Span, runs
-from rgdask.corpus.readers.base import depth_of, luminance, opened
+from rgdask.corpus.readers.base import depth_of, luminance
 from rgdask.errors import InputError, listed
 from rgdask.numerics import evenly
 from rgdask.signals.channels import channel_products, mixed, polarities
 from rgdask.storage import locations
+from rgdask.storage.reading import opened
 from rgdask.storage.stores import store_at
 
 _EXCERPTS, _EXCERPT_SAMPLES = 8, 2**17

@@ -16,7 +16,7 @@ from rgdask.corpus.items import Catalog, Item, RaggedSource, item_table, items_i
 from rgdask.corpus.readers import reader_for
 from rgdask.corpus.readers.base import Header
 from rgdask.corpus.readers.sounds import at_rate
-from rgdask.errors import InputError
+from rgdask.errors import InputError, cause_of
 from rgdask.storage import locations, stores
 from rgdask.storage.parts import digest
 from rgdask.storage.stores import CHUNK
@@ -39,11 +39,6 @@ class Entry:
     @property
     def end(self) -> int:
         return self.offset + self.header.rows * self.header.columns
-
-
-def cause_of(error: Exception) -> str:
-    lines = [line.strip() for line in str(error).splitlines() if line.strip()]
-    return (getattr(error, "strerror", None) or "; ".join(lines[:2]) or type(error).__name__)[:200]
 
 
 def _scan(kind: str, files: Sequence[tuple[File, Header]]) -> list[tuple[str, Header | str]]:

@@ -3,9 +3,9 @@
 from rgdask.config.schema import Corpus
 from rgdask.corpus.arrays import array_items
 from rgdask.corpus.discover import Found
-from rgdask.corpus.ingest import Ingest, cause_of, stored_catalog
+from rgdask.corpus.ingest import Ingest, stored_catalog
 from rgdask.corpus.items import Catalog
-from rgdask.errors import InputError, listed
+from rgdask.errors import InputError, cause_of, listed
 from rgdask.storage import stores
 from rgdask.storage.parts import digest
 

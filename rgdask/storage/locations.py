@@ -1,22 +1,44 @@
-"""Local paths and fsspec URLs, as plain strings that mean the same on every worker."""
+"""Local paths and fsspec URLs, as plain strings that mean the same on every worker.
+
+A path is never a pattern. fsspec's `rm`, `copy` and `cat` expand brackets and stars, so only calls on one file are used.
+"""
 
 import os
+import re
+import shutil
+import stat
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, TypeVar
+from urllib.request import url2pathname
 
 import fsspec
 from fsspec import AbstractFileSystem
 
-from rgdask.errors import InputError
+from rgdask.errors import InputError, cause_of
+from rgdask.storage.retries import is_local, retrying
 
-
-def is_local(url: str) -> bool:
-    return "://" not in url
+Info = dict[str, Any]
+Thing, Outcome = TypeVar("Thing"), TypeVar("Outcome")
 
 
 def absolute(location: str | os.PathLike[str]) -> str:
-    url = os.fspath(location).removeprefix("file://")
-    return os.path.abspath(os.path.expanduser(url)) if is_local(url) else url.rstrip("/")
+    """With forward slashes on every platform."""
+    url = os.fspath(location)
+    if file_url := re.fullmatch(r"file://(?:localhost(?=/))?(.*)", url, re.DOTALL | re.IGNORECASE):
+        url = url2pathname(file_url[1])
+    return os.path.abspath(os.path.expanduser(url)).replace(os.path.sep, "/") if is_local(url) else url.rstrip("/")
+
+
+def real(url: str) -> str:
+    """Where any links lead."""
+    return absolute(os.path.realpath(url)) if is_local(url) else url
+
+
+def is_http(url: str) -> bool:
+    return url.startswith(("http://", "https://"))
 
 
 def filesystem(url: str) -> tuple[AbstractFileSystem, str]:
@@ -36,11 +58,12 @@ def check_reachable(url: str) -> None:
         return
     fs, path = filesystem(url)
     try:
-        fs.info(path)
+        _remote_info(fs, path)
     except FileNotFoundError:
         pass
     except Exception as error:  # each remote filesystem has errors of its own
-        raise InputError(f"cannot reach {url}: {error}. Credentials and endpoints come from the environment") from None
+        hint = "" if is_http(url) else ". Credentials and endpoints come from the environment"
+        raise InputError(f"cannot reach {url}: {cause_of(error)}{hint}") from None
 
 
 def beside(store: str, ending: str) -> str:
@@ -49,55 +72,143 @@ def beside(store: str, ending: str) -> str:
 
 
 def contains(outer: str, inner: str) -> bool:
-    outer, inner = (os.path.realpath(url) if is_local(url) else url for url in (outer, inner))
+    outer, inner = (
+        os.path.normcase(real(url)).replace(os.path.sep, "/") if is_local(url) else url for url in (outer, inner)
+    )
     return (inner + "/").startswith(outer.rstrip("/") + "/")
 
 
+def each(function: Callable[[Thing], Outcome], things: Iterable[Thing]) -> list[Outcome]:
+    """Concurrently, for work that waits on storage."""
+    with ThreadPoolExecutor(16) as pool:
+        return list(pool.map(function, things))
+
+
+def info(url: str) -> Info | None:
+    """fsspec's facts about what is there or is linked to, or None. `type` is file, directory or other."""
+    try:
+        return retrying(url, _local_info)(url) if is_local(url) else retrying(url, _remote_info)(*filesystem(url))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def _local_info(path: str) -> Info:
+    if os.path.islink(path) and not os.path.exists(path):  # leading nowhere, or round in a loop
+        raise FileNotFoundError(path)
+    facts = os.stat(path)
+    return {
+        "type": "directory" if stat.S_ISDIR(facts.st_mode) else "file" if stat.S_ISREG(facts.st_mode) else "other",
+        "size": facts.st_size,
+        "mtime": facts.st_mtime,
+        "created": facts.st_ctime,  # the last change to the inode, which a copy that keeps times cannot fake
+        "identity": (facts.st_dev, facts.st_ino) if facts.st_ino else real(path),
+    }
+
+
+def _remote_info(fs: AbstractFileSystem, path: str) -> Info:
+    try:
+        return dict(fs.info(path))
+    except FileNotFoundError as error:
+        # Over HTTP any failure comes as "not found", with the truth as its cause.
+        if is_http(path) and error.__cause__ and getattr(error.__cause__, "status", 500) not in (403, 404, 410):
+            raise error.__cause__ from None
+        raise
+
+
 def exists(url: str) -> bool:
+    return info(url) is not None
+
+
+def listing(url: str) -> dict[str, Info | None]:
+    """What a folder holds, by name, with None for a broken link."""
+    if is_local(url):
+        return {name: info(f"{url}/{name}") for name in retrying(url, os.listdir)(url)}
     fs, path = filesystem(url)
-    return bool(fs.exists(path))
+    found = retrying(url, fs.ls)(path, detail=True)
+    inside = {entry["name"].rstrip("/").removeprefix(path): entry for entry in found}
+    return {name[1:]: entry for name, entry in inside.items() if name.startswith("/") and "/" not in name[1:]}
 
 
 def entries(url: str) -> list[str]:
     """The names in a folder; for a file, its own."""
-    fs, path = filesystem(url)
+    if (found := info(url)) is None or found["type"] != "directory":
+        return [] if found is None else [url.rpartition("/")[2]]
     try:
-        return [name.rstrip("/").rpartition("/")[2] for name in fs.ls(path, detail=False)]
+        return retrying(url, os.listdir)(url) if is_local(url) else list(listing(url))
     except FileNotFoundError:
         return []
 
 
+def files_below(url: str) -> list[str]:
+    """Their paths from `url`. Links are not followed."""
+    fs, path = filesystem(url)
+    return [name.removeprefix(f"{path}/") for name in retrying(url, fs.find)(path) if name.startswith(f"{path}/")]
+
+
 def read(url: str) -> bytes | None:
     fs, path = filesystem(url)
+    if is_local(url) and os.path.exists(path) and not os.path.isfile(path):  # a FIFO would block for ever
+        raise InputError(f"{url} is not a regular file. Move it")
     try:
-        return bytes(fs.cat_file(path))
+        return bytes(retrying(url, fs.cat_file)(path))
     except (FileNotFoundError, NotADirectoryError):
         return None
 
 
 def write(url: str, pieces: Iterable[bytes | memoryview]) -> None:
     """The file appears whole or not at all."""
-    fs, path = filesystem(url)
-    if not is_local(url):
-        fs.pipe_file(path, b"".join(pieces))
-        return
+    if is_local(url):
+        retrying(url, _write_local)(real(url), list(pieces))
+    else:
+        fs, path = filesystem(url)
+        retrying(url, fs.pipe_file)(path, b"".join(pieces))
+
+
+def _write_local(path: str, pieces: list[bytes | memoryview]) -> None:
     partial = f"{path}.{uuid.uuid4().hex}.partial"
+    os.makedirs(os.path.dirname(path), exist_ok=True)
     try:
-        with fs.open(partial, "wb") as file:
-            for piece in pieces:
-                file.write(piece)
+        with open(partial, "wb") as file:
+            file.writelines(pieces)
         os.replace(partial, path)
     finally:
-        remove(partial)
+        _remove_local(partial)
 
 
 def write_many(contents: Mapping[str, bytes]) -> None:
-    """Concurrently where the filesystem is remote. For drafts: a kill may leave a file cut short."""
-    if contents:
-        filesystem(next(iter(contents)))[0].pipe(dict(contents))
+    each(lambda url: write(url, [contents[url]]), contents)
+
+
+def copy(source: str, target: str) -> None:
+    """One file, within one filesystem."""
+    fs, path = filesystem(source)
+    retrying(source, fs.cp_file)(path, filesystem(target)[1])
 
 
 def remove(url: str) -> None:
+    """A file, a link or a whole folder, if it is there."""
+    if is_local(url):
+        retrying(url, _remove_local)(url)
+        return
     fs, path = filesystem(url)
-    if fs.exists(path):  # rm would take brackets in a remote path for a pattern
-        fs.rm(path if is_local(url) else fs.find(path), recursive=is_local(url))
+
+    def remove_file(name: str) -> None:
+        with suppress(FileNotFoundError):
+            retrying(url, fs.rm_file)(name)
+
+    each(remove_file, [name for name in retrying(url, fs.find)(path) if f"{name}/".startswith(f"{path}/")])
+
+
+def _remove_local(path: str) -> None:
+    with suppress(FileNotFoundError, NotADirectoryError):
+        shutil.rmtree(path) if os.path.isdir(path) and not os.path.islink(path) else os.unlink(path)
+
+
+def flush(path: str) -> None:
+    """Have a local file, or a folder's list of names, reach the disk."""
+    if os.name == "posix" or not os.path.isdir(path):  # Windows opens no folder
+        descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -2,11 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import IO
 
 import numpy as np
-
-from rgdask.storage import locations
 
 BAND_VALUES = 2**20
 REC_709 = np.array([0.2126, 0.7152, 0.0722])
@@ -34,14 +31,6 @@ class Reader:
     probe: Callable[[str], list[Header]]
     read: Callable[[str, Header], Iterator[np.ndarray]]  # bands of rows, top to bottom
     scan: Callable[[str, Header], Header] | None = None  # what only decoding the whole file can tell
-
-
-def opened(url: str) -> IO[bytes]:
-    if locations.is_local(url):
-        return open(url, "rb")
-    fs, path = locations.filesystem(url)
-    file: IO[bytes] = fs.open(path, "rb", block_size=2**22)
-    return file
 
 
 def luminance(pixels: np.ndarray) -> np.ndarray:

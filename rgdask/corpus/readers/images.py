@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from rgdask.corpus.readers.base import BAND_VALUES, Header, Reader, depth_of, luminance, opened
+from rgdask.corpus.readers.base import BAND_VALUES, Header, Reader, depth_of, luminance
 from rgdask.storage import locations
+from rgdask.storage.reading import opened
 
 _VAN_HATEREN = (1024, 1536)
 _VIPS_TYPES = {
@@ -51,12 +52,9 @@ def _picture(url: str, **options: Any) -> Iterator[Any]:
     """The image upright and in grey or RGB. Nothing is decoded until rows are asked for."""
     vips = _vips()
     with opened(url) as file:
-        if locations.is_local(url):
-            source = vips.Source.new_from_descriptor(file.fileno())
-        else:
-            source = vips.SourceCustom()
-            source.on_read(file.read)
-            source.on_seek(file.seek)
+        source = vips.SourceCustom()
+        source.on_read(file.read)
+        source.on_seek(file.seek)
         image = vips.Image.new_from_source(source, "", access="sequential", fail_on="error", **options)
         if image.get_typeof("orientation") and image.get("orientation") > 1:
             image = vips.Image.new_from_source(source, "", fail_on="error", **options).autorot()

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from rgdask.corpus.readers.base import BAND_VALUES, Header, Reader, opened
+from rgdask.corpus.readers.base import BAND_VALUES, Header, Reader
 from rgdask.signals.channels import channel_products, mixed, polarities
 from rgdask.signals.levels import clipped_count, extremes, finest_change, quantisation_step
 from rgdask.signals.masks import flat_mask
+from rgdask.storage.reading import opened
 
 _SILENCE_SECONDS = 0.01
 _LOSSY = ("VORBIS", "OPUS", "MPEG", "ADPCM", "GSM")

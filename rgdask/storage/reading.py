@@ -1,0 +1,83 @@
+"""Opening a user's file for a decoder, so that a failure of the storage never passes for the file's end."""
+
+import errno
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any
+
+from rgdask.errors import StorageError
+from rgdask.storage import locations
+from rgdask.storage.retries import retrying
+
+
+@contextmanager
+def opened(url: str) -> Iterator[IO[bytes]]:
+    """If the storage fails meanwhile, this ends in a StorageError, whatever the decoder made of it."""
+    with _Source(url) as source:
+        try:
+            yield io.BufferedReader(source, 2**16)
+        finally:
+            if source.failure:
+                raise source.failure from None
+
+
+class _Source(io.RawIOBase):
+    def __init__(self, url: str) -> None:
+        self.name = url
+        self.failure: StorageError | None = None
+        self._file: Any = None
+        self._position, self._read = 0, retrying(url, self._read_once)
+        info = locations.info(url)
+        if info is None and not locations.is_local(url):  # it was listed a moment ago
+            raise StorageError(f"{url} has gone. Run the same command again")
+        if info is None or info["type"] != "file":
+            raise ValueError("it is a broken link, or has gone" if info is None else "it is not a regular file")
+        self._size: int = info["size"]
+        self._read(0)  # a file that may not be read is refused here, by its own error
+
+    def _read_once(self, count: int) -> bytes:
+        try:
+            if self._file is None:
+                fs, path = locations.filesystem(self.name)
+                self._file = open(path, "rb", 0) if locations.is_local(self.name) else fs.open(path, block_size=2**22)  # noqa: SIM115
+            self._file.seek(self._position)
+            content: bytes = self._file.read(count)
+            if count and not content:
+                raise OSError(errno.EIO, "it ended before its listed size")
+        except Exception:
+            self._close_file()
+            raise
+        return content
+
+    def readinto(self, buffer: Any) -> int:
+        count = min(len(buffer), self._size - self._position)
+        if self.failure or count <= 0:
+            return 0
+        try:
+            content = self._read(count)
+        except (StorageError, OSError) as error:  # decoders read through callbacks, which cannot raise
+            self.failure = error if isinstance(error, StorageError) else StorageError(f"{self.name}: {error}")
+            return 0
+        buffer[: len(content)] = content
+        self._position += len(content)
+        return len(content)
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = max(0, offset + (0, self._position, self._size)[whence])
+        return self._position
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def _close_file(self) -> None:
+        file, self._file = self._file, None
+        if file is not None:
+            file.close()
+
+    def close(self) -> None:
+        self._close_file()
+        super().close()
