@@ -4,9 +4,10 @@ import signal
 import sys
 from argparse import ArgumentParser, Namespace
 from importlib.resources import files
+from typing import NoReturn
 
 from rgdask import __version__
-from rgdask.errors import InputError, RunError
+from rgdask.errors import InputError, RunError, printable
 
 
 def _init(arguments: Namespace) -> None:
@@ -18,7 +19,7 @@ def _run(arguments: Namespace) -> None:
 
     config = load_config(arguments.config, arguments.set)
 
-    from rgdask.report.terminal import print_summary
+    from rgdask.report.terminal import print_summary, say
     from rgdask.study.plan import with_absolute_paths
     from rgdask.study.run import ingest_only, run
     from rgdask.study.session import console_for
@@ -26,7 +27,7 @@ def _run(arguments: Namespace) -> None:
     config, console = with_absolute_paths(config), console_for(quiet=False, stderr=False)
     if arguments.command == "ingest":
         location = ingest_only(config, arguments.overwrite, arguments.dry_run, console)
-        console.print(f"{'The corpus would be' if arguments.dry_run else 'Corpus:'} {location}")
+        say(console, f"{'The corpus would be' if arguments.dry_run else 'Corpus:'} {location}")
     elif (result := run(config, arguments.overwrite, arguments.dry_run, console)) is not None:
         print_summary(result, config.output, console)
 
@@ -36,7 +37,7 @@ def _apply(arguments: Namespace) -> None:
 
     options = {name: getattr(arguments, name) for name in ("method", "size", "lag", "stride", "source", "overwrite")}
     rows, components = apply_model(arguments.result, arguments.out, overrides=arguments.set, **options).vectors.shape
-    print(f"{rows:,} vectors of {components} components: {arguments.out}")
+    print(f"{rows:,} vectors of {components} components: {printable(arguments.out)}")
 
 
 def _report(arguments: Namespace) -> None:
@@ -52,8 +53,13 @@ def _report(arguments: Namespace) -> None:
     print_summary(result, url, console_for(quiet=False, stderr=False))
 
 
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(printable(message))
+
+
 def _parser() -> ArgumentParser:
-    parser = ArgumentParser(prog="rgdask", description="Measure and remove statistical dependence in large corpora.")
+    parser = _Parser(prog="rgdask", description="Measure and remove statistical dependence in large corpora.")
     parser.add_argument("--version", action="version", version=f"rgdask {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
 
@@ -100,7 +106,7 @@ def main(argv: list[str] | None = None) -> int:
     try:
         arguments.action(arguments)
     except (InputError, RunError, OSError) as error:
-        print(f"rgdask: {error}", file=sys.stderr)
+        print(printable(f"rgdask: {error}", keep="\n"), file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
         print("rgdask: stopped. Finished work is kept: run the same command to go on", file=sys.stderr)

@@ -61,6 +61,9 @@ def test_a_config_saved_as_utf16(tmp_path):
         ("filter.band=[0.5,0.25]", "filter.band"),
         ("patches.sizes=100", "the limit for images is 45"),
         ("cluster.memory_limit=2", "with its unit"),
+        ("cluster.memory_limit=1e308GB", "with its unit"),
+        ("corpus.segment=1e308", "corpus.segment: should be less"),
+        ("filter.band=[1e-300,1]", "filter.band: should be greater"),
         ("seed", "key.path=value"),
     ],
 )
@@ -80,12 +83,34 @@ def test_mistakes_are_named(override, message, tmp_path):
             "a0: &a0 [1]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 9}]\n" for i in range(9)),
             "50,000 values",
         ),
+        ("a: &a [*a]", "refers to itself"),
+        ("a: &a {<<: *a}", "refers to itself"),
+        ("a0: &a0 {k: 1}\n" + "".join(f"a{i + 1}: &a{i + 1} {{<<: [{f'*a{i}, ' * 9}]}}\n" for i in range(9)), "50,000"),
+        (CLEAN.replace("kind: ", "kind:\u00a0"), "line 2: a no-break space"),
+        (CLEAN.replace("  source", "\u00a0 source"), "line 3: a no-break space"),
+        (CLEAN.replace("b.zarr", "b.zarr\u00a0"), "line 7: a no-break space"),
     ],
-    ids=["duplicate", "tab", "empty", "large", "aliases"],
+    ids=[
+        "duplicate",
+        "tab",
+        "empty",
+        "large",
+        "aliases",
+        "loop",
+        "merged loop",
+        "merges",
+        "space 1",
+        "space 2",
+        "space 3",
+    ],
 )
 def test_broken_files_are_refused_with_the_cause(text, message, tmp_path):
     with pytest.raises(InputError, match=message):
         load(tmp_path, text)
+
+
+def test_a_no_break_space_within_a_path_or_a_comment_is_text(tmp_path):
+    assert load(tmp_path, "# note:\u00a0x\n" + CLEAN.replace("b.zarr", "9\u202fPM.zarr")).output == "9\u202fPM.zarr"
 
 
 def test_a_path_given_to_set_is_taken_as_typed(tmp_path):

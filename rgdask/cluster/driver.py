@@ -5,6 +5,7 @@ import itertools
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -18,9 +19,11 @@ from rgdask.cluster.progress import Progress
 from rgdask.cluster.tasks import Task, substitute
 from rgdask.cluster.worker import Job, Stored
 from rgdask.errors import RunError
-from rgdask.storage.parts import Parts, code_version
+from rgdask.storage.lock import Lock
+from rgdask.storage.parts import LostPartError, Parts, code_version
 
 _MOST_HELD = 2000
+_MOST_REPAIRS = 3
 _RESUME = "Finished work is kept: run the same command to go on"
 
 
@@ -38,9 +41,22 @@ class Driver:
     client: Client
     progress: Progress
     timeout: float  # seconds without any worker
+    locks: list[Lock] = field(default_factory=list)  # the run stops when it loses one
 
-    def run(self, parts: Parts, roots: Sequence[Task]) -> None:
-        """Leave each root's result in `parts`. Neither we nor the scheduler hold more than a window of tasks."""
+    def run(self, parts: Parts, roots: Sequence[Task]) -> list[Any]:
+        """The roots' results, which stay in `parts`. One damaged checkpoint has them all checked and redone."""
+        repairs = 0
+        while True:
+            try:
+                self._complete(parts, roots)
+                return [parts.load(root.key) for root in roots]
+            except LostPartError:
+                if (repairs := repairs + 1) > _MOST_REPAIRS:
+                    raise
+                parts.remove_damaged()
+
+    def _complete(self, parts: Parts, roots: Sequence[Task]) -> None:
+        """Neither we nor the scheduler hold more than a window of tasks."""
         done = parts.keys()
         self.progress.expect(Counter(task.stage for task, *_ in _undone(roots, done)))
         upcoming, order = _undone(roots, done), itertools.count()
@@ -64,6 +80,8 @@ class Driver:
                         heapq.heappush(ready, (node.order, task.key))
                 if not held:
                     return
+                for lock in self.locks:
+                    lock.check()
                 if time.monotonic() - counted > 1:
                     slots, counted = self._slots(), time.monotonic()
                     last_seen = counted if slots else last_seen
@@ -88,6 +106,11 @@ class Driver:
                     dependent.waiting_for.remove(node.job.key)
                     if not dependent.waiting_for:
                         heapq.heappush(ready, (dependent.order, dependent.job.key))
+        except LostPartError:
+            for future, node in running.items():  # they would free checkpoints that the next attempt counts on
+                with suppress(LostPartError):
+                    _outcome(future, node.stage)
+            raise
         finally:
             for future in running:
                 future.release()

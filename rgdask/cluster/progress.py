@@ -51,7 +51,7 @@ class Progress:
         for name, count in tasks.items():
             if name not in self.stages:
                 self.stages[name], self._rows[name] = Stage(), self._bars.add_task(name, start=False)
-            self.stages[name].tasks += count
+            self.stages[name].tasks = self.stages[name].done + count
             self._bars.update(self._rows[name], total=self.stages[name].tasks)
 
     def started(self, name: str) -> None:

@@ -77,7 +77,7 @@ def inspect(version: str, urls: list[str]) -> str | None:
         return f"{socket.gethostname()} has another rgdask or NumPy than this machine. Install the same everywhere"
     for url in urls:
         try:
-            visible = locations.exists(url)
+            visible = locations.exists(url) or locations.is_http(url)  # where a folder need not answer
         except Exception:  # each remote filesystem has errors of its own, which may quote credentials
             visible = False
         if not visible:

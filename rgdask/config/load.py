@@ -1,5 +1,6 @@
 """From a YAML file or a dict, and `--set` overrides, to a Config or a message about what is wrong."""
 
+import json
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -12,13 +13,22 @@ from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import DuplicateKeyError
 from ruamel.yaml.error import YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from rgdask.config.schema import Config
 from rgdask.errors import InputError
 
 MOST_BYTES = 256_000
 MOST_VALUES = 50_000
-_CREDENTIAL_IN_URL = re.compile(r"://[^/]*@|^https?://.*\?|://.*\?.*=")
+_MOST_DEPTH = 16
+_TOO_LARGE = f"the config is nested too deeply, refers to itself, or has over {MOST_VALUES:,} values"
+# In Azure's URLs, what stands before the @ is the container.
+_CREDENTIAL_IN_URL = re.compile(r"^(?!(abfss?|wasbs?|az)://[\w$-]+@).*://[^/]*@|^https?://.*\?|://.*\?.*=", re.DOTALL)
+_ODD_SPACES = "\u00a0\u2007\u202f\u200b"
+# One that stands where YAML expects a space or nothing, and not within a value or a comment.
+_MISPLACED_SPACE = re.compile(
+    rf"^[^#\n]*?((^|[:,\[{{-]) *[{_ODD_SPACES}]|[{_ODD_SPACES}] *([:,\]}}#]|\r?$))", re.MULTILINE
+)
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -35,21 +45,52 @@ def load_config(source: ConfigSource, overrides: Iterable[str] = ()) -> Config:
 
 def _read(path: Path) -> Mapping[str, Any]:
     try:
-        with path.open("rb") as file:
+        # Opened so, a FIFO that nothing writes to is empty at once, and one that is being written is read.
+        with open(path, "rb", opener=lambda name, flags: os.open(name, flags | getattr(os, "O_NONBLOCK", 0))) as file:
+            if path.is_fifo():
+                os.set_blocking(file.fileno(), True)
             content = file.read(MOST_BYTES + 1)
     except OSError as error:
         raise InputError(f"cannot read the config {path}: {error.strerror}. `rgdask init images` prints one") from None
     if len(content) > MOST_BYTES:
         raise InputError(f"{path} is over {MOST_BYTES // 1000} kB, the limit for a config. Name folders, not files")
+    if not content and path.is_fifo():
+        raise InputError(f"{path} is a FIFO that nothing writes to, not a regular file")
+    _check_spaces(content.decode(json.detect_encoding(content), "replace"), str(path))
     settings = _parse(content, str(path))
     if not isinstance(settings, Mapping):
         raise InputError(f"{path} should hold keys and values. `rgdask init images` prints an example")
     return settings
 
 
+def _check_spaces(text: str, origin: str) -> None:
+    if found := _MISPLACED_SPACE.search(text):
+        line = text.count("\n", 0, found.end()) + 1
+        raise InputError(f"{origin}, line {line}: a no-break space, as pasting leaves. Type an ordinary space there")
+
+
+def _check_expansion(root: Node | None) -> None:
+    """Before the values are built: aliases and merge keys can multiply a few lines beyond any memory."""
+    pending = [(root, 0)]
+    for _ in range(2 * MOST_VALUES):
+        if not pending:
+            return
+        node, depth = pending.pop()
+        if depth > 2 * _MOST_DEPTH:
+            break
+        if isinstance(node, MappingNode):
+            pending += [(inner, depth + 1) for pair in node.value for inner in pair]
+        elif isinstance(node, SequenceNode):
+            pending += [(inner, depth + 1) for inner in node.value]
+    raise InputError(_TOO_LARGE)
+
+
 def _parse(text: str | bytes, origin: str) -> Any:
     try:
+        _check_expansion(YAML(typ="safe", pure=True).compose(text))
         return YAML(typ="safe", pure=True).load(text)
+    except InputError:
+        raise
     except (YAMLError, ValueError, RecursionError) as error:
         # The library's own text quotes lines and values, which may hold secrets.
         mark = getattr(error, "problem_mark", None)
@@ -70,17 +111,17 @@ def plain(settings: Any) -> Any:
     def copy(value: Any, path: tuple[str, ...]) -> Any:
         nonlocal left
         left -= 1
-        if left < 0 or len(path) > 16:
-            raise InputError(f"the config is nested too deeply or has over {MOST_VALUES:,} values")
+        if left < 0 or len(path) > _MOST_DEPTH:
+            raise InputError(_TOO_LARGE)
         value = value.tolist() if hasattr(value, "tolist") else value
         if isinstance(value, Mapping):
             return {str(key): copy(inner, (*path, str(key))) for key, inner in value.items()}
         if isinstance(value, list | tuple | range):
-            return [copy(inner, path) for inner in value]
+            return [copy(inner, (*path, "")) for inner in value]
         if isinstance(value, str) and "jobqueue" not in path and _CREDENTIAL_IN_URL.search(value):
             raise InputError(
-                f"{'.'.join(path)}: the URL holds a user name, password or token, which would be stored with the "
-                "result. Put credentials in the environment instead"
+                f"{'.'.join(filter(None, path))}: the URL holds a user name, password or token, which would be stored "
+                "with the result. Put credentials in the environment instead"
             )
         return str(value) if isinstance(value, os.PathLike) or hasattr(value, "isoformat") else value
 
@@ -91,6 +132,7 @@ def _override(settings: dict[str, Any], override: str) -> None:
     path, equals, text = override.partition("=")
     if not equals:
         raise InputError(f"--set {path}: write it as key.path=value")
+    _check_spaces(f"{path}: {text}", f"--set {path}")
     *sections, key = path.strip().split(".")
     for section in sections:
         if not isinstance(settings.get(section), dict):

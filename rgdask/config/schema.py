@@ -1,9 +1,10 @@
 """The keys of a config, their defaults, and which of them apply to which kind of corpus."""
 
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from dask.utils import parse_bytes
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, model_validator
 
 from rgdask.transforms.ica import ALGORITHMS, CONTRASTS
 from rgdask.transforms.methods import METHODS
@@ -25,14 +26,24 @@ def _number(value: object) -> object:
     return value
 
 
+def _path(value: object) -> str:
+    """Not validated as a string, which would refuse the bytes of a folder's name that are not UTF-8."""
+    if isinstance(value, bool) or not isinstance(value, str | int | float) or value == "" or "\0" in str(value):
+        raise ValueError("should be a path or a URL")
+    return str(value)
+
+
 def _unique(values: list[Any]) -> list[Any]:
     return list(dict.fromkeys(values))
 
 
 def _memory(value: str) -> str:
-    if value.lower() != "auto" and parse_bytes(value) < 10**6:
-        raise ValueError("should be 'auto' or a size with its unit, such as 2GB")
-    return value.lower() if value.lower() == "auto" else value
+    with suppress(OverflowError):
+        if value.lower() == "auto":
+            return "auto"
+        if 10**6 <= parse_bytes(value) < 2**62:
+            return value
+    raise ValueError("should be 'auto' or a size with its unit, such as 2GB")
 
 
 Word = BeforeValidator(_word)
@@ -46,6 +57,8 @@ Counts = Annotated[
     AfterValidator(lambda v: sorted(set(v))),
 ]
 Text = Annotated[str, Field(min_length=1)]
+Path = Annotated[str, PlainValidator(_path)]
+BandEdge = Annotated[Positive, Field(ge=1e-4, le=100)]
 Kind = Literal["images", "sounds", "vectors"]
 
 
@@ -55,9 +68,9 @@ class Section(BaseModel):
 
 class Corpus(Section):
     kind: Annotated[Kind, Word]
-    source: Annotated[list[Text], Field(min_length=1), Several]
+    source: Annotated[list[Path], Field(min_length=1), Several]
     variable: Text | None = None
-    store: Text | None = None
+    store: Path | None = None
     unreadable: Annotated[Literal["stop", "skip"], Word] = "stop"
     limit: Count | None = None
     flat: Annotated[Literal["exclude", "keep"], Word] = "exclude"
@@ -66,12 +79,12 @@ class Corpus(Section):
     log: bool = True
     floor: Annotated[Positive, Field(lt=1)] = 0.01
     rate: Annotated[Count, Field(ge=100, le=1_000_000)] | None = None
-    segment: Annotated[Positive, Field(ge=0.01)] | None = None
+    segment: Annotated[Positive, Field(ge=0.01, le=1e9)] | None = None
 
 
 class Filter(Section):
     kind: Annotated[Literal["annulus", "gammatone", "none"], Word] = "none"
-    band: tuple[Positive, Positive] = (0.25, 1.0)
+    band: tuple[BandEdge, BandEdge] = (0.25, 1.0)
     edge: Annotated[float, Field(ge=0, le=8), BeforeValidator(_number)] = 1.0
     frequency: Annotated[Positive, Field(ge=10)] = 3078.0
 
@@ -97,7 +110,7 @@ class Ica(Section):
 class Jobqueue(BaseModel):
     model_config = ConfigDict(extra="allow")
     kind: Annotated[Literal["slurm", "pbs", "sge", "lsf", "htcondor", "oar", "moab"], Word]
-    jobs: Count = 1
+    jobs: Annotated[Count, Field(le=10_000)] = 1
 
 
 class Cluster(Section):
@@ -105,7 +118,7 @@ class Cluster(Section):
     memory_limit: Annotated[str, AfterValidator(_memory)] = "auto"
     address: Text | None = None
     jobqueue: Jobqueue | None = None
-    timeout: Positive | None = None
+    timeout: Annotated[Positive, Field(le=1e7)] | None = None
 
 
 MethodName: TypeAlias = Annotated[Literal[tuple(METHODS)], Word]  # type: ignore[valid-type]
@@ -139,10 +152,10 @@ class Config(Section):
     ]
     ica: Ica = Ica()
     fit: Annotated[Literal["global", "item"], Word] = "global"
-    model: Text | None = None
+    model: Path | None = None
     seed: Annotated[int, Field(ge=0, le=2**62), BeforeValidator(_number)] = 0
     cluster: Annotated[Cluster, BeforeValidator(lambda v: {} if v is None else v)] = Cluster()
-    output: Text
+    output: Path
 
     @model_validator(mode="after")
     def _follow_the_kind(self) -> Self:
@@ -198,7 +211,8 @@ class Config(Section):
 
     def resolved(self) -> dict[str, Any]:
         """Every key that applies, fit to be stored: what goes to dask-jobqueue may hold secrets."""
-        settings = self.model_dump(mode="json")
+        settings = self.model_dump()
+        settings["filter"]["band"] = list(self.filter.band)
         for path, kinds in ONLY_FOR.items():
             name, key = path.split(".")
             if self.corpus.kind not in kinds and settings[name]:

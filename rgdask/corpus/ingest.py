@@ -2,23 +2,26 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TYPE_CHECKING
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, TypeVar
+from uuid import uuid4
 
 import numpy as np
 
 from rgdask.cluster.tasks import Task, total
-from rgdask.corpus.discover import File, Found
+from rgdask.corpus.discover import Found
 from rgdask.corpus.items import Catalog, Item, RaggedSource, item_table, items_in
+from rgdask.corpus.limits import check_claim
 from rgdask.corpus.readers import reader_for
 from rgdask.corpus.readers.base import Header
 from rgdask.corpus.readers.sounds import at_rate
-from rgdask.errors import InputError, cause_of
+from rgdask.corpus.walking import File
+from rgdask.errors import InputError, StorageError, cause_of
 from rgdask.storage import locations, stores
-from rgdask.storage.parts import digest
+from rgdask.storage.parts import LostPartError, Parts, digest
 from rgdask.storage.stores import CHUNK
 
 if TYPE_CHECKING:
@@ -26,6 +29,8 @@ if TYPE_CHECKING:
 
 _CHUNKS_PER_TASK = 4
 _VALUES_PER_SCAN = 2**24
+
+Outcome = TypeVar("Outcome")
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,17 +46,40 @@ class Entry:
         return self.offset + self.header.rows * self.header.columns
 
 
-def _scan(kind: str, files: Sequence[tuple[File, Header]]) -> list[tuple[str, Header | str]]:
-    def scanned(file: File, header: Header) -> Header | str:
-        scan = reader_for(kind, file.url).scan
-        try:
-            return scan(file.url, header) if scan else header
-        except MemoryError:
-            raise
-        except Exception as error:  # each decoder has errors of its own
-            return cause_of(error)
+def commonest(rates: list[int]) -> int | None:
+    counts = Counter(rates)
+    return max(counts, key=lambda rate: (counts[rate], rate), default=None)
 
-    return [(file.name, scanned(file, header)) for file, header in files]
+
+def _or_cause(read: Callable[..., Outcome], *arguments: Any) -> Outcome | str:
+    """What a reader gives, or why the file cannot be read. A failure of the machine is no fault of the file's."""
+    try:
+        return read(*arguments)
+    except (StorageError, MemoryError):
+        raise
+    except Exception as error:  # each decoder has errors of its own
+        return cause_of(error)
+
+
+def _checked(kind: str, headers: list[Header]) -> list[Header]:
+    if not (headers and all(header.rows and header.columns for header in headers)):
+        raise ValueError("the file is empty")
+    for header in headers:
+        check_claim(kind, header.rows, header.columns, header.rate)
+    return headers
+
+
+def _probe(kind: str, file: File) -> list[Header]:
+    return _checked(kind, reader_for(kind, file.url).probe(file.url))
+
+
+def _scan(kind: str, file: File, header: Header) -> list[Header]:
+    scan = reader_for(kind, file.url).scan
+    return _checked(kind, [scan(file.url, header) if scan else header])
+
+
+def _scan_all(kind: str, files: Sequence[tuple[File, Header]]) -> dict[str, list[Header] | str]:
+    return {file.name: _or_cause(_scan, kind, file, header) for file, header in files}
 
 
 @dataclass(frozen=True)
@@ -67,17 +95,10 @@ class Ingest:
 
     @classmethod
     def plan(cls, found: Found, kind: str, rate: int | None, url: str, signature: str) -> "Ingest":
-        def probe(file: File) -> list[Header] | str:
-            try:
-                headers = reader_for(kind, file.url).probe(file.url)
-            except Exception as error:  # each decoder has errors of its own
-                return cause_of(error)
-            return headers if headers and all(h.rows and h.columns for h in headers) else "the file is empty"
-
-        with ThreadPoolExecutor(16) as pool:  # only waiting for a remote store is worth threads
-            probed = list((map if locations.is_local(found.files[0].url) else pool.map)(probe, found.files))
-        rates = Counter(headers[0].rate for headers in probed if not isinstance(headers, str))
-        rate = rate or max(rates, key=lambda rate: (rates[rate], rate), default=None)
+        probe = partial(_or_cause, _probe, kind)
+        # Only waiting for a remote store is worth threads.
+        probed = list((map if locations.is_local(found.files[0].url) else locations.each)(probe, found.files))
+        rate = rate or commonest([headers[0].rate for headers in probed if not isinstance(headers, str)])
         names = [file.name for file in found.files]
         return cls(url, kind, signature, found, dict(zip(names, probed, strict=True)), rate)
 
@@ -97,7 +118,7 @@ class Ingest:
     @cached_property
     def catalog(self) -> Catalog:
         source, shared = (
-            RaggedSource(self.url),
+            RaggedSource(self.url, stores.edition(self.signature)),
             ("rows", "columns", "rate", "own_rate", "full_scale", "lossy", "clipped", "step"),
         )
         items = [
@@ -127,12 +148,12 @@ class Ingest:
                 values += max(headers[0].rows, 2**16)
 
         def leaf(index: int) -> Task:
-            return Task(digest("scan", self.signature, index), "ingest", _scan, [self.kind, batches[index]])
+            return Task(digest("scan", self.signature, index), "ingest", _scan_all, [self.kind, batches[index]])
 
         return total(digest("scan", self.signature), "ingest", range(len(batches)), leaf) if batches else None
 
-    def scanned(self, headers: list[tuple[str, Header | str]]) -> "Ingest":
-        return replace(self, probed=self.probed | {name: h if isinstance(h, str) else [h] for name, h in headers})
+    def scanned(self, headers: dict[str, list[Header] | str]) -> "Ingest":
+        return replace(self, probed=self.probed | headers)
 
     @property
     def dtype(self) -> str:
@@ -155,18 +176,19 @@ class Ingest:
                 starts.append(boundary)
         return [*starts, self.length]
 
-    def task(self, draft: str) -> Task:
+    def task(self, draft: str, parts: Parts) -> Task:
         """Its result names the files that could not be decoded, each with its causes."""
         shares, dtype = self.shares(), self.dtype
+        key = uuid4().hex  # a checkpoint cannot vouch for chunks: each run has every share look at its own
 
         def leaf(index: int) -> Task:
             start, stop = shares[index : index + 2]
             first = bisect_left(self.entries, start + 1, key=lambda entry: entry.end)
             last = bisect_left(self.entries, stop, key=lambda entry: entry.offset)
             share = _Share(f"{draft}/samples", self.catalog.kind, dtype, start, stop, self.entries[first:last])
-            return Task(digest("ingest", draft, index), "ingest", _Share.write, [share])
+            return Task(digest(key, index), "ingest", _Share.complete, [share, parts])
 
-        return total(digest("ingest", draft), "ingest", range(len(shares) - 1), leaf)
+        return total(key, "ingest", range(len(shares) - 1), leaf)
 
     def table(self, failures: dict[str, list[str]]) -> "xr.Dataset":
         import xarray as xr
@@ -195,7 +217,18 @@ class _Share:
     stop: int
     entries: Sequence[Entry]
 
-    def write(self) -> dict[str, list[str]]:
+    def complete(self, parts: Parts) -> dict[str, list[str]]:
+        """Write the chunks, unless an earlier run did and they are still whole."""
+        key = digest("written", self.array, self.start, self.stop)
+        with suppress(LostPartError):
+            if parts.has(key) and stores.holds_rows(self.array, range(self.start, self.stop)):
+                failures: dict[str, list[str]] = parts.load(key)
+                return failures
+        parts.remove(key)
+        parts.save(key, failures := self._write())
+        return failures
+
+    def _write(self) -> dict[str, list[str]]:
         failures: dict[str, list[str]] = {}
         at, chunk = self.start, np.full(CHUNK, np.nan, self.dtype)
 
@@ -207,30 +240,32 @@ class _Share:
                 at += CHUNK
 
         for entry in self.entries:
-            for position, values in self._decode(entry, failures):
-                low, high = max(position, self.start), min(position + len(values), entry.end, self.stop)
+            position, bands = entry.offset, self._bands(entry)
+            # Only the decoding is tried: a full disk is no fault of the file's.
+            while isinstance(band := _or_cause(next, bands, None), np.ndarray):
+                low, high = max(position, self.start), min(position + len(band), entry.end, self.stop)
                 while low < high:
                     flush_before(low)
                     end = min(high, at + CHUNK)
-                    chunk[low - at : end - at] = values[low - position : end - position]
+                    chunk[low - at : end - at] = band[low - position : end - position]
                     low = end
+                position += len(band)
+            if band:
+                failures[entry.file] = [band]
         flush_before(self.stop)
         return failures
 
-    def _decode(self, entry: Entry, failures: dict[str, list[str]]) -> Iterator[tuple[int, np.ndarray]]:
+    def _bands(self, entry: Entry) -> Iterator[np.ndarray]:
+        """Flat, and only as far as this share needs: the next one reads the file to its end."""
         position = entry.offset
-        try:
-            for band in reader_for(self.kind, entry.url).read(entry.url, entry.header):
+        with closing(reader_for(self.kind, entry.url).read(entry.url, entry.header)) as bands:  # type: ignore[type-var]
+            for band in bands:
                 if band.shape[1] != entry.header.columns:
                     raise ValueError("the file changed while it was being read")
-                yield position, band.ravel()
+                yield band.ravel()
                 position += band.size
                 if self.stop <= position and self.stop < entry.end:
-                    return  # the next task reads this file to its end
-        except MemoryError:
-            raise
-        except Exception as error:  # each decoder has errors of its own
-            failures[entry.file] = [cause_of(error)]
+                    return
 
 
 def stored_catalog(url: str) -> Catalog:
@@ -238,8 +273,9 @@ def stored_catalog(url: str) -> Catalog:
         raise InputError(f"there is no finished rgdask corpus at {url}")
     table = stores.load(stores.open_tree(url).to_dataset().drop_vars("samples"), url)
     unreadable = dict(zip(table.unreadable.values, table.cause.values, strict=True)) if "cause" in table else {}
-    catalog = Catalog(attributes["kind"], attributes["signature"], items_in(table, RaggedSource(url)))
-    catalog = replace(catalog, passed_over=attributes["passed_over"], synthetic=attributes["synthetic"])
+    source = RaggedSource(url, stores.edition(attributes["signature"], attributes["format_version"]))
+    catalog = Catalog(attributes["kind"], attributes["signature"], items_in(table, source))
+    catalog = replace(catalog, **{key: attributes[key] for key in ("passed_over", "synthetic", "format_version")})
     return without(catalog, unreadable)
 
 

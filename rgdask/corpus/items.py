@@ -6,8 +6,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from rgdask.corpus.limits import MOST_ITEMS
+from rgdask.errors import InputError, RunError
 from rgdask.numerics import draw
-from rgdask.storage.stores import read_samples
+from rgdask.storage.stores import FORMAT_VERSION, edition_of, read_rows
 
 Span = tuple["Item", int, int]  # rows of the stored item, from and to
 # The fields of an Item that a corpus holds as coordinates, with their types and meanings.
@@ -87,9 +89,20 @@ class RaggedSource:
     """A corpus store of ours."""
 
     url: str
+    edition: str = ""
     chunk_bytes: int = 0
 
     def read(self, spans: Sequence[Span]) -> list[np.ndarray]:
+        try:
+            return self._read(spans)
+        finally:  # the offsets mean nothing in another corpus, whether or not it could be read
+            if edition_of(self.url) != self.edition:
+                raise RunError(
+                    f"the corpus {self.url} was replaced or removed while it was being read. "
+                    "Give studies of different files each a corpus.store of their own, and run again"
+                )
+
+    def _read(self, spans: Sequence[Span]) -> list[np.ndarray]:
         ranges = [
             (item.offset + low * item.stored_columns, item.offset + high * item.stored_columns)
             for item, low, high in spans
@@ -97,7 +110,7 @@ class RaggedSource:
         flat: list[np.ndarray] = []
         for run in runs(ranges, gap=2**14):
             start = run[0][0]
-            values = read_samples(self.url, start, run[-1][1])
+            values = read_rows(self.url, "samples", start, run[-1][1])
             flat += [values[low - start : high - start] for low, high in run]
         return [part.reshape(-1, item.stored_columns) for part, (item, _, _) in zip(flat, spans, strict=True)]
 
@@ -119,6 +132,7 @@ class Catalog:
     unreadable: dict[str, str] = field(default_factory=dict)
     passed_over: int = 0
     synthetic: bool = False
+    format_version: int = FORMAT_VERSION  # of the store that it is read from
     features: list[str] | None = None  # the names of a table's columns
 
     @property
@@ -130,6 +144,8 @@ class Catalog:
         if crop:
             items = [_cropped(item, crop) for item in items]
         if segment:
+            if (count := sum(-(-item.rows // round(segment * item.rate)) for item in items)) > MOST_ITEMS:
+                raise InputError(f"corpus.segment: that makes {count:,} items, and the limit is {MOST_ITEMS:,}")
             items = [part for item in items for part in _segments(item, round(segment * item.rate))]
         if limit:
             items = [items[index] for index in draw(len(items), limit, seed, "limit")]

@@ -1,13 +1,16 @@
 """Deciding where a corpus is read from: a store of ours, the user's arrays, or files yet to be ingested."""
 
+from dataclasses import replace
+
 from rgdask.config.schema import Corpus
 from rgdask.corpus.arrays import array_items
 from rgdask.corpus.discover import Found
-from rgdask.corpus.ingest import Ingest, stored_catalog
+from rgdask.corpus.ingest import Ingest, commonest, stored_catalog
 from rgdask.corpus.items import Catalog
 from rgdask.errors import InputError, cause_of, listed
 from rgdask.storage import stores
 from rgdask.storage.parts import digest
+from rgdask.storage.workspace import restored
 
 MOST_NAMED = 200
 
@@ -19,14 +22,31 @@ def signature_of(found: Found, settings: Corpus) -> str:
     return digest(settings.kind, settings.variable, settings.rate, files)
 
 
+def signatures_at(found: Found, settings: Corpus, rate: int | None) -> set[str]:
+    """Of a corpus of these files at this rate, whether the rate was asked for or was their commonest."""
+    return {signature_of(found, settings.model_copy(update={"rate": asked})) for asked in (None, rate)}
+
+
+def current_corpus(found: Found, settings: Corpus) -> Catalog | None:
+    """What `corpus.store` holds, if that is what ingesting these files would give."""
+    assert settings.store
+    stored = stores.our_attributes(restored(settings.store), "corpus") or {}
+    if stored.get("format_version") != stores.FORMAT_VERSION or not stores.written_by_us(settings.store):
+        return None
+    if stored["signature"] == signature_of(found, settings):
+        return stored_catalog(settings.store)
+    if stored["kind"] != "sounds" or not (catalog := stored_catalog(settings.store)).items:
+        return None
+    wanted = settings.rate or commonest([item.own_rate for item in catalog.items])
+    return catalog if catalog.rate == wanted and catalog.signature in signatures_at(found, settings, wanted) else None
+
+
 def resolve(found: Found, settings: Corpus) -> Catalog | Ingest:
     signature = signature_of(found, settings)
     if not found.in_place:
         assert settings.store
-        stored = stores.our_attributes(settings.store, "corpus") or {}
-        if (stored.get("signature"), stored.get("format_version")) == (signature, stores.FORMAT_VERSION):
-            return stored_catalog(settings.store)
-        return Ingest.plan(found, settings.kind, settings.rate, settings.store, signature)
+        stored = current_corpus(found, settings)
+        return stored or Ingest.plan(found, settings.kind, settings.rate, settings.store, signature)
     if not any(file.is_store and stores.our_attributes(file.url, "corpus") for file in found.files):
         return _in_place(found, settings, signature)
     if len(found.files) > 1:
@@ -36,7 +56,7 @@ def resolve(found: Found, settings: Corpus) -> Catalog | Ingest:
         raise InputError(f"corpus.kind: {found.files[0].url} holds {catalog.kind}, not {settings.kind}")
     if settings.rate not in (None, catalog.rate):
         raise InputError(f"corpus.rate: {found.files[0].url} is at {catalog.rate} Hz. Ingest the files anew")
-    return catalog
+    return replace(catalog, signature=signature)
 
 
 def _in_place(found: Found, settings: Corpus, signature: str) -> Catalog:
@@ -61,12 +81,19 @@ def check_features(expected: list[str] | None, found: list[str] | None, where: s
         )
 
 
+def with_causes(unreadable: dict[str, str]) -> list[str]:
+    lines = [f"  {name}: {cause}" for name, cause in sorted(unreadable.items())]
+    return lines[:MOST_NAMED] + [f"  and {len(lines) - MOST_NAMED:,} more"] * (len(lines) > MOST_NAMED)
+
+
 def check_readable(catalog: Catalog, settings: Corpus) -> None:
     if catalog.unreadable and (settings.unreadable == "stop" or not catalog.items):
-        lines = [f"  {name}: {cause}" for name, cause in sorted(catalog.unreadable.items())]
-        lines = lines[:MOST_NAMED] + [f"  and {len(lines) - MOST_NAMED:,} more"] * (len(lines) > MOST_NAMED)
         remedy = "Mend or remove them" + (", or set corpus.unreadable=skip" if catalog.items else "")
-        raise InputError("\n".join([f"{len(catalog.unreadable):,} file(s) cannot be read:", *lines, remedy]))
+        raise InputError(
+            "\n".join(
+                [f"{len(catalog.unreadable):,} file(s) cannot be read:", *with_causes(catalog.unreadable), remedy]
+            )
+        )
     if not catalog.items:
         raise InputError(f"corpus.source: {listed(settings.source)} holds no items")
     for field, label, kind in (("columns", "features", "vectors"), ("rate", "Hz", "sounds")):

@@ -15,6 +15,10 @@ def notes(result: xr.DataTree) -> list[str]:
         lines.append("The sample corpus is synthetic: these figures say nothing about natural signals.")
     if result.attrs["format_version"] == 1:
         lines.append("Measured by rgdask 0.1, whose numbers CHANGELOG.md lists faults in. --overwrite measures anew.")
+    if result.attrs.get("corpus_format_version") == 1:
+        lines.append(
+            "The corpus was ingested by rgdask 0.1, which misread some files (see CHANGELOG.md). Study the files."
+        )
     if "own_rate" in corpus and (others := int((corpus["own_rate"] != config["corpus"]["rate"]).sum())):
         lines.append(f"{others:,} item(s) were resampled to {config['corpus']['rate']} Hz.")
     if "patches" in result.children and "redundant" in result["patches"]:
@@ -23,7 +27,7 @@ def notes(result: xr.DataTree) -> list[str]:
         ):
             lines.append(f"Left out of {count:,} item(s), as flat or redundant in the fit: column(s) {columns}.")
     if passed := result.attrs["passed_over"]:
-        lines.append(f"Passed over: {passed:,} file(s) that are hidden or of another type.")
+        lines.append(f"Passed over: {passed:,} file(s) that are hidden, of another type, or links to one already read.")
     if "skipped" in result.children:
         lines.append(f"Skipped: {result['skipped'].sizes['file']:,} unreadable file(s).")
     if lossy := int(corpus["lossy"].sum()):

@@ -1,6 +1,6 @@
 """Local paths and fsspec URLs, as plain strings that mean the same on every worker.
 
-A path is never a pattern. fsspec's `rm`, `copy` and `cat` expand brackets and stars, so only calls on one file are used.
+A path is never a pattern. fsspec's `rm`, `copy` and `cat` expand brackets and stars, so none of them is used.
 """
 
 import os
@@ -21,7 +21,8 @@ from rgdask.errors import InputError, cause_of
 from rgdask.storage.retries import is_local, retrying
 
 Info = dict[str, Any]
-Thing, Outcome = TypeVar("Thing"), TypeVar("Outcome")
+Thing = TypeVar("Thing")
+Outcome = TypeVar("Outcome")
 
 
 def absolute(location: str | os.PathLike[str]) -> str:
@@ -126,7 +127,11 @@ def listing(url: str) -> dict[str, Info | None]:
     fs, path = filesystem(url)
     found = retrying(url, fs.ls)(path, detail=True)
     inside = {entry["name"].rstrip("/").removeprefix(path): entry for entry in found}
-    return {name[1:]: entry for name, entry in inside.items() if name.startswith("/") and "/" not in name[1:]}
+    named = {name[1:]: entry for name, entry in inside.items() if name.startswith("/") and "/" not in name[1:]}
+    if is_http(url):  # a page of links gives neither sizes nor times
+        files = [name for name, entry in named.items() if entry["type"] == "file"]
+        named |= dict(zip(files, each(lambda name: info(f"{url}/{name}"), files), strict=True))
+    return named
 
 
 def entries(url: str) -> list[str]:
@@ -139,10 +144,11 @@ def entries(url: str) -> list[str]:
         return []
 
 
-def files_below(url: str) -> list[str]:
-    """Their paths from `url`. Links are not followed."""
+def files_below(url: str) -> dict[str, Info]:
+    """By their paths from `url`. Links are not followed."""
     fs, path = filesystem(url)
-    return [name.removeprefix(f"{path}/") for name in retrying(url, fs.find)(path) if name.startswith(f"{path}/")]
+    found = retrying(url, fs.find)(path, detail=True)
+    return {name.removeprefix(f"{path}/"): own for name, own in found.items() if name.startswith(f"{path}/")}
 
 
 def read(url: str) -> bytes | None:

@@ -6,6 +6,7 @@ A part holds numbers, text, arrays and rgdask's own dataclasses. It is no pickle
 import hashlib
 import io
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass, fields, is_dataclass
 from functools import cache
 from importlib import import_module
@@ -20,6 +21,7 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from rgdask.errors import RunError
 from rgdask.storage import locations
+from rgdask.storage.retries import retrying
 
 _COUNTS = Blosc("lz4", 1)  # histograms are mostly zeros; measured floats do not compress
 
@@ -66,13 +68,26 @@ class Parts:
         locations.write(f"{self.url}/{key}", chain.from_iterable(framed))
 
     def load(self, key: str) -> Any:
-        fs, path = locations.filesystem(f"{self.url}/{key}")
-        try:
-            with fs.open(path, "rb") as file:
-                return _decode(file, fs.size(path))
-        except (FileNotFoundError, _DamagedError):
-            self.remove(key)
-            raise RunError(f"the checkpoint {self.url}/{key} is lost or damaged. Run again to redo it") from None
+        def read() -> Any:
+            fs, path = locations.filesystem(f"{self.url}/{key}")
+            with fs.open(path, "rb") as file, suppress(_DamagedError):
+                return [_decode(file, fs.size(path))]
+
+        with suppress(FileNotFoundError):
+            if found := retrying(self.url, read)():
+                return found[0]
+        self.remove(key)
+        raise LostPartError(f"the checkpoint {self.url}/{key} keeps getting lost or damaged. Check the disk")
+
+    def remove_damaged(self) -> None:
+        for key in self.keys():
+            with suppress(LostPartError):
+                if not key.endswith(".partial"):  # may be being written
+                    self.load(key)
+
+
+class LostPartError(RunError):
+    """A checkpoint was there and is not, or fails its checksum. It has been removed, and can be computed again."""
 
 
 class _DamagedError(Exception):

@@ -2,7 +2,7 @@
 
 import errno
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import tenacity
 
@@ -16,14 +16,12 @@ _FAULTS_OF_A_DISK = {
     *(errno.ETIMEDOUT, errno.ENOTCONN, errno.ECONNRESET, errno.ECONNABORTED, errno.EHOSTDOWN, errno.EHOSTUNREACH),
 }
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 
 def is_local(url: str) -> bool:
     return "://" not in url
 
 
-def retrying(url: str, function: Function) -> Function:
+def retrying(url: str, function: Callable[..., Any]) -> Callable[..., Any]:
     """`function`, which may be async, tried again while the storage at `url` fails, and then a StorageError."""
 
     def is_failure(error: BaseException) -> bool:

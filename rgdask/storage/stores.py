@@ -2,17 +2,20 @@
 
 import json
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import AsyncIterator, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
-from zarr.core.buffer import cpu
+from zarr.core.buffer import cpu, default_buffer_prototype
 from zarr.storage import FsspecStore, LocalStore, MemoryStore, WrapperStore
 
-from rgdask.errors import InputError
+from rgdask.errors import InputError, StorageError, cause_of
 from rgdask.storage import locations
+from rgdask.storage.retries import retrying
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -23,34 +26,110 @@ _CODECS = (BloscCodec(cname="zstd", clevel=1, shuffle="bitshuffle"), Crc32cCodec
 _REMEDY = "Restore it, or delete the store and run again"
 
 
-class _Complete(WrapperStore):  # type: ignore[type-arg]
+class _Retried(WrapperStore):  # type: ignore[type-arg]
+    """Tries again while the storage fails, so that a failure never passes for an absent or damaged chunk."""
+
+    @property
+    def url(self) -> str:
+        inner = self._store
+        return str(inner.root) if isinstance(inner, LocalStore) else str(inner.fs.unstrip_protocol(inner.path))
+
+    async def get(self, *args: Any, **kwargs: Any) -> Any:
+        return await retrying(self.url, self._store.get)(*args, **kwargs)
+
+    def get_sync(self, *args: Any, **kwargs: Any) -> Any:
+        return retrying(self.url, self._store.get_sync)(*args, **kwargs)
+
+    async def set(self, *args: Any) -> None:
+        await retrying(self.url, self._store.set)(*args)
+
+    async def set_if_not_exists(self, key: str, value: Any) -> None:
+        if await self.get(key, default_buffer_prototype()) is None:
+            await self.set(key, value)
+
+    async def list_dir(self, prefix: str) -> AsyncIterator[str]:  # type: ignore[override]
+        async def names() -> list[str]:
+            return [name async for name in self._store.list_dir(prefix)]
+
+        for name in await retrying(self.url, names)():
+            yield name
+
+
+class _Complete(_Retried):
     """We write every chunk, so one that is absent was lost."""
 
     def _checked(self, key: str, content: Any) -> Any:
         if content is None and "c" in key.split("/"):
-            raise InputError(f"the chunk {key} of {str(self._store).removeprefix('file://')} is missing. {_REMEDY}")
+            raise InputError(f"the chunk {key} of {self.url} is missing. {_REMEDY}")
         return content
 
     async def get(self, key: str, *args: Any, **kwargs: Any) -> Any:
-        return self._checked(key, await self._store.get(key, *args, **kwargs))
+        return self._checked(key, await super().get(key, *args, **kwargs))
 
     def get_sync(self, key: str, *args: Any, **kwargs: Any) -> Any:
-        return self._checked(key, self._store.get_sync(key, *args, **kwargs))
+        return self._checked(key, super().get_sync(key, *args, **kwargs))
 
 
-def store_at(url: str, writable: bool = False) -> Any:
+def store_at(url: str, writable: bool = False, complete: bool = False) -> Any:
+    """`complete` is for our own stores, and refuses to read a chunk that is absent."""
+    wrapper = _Complete if complete else _Retried
     if locations.is_local(url):
-        return LocalStore(url, read_only=not writable)
+        return wrapper(LocalStore(url, read_only=not writable))
     locations.filesystem(url)
-    return FsspecStore.from_url(url, {"use_listings_cache": False}, read_only=not writable)
+    return wrapper(FsspecStore.from_url(url, {"use_listings_cache": False}, read_only=not writable))
 
 
 def root_of(url: str) -> dict[str, Any]:
+    return _parsed(locations.read(f"{url}/zarr.json"))
+
+
+def _parsed(content: bytes | None) -> dict[str, Any]:
     try:
-        root = json.loads(locations.read(f"{url}/zarr.json") or "{}")
+        root = json.loads(content or "{}")
     except ValueError:
         return {}
     return root if isinstance(root, dict) else {}
+
+
+def _compact(root: dict[str, Any]) -> bytes:
+    return json.dumps(root, separators=(",", ":")).encode()
+
+
+def written_by_us(url: str) -> bool:
+    """Whatever xarray saves from a store of ours inherits our attributes, but not our compact layout of the root."""
+    content = locations.read(f"{url}/zarr.json")
+    attributes = (root := _parsed(content)).get("attributes", {})
+    return "rgdask" in attributes and (attributes.get("format_version") == 1 or content == _compact(root))
+
+
+def edition(signature: str | None, format_version: int | None = FORMAT_VERSION) -> str:
+    """Names what a corpus holds."""
+    return f"{signature}-{format_version}"
+
+
+def edition_of(url: str) -> str:
+    attributes = root_of(url).get("attributes", {})
+    return edition(attributes.get("signature"), attributes.get("format_version"))
+
+
+def members_of(url: str) -> dict[str, dict[str, Any]]:
+    """The metadata of a finished store's groups and arrays, by path."""
+    return dict((root_of(url).get("consolidated_metadata") or {}).get("metadata", {}))
+
+
+def missing_chunks(url: str) -> list[str]:
+    present, missing = locations.files_below(url), []
+    for path, member in members_of(url).items():
+        if member["node_type"] == "array":
+            sides = zip(member["shape"], member["chunk_grid"]["configuration"]["chunk_shape"], strict=True)
+            places = product(*(map(str, range(-(-length // side))) for length, side in sides))
+            missing += [name for place in places if (name := "/".join([path, "c", *place])) not in present]
+    return missing
+
+
+def check_whole(url: str) -> None:
+    if missing := missing_chunks(url):
+        raise StorageError(f"{url}/{missing[0]} was written and is gone. Run the same command to write it again")
 
 
 def our_attributes(url: str, role: str) -> dict[str, Any] | None:
@@ -90,19 +169,34 @@ def write_rows(url: str, start: int, values: np.ndarray) -> None:
     array[start : start + len(values)] = values
 
 
-def read_samples(url: str, start: int, stop: int) -> np.ndarray:
-    array = zarr.open_array(_Complete(store_at(url)), path="samples", mode="r", zarr_format=3)
+def holds_rows(url: str, rows: range) -> bool:
+    """Whether these rows of an array are there and undamaged, as a run that was killed may have left them."""
+    try:
+        read_rows(url, "", rows.start, rows.stop)
+    except InputError:
+        return False
+    return True
+
+
+def read_rows(url: str, name: str, start: int, stop: int) -> np.ndarray:
+    array = zarr.open_array(store_at(url, complete=True), path=name, mode="r", zarr_format=3)
     size = array.chunks[0]
-    values = np.empty(stop - start, array.dtype)
+    values = np.empty((stop - start, *array.shape[1:]), array.dtype)
     for chunk in range(start // size, -(-stop // size)):
         low, high = max(start, chunk * size), min(stop, (chunk + 1) * size)
-        try:
+        with _damage_named(f"the chunk {name}/c/{chunk} of {url}"):
             values[low - start : high - start] = array[low:high]
-        except InputError:
-            raise
-        except (ValueError, RuntimeError):
-            raise InputError(f"the chunk samples/c/{chunk} of {url} is damaged. {_REMEDY}") from None
     return values
+
+
+@contextmanager
+def _damage_named(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, StorageError):
+        raise
+    except (ValueError, RuntimeError) as error:
+        raise InputError(f"{what} is damaged: {cause_of(error)}. {_REMEDY}") from None
 
 
 def finish(url: str, role: str, groups: Mapping[str, "xr.Dataset"], preallocated: Collection[str] = ()) -> None:
@@ -138,7 +232,7 @@ def finish(url: str, role: str, groups: Mapping[str, "xr.Dataset"], preallocated
     locations.write_many(
         {f"{url}/{name}": content.to_bytes() for name, content in files.items() if name not in already_there}
     )
-    locations.write(f"{url}/zarr.json", [root.to_bytes()])
+    locations.write(f"{url}/zarr.json", [_compact(json.loads(root.to_bytes()))])
 
 
 def _chunks(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -149,14 +243,10 @@ def _chunks(shape: tuple[int, ...]) -> tuple[int, ...]:
 def open_tree(url: str) -> "xr.DataTree":
     import xarray as xr
 
-    return xr.open_datatree(_Complete(store_at(url)), engine="zarr", zarr_format=3)  # type: ignore[arg-type]
+    return xr.open_datatree(store_at(url, complete=True), engine="zarr", zarr_format=3)  # type: ignore[arg-type]
 
 
 def load(variables: Any, url: str) -> Any:
     """Read a dataset or a tree into memory."""
-    try:
+    with _damage_named(url):
         return variables.load()
-    except InputError:
-        raise
-    except (ValueError, RuntimeError) as error:
-        raise InputError(f"{url} is damaged: {error}. {_REMEDY}") from None

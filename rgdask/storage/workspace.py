@@ -2,55 +2,51 @@
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 
 from rgdask.errors import InputError, listed
-from rgdask.storage import locations, stores
-from rgdask.storage.lock import locked
+from rgdask.storage import locations, replacing, stores
+from rgdask.storage.lock import Lock, LockedError
 from rgdask.storage.parts import Parts
 
 _OURS = re.compile(r"(?:(.+)/)?(?:zarr\.json|c(?:/\d+)*)")
 _LITTER = re.compile(r"(^|/)(\.DS_Store|\._[^/]*|Thumbs\.db)$|\.partial$")
 _NOTE = "rgdask-work.txt"
 _NOTE_TEXT = b"Checkpoints and fits that rgdask can reuse. Safe to delete when no run is going.\n"
+_LOCK = "lock"
 
 
-@dataclass(frozen=True)
 class Workspace:
-    output: str
-    role: str  # corpus, result or applied
-
-    @property
-    def url(self) -> str:
-        return f"{self.output}.work"
-
-    @property
-    def note(self) -> str:
-        return f"{self.url}/{_NOTE}"
-
-    @property
-    def parts(self) -> Parts:
-        return Parts(f"{self.url}/parts")
+    def __init__(self, output: str, role: str) -> None:
+        """`role` is corpus, result or applied. An output that is a link is built where the link leads."""
+        self.output, self.role = locations.real(output), role
+        self.url = f"{self.output}.work"
+        self.note = f"{self.url}/{_NOTE}"
+        self.parts = Parts(f"{self.url}/parts")
+        self.lock = Lock(f"{self.url}/{_LOCK}", self.output)
 
     def draft(self, signature: str) -> str:
         return f"{self.url}/draft-{signature}"
 
     def finished(self, signature: str) -> bool:
-        return (stores.our_attributes(self.output, self.role) or {}).get("signature") == signature
+        attributes = stores.our_attributes(restored(self.output), self.role) or {}
+        return attributes.get("signature") == signature and stores.written_by_us(self.output)
 
     def check_replaceable(self, overwrite: bool) -> None:
         """Refuse to touch what is not ours, and a finished store of ours without `overwrite`."""
-        if locations.entries(self.url) and not any(n.startswith(_NOTE) for n in locations.entries(self.url)):
-            raise InputError(f"{self.url} is needed for checkpoints, and is not rgdask's. Choose another output")
-        if not locations.entries(self.output):
+        self._check_folder()
+        if locations.is_local(self.output) and os.path.ismount(self.output):
+            raise InputError(f"{self.output} is a mount point, which cannot be replaced. Choose a path inside it")
+        if not locations.entries(restored(self.output)):
             return
-        if stores.our_attributes(self.output, self.role) is None:
+        if stores.our_attributes(self.output, self.role) is None or not stores.written_by_us(self.output):
             if locations.exists(f"{self.url}/moving") and not locations.exists(f"{self.output}/zarr.json"):
-                return  # killed while copying within an object store
+                return  # killed while first copying within an object store
             raise InputError(
-                f"{self.output} exists and is not an rgdask {self.role}, so it is never replaced. Choose another path"
+                f"{self.output} exists and is not a {self.role} as rgdask left it, so it is never replaced. "
+                "Choose another path"
             )
         if not overwrite:
             raise InputError(
@@ -60,22 +56,44 @@ class Workspace:
         if foreign := self._foreign_files():
             raise InputError(f"{self.output} also holds {listed(foreign)}, which would be lost. Move them")
 
+    def _check_folder(self) -> None:
+        names = {name for name in locations.entries(self.url) if not name.startswith(_LOCK)}
+        if names and not any(name.startswith(_NOTE) for name in names):
+            raise InputError(f"{self.url} is needed for checkpoints, and is not rgdask's. Choose another output")
+
     def _foreign_files(self) -> list[str]:
-        members = stores.root_of(self.output).get("consolidated_metadata", {}).get("metadata", {})
-        fs, path = locations.filesystem(self.output)
-        names = (name.removeprefix(path + "/") for name in fs.find(path))
-        matches = ((name, _OURS.fullmatch(name)) for name in names if not _LITTER.search(name))
+        members = stores.members_of(self.output)
+        matches = ((n, _OURS.fullmatch(n)) for n in locations.files_below(self.output) if not _LITTER.search(n))
         return [name for name, match in matches if not match or (match[1] and match[1] not in members)]
 
     @contextmanager
-    def claimed(self) -> Iterator[None]:
+    def claimed(self, on_waiting: Callable[[], object] | None = None) -> Iterator[None]:
+        """Another run's claim is refused, or with `on_waiting`, which is called once, waited for."""
+        self._check_folder()
+        with ExitStack() as stack:
+            waiting = False
+            while True:
+                try:
+                    self._leave_note()
+                    stack.enter_context(self.lock.held())
+                    break
+                except LockedError:
+                    if on_waiting is None:
+                        raise
+                    if not waiting:
+                        on_waiting()
+                    waiting = True
+                    time.sleep(0.5)
+            self._leave_note()  # the last holder may have cleared the folder meanwhile
+            replacing.restore(self.output)
+            yield
+
+    def _leave_note(self) -> None:
         try:
             if not locations.exists(self.note):
                 locations.write(self.note, [_NOTE_TEXT])
         except (PermissionError, NotADirectoryError, FileExistsError, FileNotFoundError) as error:
             raise InputError(f"cannot write beside {self.output}: {error}. Choose another path") from None
-        with locked(f"{self.url}/lock", self.output):
-            yield
 
     def begin(self, signature: str) -> str:
         """The draft for this signature. Other drafts' work is dropped."""
@@ -89,26 +107,29 @@ class Workspace:
 
     def publish(self, draft: str) -> None:
         """Replace the output by the finished draft."""
-        if locations.is_local(self.output):
-            target = os.path.realpath(self.output)
-            locations.remove(f"{self.url}/replaced")
-            locations.remove(f"{draft}.begun")
-            if os.path.exists(target):
-                os.rename(target, f"{self.url}/replaced")
-            os.rename(draft, target)
-            locations.remove(f"{self.url}/replaced")
-            return
-        # There is no rename: the old store stops opening first, and the new one starts to last.
-        locations.write(f"{self.url}/moving", [b""])
-        fs, source = locations.filesystem(draft)
-        _, target = locations.filesystem(self.output)
-        locations.remove(f"{self.output}/zarr.json")
-        for name in locations.entries(self.output):
-            locations.remove(f"{self.output}/{name}/zarr.json")
-        locations.remove(self.output)
-        names = [path.removeprefix(source) for path in fs.find(source)]
-        groups = [name for name in names if name.endswith("/zarr.json") and name.count("/") == 2]
-        for batch in (sorted({*names} - {*groups, "/zarr.json"}), groups, ["/zarr.json"]):
-            fs.copy([source + name for name in batch], [target + name for name in batch])
-        for leftover in (f"{self.url}/moving", f"{draft}.begun", draft):
-            locations.remove(leftover)
+        stores.check_whole(draft)
+        for name in locations.files_below(draft):
+            if _LITTER.search(name):
+                locations.remove(f"{draft}/{name}")
+        self.lock.check(now=True)
+        self.check_replaceable(overwrite=True)  # a run is long enough for something else to be put there
+        if not locations.is_local(self.output):
+            locations.write(f"{self.url}/moving", [b""])
+        replacing.replace(self.output, draft)
+        locations.remove(f"{self.url}/moving")
+
+    def clear(self) -> None:
+        """Remove the folder, as the last thing under a claim. Until the end it shows that it is ours."""
+        for name in sorted(locations.entries(self.url), key=lambda name: (name.startswith(_LOCK), name == _NOTE)):
+            with suppress(PermissionError):  # Windows keeps a file that is open
+                locations.remove(f"{self.url}/{name}")
+        with suppress(OSError):  # a waiting run may be in it already
+            os.rmdir(self.url)
+
+
+def restored(url: str) -> str:
+    """`url`, once a store that a killed run had set aside there is back in its place."""
+    if replacing.interrupted(locations.real(url)):
+        with Workspace(url, "store").claimed(on_waiting=lambda: None):
+            pass
+    return url

@@ -1,6 +1,7 @@
 """The layout of an applied dataset, and the tasks that fill its chunks."""
 
 from dataclasses import dataclass
+from uuid import uuid4
 
 import numpy as np
 
@@ -74,6 +75,8 @@ def writing_task(
 ) -> Task:
     step = _CHUNKS_PER_TASK * _chunk_rows(components)
 
+    key = uuid4().hex  # a checkpoint cannot vouch for chunks: each run has every share look at its own
+
     def leaf(index: int) -> Task:
         rows = range(index * step, min((index + 1) * step, int(ends[-1])))
         first, last = np.searchsorted(ends, [rows.start, rows.stop - 1], "right")
@@ -89,9 +92,9 @@ def writing_task(
             int(ends[first]) - grid.count(tiles[0]),
             components,
         )
-        return Task(digest("apply", index), "apply", _Share.write, [share, own])
+        return Task(digest(key, index), "apply", _Share.write, [share, own])
 
-    return total("apply", "apply", range(-(-int(ends[-1]) // step)), leaf)
+    return total(key, "apply", range(-(-int(ends[-1]) // step)), leaf)
 
 
 @dataclass(frozen=True)
@@ -107,6 +110,9 @@ class _Share:
     components: int  # of the widest model; others leave NaN
 
     def write(self, models: dict[str, Model | None]) -> None:
+        names = arrays_for(1, self.components, self.blocks[0].preprocessing.kind)
+        if all(stores.holds_rows(f"{self.draft}/{name}", self.rows) for name in names):
+            return
         at, keys, pieces = self.first, iter(self.model_keys), []
         for block in self.blocks:
             for signal in block.signals():

@@ -64,7 +64,7 @@ class Study:
         """Names the filtered signals: every task's key starts from it."""
         corpus = self.config.corpus
         view = corpus.crop, corpus.segment, corpus.limit, self.config.seed, sorted(self.catalog.unreadable)
-        return digest(code_version(), self.catalog.signature, self.preprocessing, view)
+        return digest(code_version(), self.catalog.signature, self.catalog.format_version, self.preprocessing, view)
 
     @property
     def cuts(self) -> list[Cut]:
@@ -95,6 +95,7 @@ def science_of(config: Config) -> dict[str, Any]:
 def plan_study(config: Config, whole: Catalog) -> Study:
     config, corpus = config.model_copy(deep=True), config.corpus
     catalog = whole.studied(corpus.crop, corpus.segment, corpus.limit, config.seed)
+    _check_limits(catalog)
     preprocessing = Preprocessing.of(config, catalog.rate)
     if corpus.kind == "sounds":
         config.corpus.rate = catalog.rate
@@ -142,11 +143,8 @@ def _branches(config: Config, catalog: Catalog, preprocessing: Preprocessing) ->
     return branches
 
 
-def check_sizes(study: Study) -> None:
-    catalog, branches = study.catalog, study.branches
-    shapes = {(item.rows, item.columns) for item in catalog.items}
-    rows, columns = max(shapes, key=lambda shape: shape[0] * shape[1])
-    if catalog.kind == "vectors" and columns > MOST_COMPONENTS:
+def _check_limits(catalog: Catalog) -> None:
+    if catalog.kind == "vectors" and (columns := catalog.items[0].columns) > MOST_COMPONENTS:
         raise InputError(
             f"corpus.source: the vectors have {columns:,} features, and the limit is {MOST_COMPONENTS:,}. "
             "Rows are samples: transpose the array, or reduce it first"
@@ -154,7 +152,13 @@ def check_sizes(study: Study) -> None:
     for item in catalog.items if catalog.kind == "images" else ():
         if max(item.rows, item.columns) > MOST_IMAGE_SIDE:
             raise InputError(f"{item.name} is over {MOST_IMAGE_SIDE:,} pixels a side, the limit. Set corpus.crop")
-    for branch in branches:
+
+
+def check_fits_items(study: Study) -> None:
+    catalog = study.catalog
+    shapes = {(item.rows, item.columns) for item in catalog.items}
+    rows, columns = max(shapes, key=lambda shape: shape[0] * shape[1])
+    for branch in study.branches:
         for extent, cut in branch.cuts.items():
             if not any(rows >= cut.height and columns >= cut.width for rows, columns in shapes):
                 largest = f"{rows}×{columns}" if catalog.kind == "images" else f"{rows:,} samples"

@@ -53,6 +53,7 @@ def result_groups(
         "config": json.dumps(study.config.resolved()),
         "versions": json.dumps({"rgdask": __version__} | {name: version(name) for name in _LIBRARIES}),
         "corpus_signature": catalog.signature,
+        "corpus_format_version": catalog.format_version,
         "features": json.dumps(catalog.features),
         "synthetic": catalog.synthetic,
         "passed_over": catalog.passed_over,

@@ -18,7 +18,7 @@ from rgdask.storage.results import open_result
 from rgdask.storage.workspace import Workspace
 from rgdask.study import session, stored_fit
 from rgdask.study.graph import branch_graph
-from rgdask.study.plan import Study, check_sizes, plan_study, science_of, with_absolute_paths
+from rgdask.study.plan import Study, check_fits_items, plan_study, science_of, with_absolute_paths
 from rgdask.study.projection import project
 from rgdask.study.result import result_groups
 from rgdask.study.sampling import quotas
@@ -55,7 +55,7 @@ def run(config: Config, overwrite: bool, dry_run: bool, console: Console) -> xr.
     if earlier is not None:
         check_features(json.loads(earlier.attrs["features"]), catalog.features, "corpus.source")
     study = plan_study(config, catalog)
-    check_sizes(study)
+    check_fits_items(study)
     for branch in study.branches:
         stored_fit.given_models(earlier, branch)  # refuses a size, lag or method that the fit lacks
     projection = project(study, ingest)
@@ -70,12 +70,19 @@ def run(config: Config, overwrite: bool, dry_run: bool, console: Console) -> xr.
     with session.session(config, workspace, projection, session.first_urls(catalog, ingest), console) as driver:
         workspace.check_replaceable(overwrite)  # another run may have finished meanwhile
         if ingest:
-            study = plan_study(config, session.ingested(ingest, config, driver, overwrite))
-        _compute(study, earlier, driver, workspace, signature)
+            study = plan_study(config, session.ingested(ingest, config, driver, overwrite, console))
+        draft, reusable = _compute(study, earlier, driver, workspace, signature)
+        session.check_unchanged(found, config)
+        workspace.publish(draft)
+        for key in workspace.parts.keys() - reusable:
+            workspace.parts.remove(key)
     return _reported(config.output, redraw=True)
 
 
-def _compute(study: Study, earlier: xr.DataTree | None, driver: Driver, workspace: Workspace, signature: str) -> None:
+def _compute(
+    study: Study, earlier: xr.DataTree | None, driver: Driver, workspace: Workspace, signature: str
+) -> tuple[str, set[str]]:
+    """Gives the finished draft, and the checkpoints that a study of another config could reuse."""
     parts = workspace.parts
     survey, survey_key = session.surveyed(study, driver, parts)
     firsts = study.layout.first_tiles
@@ -92,15 +99,12 @@ def _compute(study: Study, earlier: xr.DataTree | None, driver: Driver, workspac
         root, fits = branch_graph(study, branch, survey, shares[-1], given)
         roots.append(root)
         reusable |= {task.key for task in (root, *fits)}
-    driver.run(parts, roots)
+    outcomes = driver.run(parts, roots)
 
-    outcomes = [parts.load(root.key) for root in roots]
     draft = workspace.draft("result")
     locations.remove(draft)
     stores.finish(draft, "result", result_groups(study, survey, outcomes, shares, driver.progress.stages, signature))
-    workspace.publish(draft)
-    for key in parts.keys() - reusable:
-        parts.remove(key)
+    return draft, reusable
 
 
 def _reported(output: str, redraw: bool) -> xr.DataTree:
@@ -119,11 +123,10 @@ def ingest_only(config: Config, overwrite: bool, dry_run: bool, console: Console
     if ingest and dry_run:
         check_readable(catalog, config.corpus)
     elif ingest:
-        workspace = Workspace(ingest.url, "corpus")
         session.check_corpus_replaceable(ingest, overwrite)
         with session.session(
-            config, workspace, projection.of_ingest(), session.first_urls(catalog, ingest), console
+            config, None, projection.of_ingest(), session.first_urls(catalog, ingest), console
         ) as driver:
-            session.write_corpus(ingest, config, driver, workspace)
-        locations.remove(workspace.url)
+            catalog = session.ingested(ingest, config, driver, overwrite, console)
+    session.report_skipped(catalog, console)
     return catalog.items[0].source.url

@@ -2,7 +2,8 @@
 
 import errno
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 
 from rich.console import Console
 from threadpoolctl import threadpool_limits
@@ -14,9 +15,10 @@ from rgdask.config import Config
 from rgdask.corpus.discover import Found, discover
 from rgdask.corpus.ingest import Ingest, without
 from rgdask.corpus.items import Catalog
-from rgdask.corpus.resolve import check_readable, resolve
+from rgdask.corpus.resolve import check_readable, current_corpus, resolve, signature_of, with_causes
 from rgdask.corpus.survey import Survey, survey_task
 from rgdask.errors import InputError, RunError
+from rgdask.report.terminal import say
 from rgdask.storage import locations, stores
 from rgdask.storage.parts import Parts, code_version, digest
 from rgdask.storage.workspace import Workspace
@@ -79,19 +81,19 @@ def disk_errors() -> Iterator[None]:
 
 @contextmanager
 def session(
-    config: Config, workspace: Workspace, projection: Projection, needed: list[str], console: Console
+    config: Config, workspace: Workspace | None, projection: Projection, needed: list[str], console: Console
 ) -> Iterator[Driver]:
     """`needed` are the URLs that the workers must see, beside the workspace."""
     with (
         disk_errors(),
-        workspace.claimed(),
+        workspace.claimed() if workspace else nullcontext(),
         threadpool_limits(1),
         connect.connected(config.cluster, projection.bytes_per_worker) as client,
     ):
-        connect.check_cluster(client, [workspace.note, *needed])
+        connect.check_cluster(client, [workspace.note, *needed] if workspace else needed)
         projection.check_fits(connect.memory_per_thread(client))
         with Progress(console, projection.seconds) as progress:
-            yield Driver(client, progress, connect.patience(config.cluster))
+            yield Driver(client, progress, connect.patience(config.cluster), [workspace.lock] if workspace else [])
 
 
 def first_urls(catalog: Catalog, ingest: Ingest | None) -> list[str]:
@@ -100,21 +102,15 @@ def first_urls(catalog: Catalog, ingest: Ingest | None) -> list[str]:
     return [] if catalog.synthetic else [ingest.entries[0].url, ingest.entries[-1].url]
 
 
-def write_corpus(ingest: Ingest, config: Config, driver: Driver, workspace: Workspace) -> Catalog:
-    """`workspace` is the corpus's own, and claimed."""
+def _write_corpus(ingest: Ingest, config: Config, driver: Driver, workspace: Workspace) -> Catalog:
     draft = workspace.begin(digest(ingest.signature, code_version()))
     connect.check_cluster(driver.client, [workspace.note])
     if scan := ingest.scan_task():
-        driver.run(workspace.parts, [scan])
-        ingest = ingest.scanned(workspace.parts.load(scan.key))
+        ingest = ingest.scanned(*driver.run(workspace.parts, [scan]))
     if not ingest.entries:
         check_readable(ingest.catalog, config.corpus)
     stores.create_arrays(draft, ingest.arrays())
-    task = ingest.task(draft)
-    if config.corpus.unreadable == "stop" and workspace.parts.has(task.key) and workspace.parts.load(task.key):
-        workspace.parts.remove(task.key)  # the failure may have been the network's
-    driver.run(workspace.parts, [task])
-    failures = workspace.parts.load(task.key)
+    (failures,) = driver.run(workspace.parts, [ingest.task(draft, workspace.parts)])
     catalog = without(ingest.catalog, {file: causes[0] for file, causes in failures.items()})
     check_readable(catalog, config.corpus)
     stores.finish(draft, "corpus", {"": ingest.table(failures)}, ingest.arrays())
@@ -128,16 +124,30 @@ def check_corpus_replaceable(ingest: Ingest, overwrite: bool) -> None:
     workspace.check_replaceable(overwrite or workspace.finished(ingest.signature))
 
 
-def ingested(ingest: Ingest, config: Config, driver: Driver, overwrite: bool) -> Catalog:
+def ingested(ingest: Ingest, config: Config, driver: Driver, overwrite: bool, console: Console) -> Catalog:
+    """Studies that share a store may start together: one ingests, and the others wait and use its corpus."""
     workspace = Workspace(ingest.url, "corpus")
-    with workspace.claimed():
-        check_corpus_replaceable(ingest, overwrite)
-        catalog = write_corpus(ingest, config, driver, workspace)
-    locations.remove(workspace.url)
+    with workspace.claimed(lambda: say(console, f"Waiting for another run, which is writing {ingest.url}")):
+        if catalog := current_corpus(ingest.found, config.corpus):
+            check_readable(catalog, config.corpus)
+        else:
+            check_corpus_replaceable(ingest, overwrite)
+            catalog = _write_corpus(ingest, config, replace(driver, locks=[*driver.locks, workspace.lock]), workspace)
+        workspace.clear()
     return catalog
+
+
+def report_skipped(catalog: Catalog, console: Console) -> None:
+    if catalog.unreadable:
+        say(console, f"Skipped {len(catalog.unreadable):,} unreadable file(s):", *with_causes(catalog.unreadable))
+
+
+def check_unchanged(found: Found, config: Config) -> None:
+    """Arrays are read in place, pass after pass, and numbers from two states of one would belong to neither."""
+    if found.in_place and signature_of(find_sources(config), config.corpus) != signature_of(found, config.corpus):
+        raise RunError("corpus.source changed while it was being read. Run again once nothing writes to it")
 
 
 def surveyed(study: Study, driver: Driver, parts: Parts) -> tuple[Survey, str]:
     task = survey_task(study.key, study.layout, study.preprocessing, study.cuts)
-    driver.run(parts, [task])
-    return Survey.of(parts.load(task.key), study.layout, study.preprocessing), task.key
+    return Survey.of(driver.run(parts, [task])[0], study.layout, study.preprocessing), task.key

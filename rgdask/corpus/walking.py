@@ -1,0 +1,132 @@
+"""Finding the files and Zarr stores in a folder or under a pattern, through links and without going round in them."""
+
+import glob
+import heapq
+import os
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from fnmatch import fnmatch
+
+from rgdask.errors import InputError
+from rgdask.storage import locations, stores
+from rgdask.storage.locations import Info
+from rgdask.storage.parts import digest
+
+MOST_DEPTH = 100
+_ZARR_MARKS = ("zarr.json", ".zgroup", ".zarray")
+_LEFT_BY_US = (".zarr.work", ".rgdask-previous", ".rgdask-incoming")
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    url: str
+    name: str  # the path below the source folder
+    stamp: str  # changes when the content may have
+    is_store: bool = False
+    identity: object = None  # equal for all the links to one file
+
+
+def is_hidden(name: str) -> bool:
+    return any(part.startswith(".") or part == "__MACOSX" for part in name.split("/"))
+
+
+def walk(source: str, ours: Collection[str]) -> tuple[str, list[File]]:
+    """The folder that names start from, and the files, those reached through the fewest links first.
+
+    A path that exists is never taken for a pattern. `ours` are passed over.
+    """
+    if locations.is_http(source) and any(locations.exists(f"{source}/{mark}") for mark in _ZARR_MARKS):
+        return source.rpartition("/")[0], [_store(source, None)]
+    root, pattern = source, list[str]()
+    while (info := locations.info(root)) is None and glob.has_magic(root):
+        root, _, part = root.rpartition("/")
+        pattern.insert(0, part)
+    if info is None:
+        raise InputError(f"corpus.source: no files found at {source}. Check the path")
+    is_folder = info["type"] == "directory" or (locations.is_http(root) and bool(pattern))
+    files = list(_below(root, {**info, "type": "directory"} if is_folder else info, tuple(pattern), ours))
+    if pattern and not files:
+        raise InputError(f"corpus.source: no files found at {source}. Check the path")
+    return (source.rpartition("/")[0] if [file.url for file in files] == [source] else root), files
+
+
+@dataclass(frozen=True, order=True, slots=True)
+class _Visit:
+    """Visible paths come before hidden ones, and direct ones before links, so that they name what both reach."""
+
+    hidden: bool
+    links: int
+    url: str
+    pattern: tuple[str, ...]  # what is still to be matched below
+    named: bool  # by the source or its pattern, and not only found in a folder
+    info: Info = field(compare=False)
+
+
+def _below(root: str, info: Info, pattern: tuple[str, ...], ours: Collection[str]) -> Iterator[File]:
+    pending, seen = [_Visit(False, 0, root, pattern, True, info)], set()
+    while pending:
+        visit = heapq.heappop(pending)
+        url, pattern, info = visit.url, visit.pattern, visit.info
+        identity = info.get("identity", url)
+        if info["type"] != "directory":
+            if not pattern:
+                yield File(url, "", stamp(info), False, identity)
+            continue
+        if (identity, pattern) in seen or (url != root and (url.endswith(_LEFT_BY_US) or locations.real(url) in ours)):
+            continue
+        seen.add((identity, pattern))
+        _check_depth(root, url)
+        listing = locations.listing(url)
+        if not pattern and listing.keys() & _ZARR_MARKS:
+            if visit.named or not stores.written_by_us(url):
+                yield _store(url, identity)
+            continue
+        for name, own in listing.items():
+            inner = f"{url}/{name}"
+            hidden = visit.hidden or is_hidden(name)
+            links = visit.links + (locations.is_local(url) and os.path.islink(inner))
+            for rest in _remaining(pattern, name):
+                heapq.heappush(pending, _Visit(hidden, links, inner, rest, bool(pattern), own or {"type": "other"}))
+
+
+def _remaining(pattern: tuple[str, ...], name: str) -> list[tuple[str, ...]]:
+    """What is left of the pattern after this name, in each way that it can match."""
+    if not pattern:
+        return [()]
+    if name.startswith(".") and not pattern[0].startswith("."):
+        return []
+    if pattern[0] == "**":
+        return [pattern, *_remaining(pattern[1:], name)] if pattern[1:] else [()]
+    return [pattern[1:]] if name == pattern[0] or fnmatch(name, pattern[0]) else []
+
+
+def _check_depth(root: str, url: str) -> None:
+    if url.count("/") - root.count("/") > MOST_DEPTH:
+        raise InputError(f"corpus.source: the folders in {root} are over {MOST_DEPTH} deep, the limit")
+
+
+def _store(url: str, identity: object) -> File:
+    attributes = stores.root_of(url).get("attributes", {})
+    if attributes.get("rgdask") == "corpus" and stores.written_by_us(url):
+        return File(url, "", attributes["signature"], True, identity or url)  # so that it can be moved
+    if locations.is_http(url):
+        return File(url, "", "", True, url)  # it cannot be listed, and is stamped once its array is chosen
+    inside = _local_files(url, url, set()) if locations.is_local(url) else locations.files_below(url).items()
+    return File(url, "", digest([stamp(own) for _, own in sorted(inside, key=lambda file: file[0])]), True, identity)
+
+
+def _local_files(store: str, url: str, seen: set[object]) -> Iterator[tuple[str, Info]]:
+    _check_depth(store, url)
+    for name, own in sorted(locations.listing(url).items()):
+        if own is None or own["type"] == "other":
+            raise InputError(f"corpus.source: {url}/{name} is a broken link, or not a regular file")
+        if own["type"] == "file":
+            yield f"{url}/{name}", own
+        elif own["identity"] not in seen:
+            seen.add(own["identity"])
+            yield from _local_files(store, f"{url}/{name}", seen)
+
+
+def stamp(info: Info) -> str:
+    times = [info["Last-Modified"]] if "Last-Modified" in info else []
+    return digest([info.get(key) for key in ("size", "mtime", "created", "ETag", "etag", "generation")] + times)
