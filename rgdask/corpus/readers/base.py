@@ -24,11 +24,15 @@ class Header:
     step: float = 0.0
     clipped: float = float("nan")
     signs: Sequence[int] = (1,)  # of the channels, as they are mixed
+    directory: int = 0  # where a TIFF's page is described
+    plane: int = 0  # of a stack that one directory describes
+    band: int = 0  # the page's sample; for colour, the first of them
+    measured: bool = False  # a palette or an inversion is only how the values were displayed
 
 
 @dataclass(frozen=True)
 class Reader:
-    probe: Callable[[str], list[Header]]
+    probe: Callable[[str], list[Header]]  # reads only headers; where there is a scan, `rows` is an estimate
     read: Callable[[str, Header], Iterator[np.ndarray]]  # bands of rows, top to bottom
     scan: Callable[[str, Header], Header] | None = None  # what only decoding the whole file can tell
 

@@ -1,83 +1,87 @@
 """Sound files, streamed: as one channel at the corpus's rate, or with a column to each channel."""
 
-import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import IO
 
 import numpy as np
 
-from rgdask.corpus.readers.base import BAND_VALUES, Header, Reader
+from rgdask.corpus.limits import check_claim
+from rgdask.corpus.readers.base import Header, Reader
+from rgdask.corpus.readers.containers import first_stream, streams_in
+from rgdask.corpus.readers.decoders import Sound, check_unchanged, decoded
+from rgdask.corpus.readers.excerpts import size_of
 from rgdask.signals.channels import channel_products, mixed, polarities
 from rgdask.signals.levels import clipped_count, extremes, finest_change, quantisation_step
 from rgdask.signals.masks import flat_mask
 from rgdask.storage.reading import opened
 
 _SILENCE_SECONDS = 0.01
-_LOSSY = ("VORBIS", "OPUS", "MPEG", "ADPCM", "GSM")
-_UNKNOWN_LENGTH = 0x7FFF0000  # recorders that stream put a huge number here
+_MOST_VALUES_PER_BYTE = 1000  # only digital silence packs tighter
 
 
-@contextmanager
-def _sound(url: str) -> Iterator[Any]:
-    import soundfile
+def _probe(kind: str, url: str) -> list[Header]:
+    with opened(url) as file, decoded(file, first_stream(file)) as sound:
+        size = size_of(file)
+        believable = 0 < sound.stated * sound.channels <= size * _MOST_VALUES_PER_BYTE
+        rows = sound.stated if believable else max(1, size // sound.channels)
+        check_claim(kind, rows, sound.channels, sound.rate)
+        columns = 1 if kind == "sounds" else sound.channels
+        return [Header(rows, columns, sound.wide, lossy=sound.lossy, rate=sound.rate, own_rate=sound.rate)]
 
-    try:
-        with opened(url) as file, soundfile.SoundFile(file) as sound:
+
+def _sounds(file: IO[bytes]) -> Iterator[Sound]:
+    """Those that were joined end to end in the file. Most files hold one."""
+    first = None
+    for stream in streams_in(file):
+        with decoded(file, stream) as sound:
+            first = first or sound
+            check_unchanged((first.rate, first.channels), (sound.rate, sound.channels))
             yield sound
-    except soundfile.LibsndfileError as error:
-        raise ValueError(error.error_string) from None
-
-
-def _probe_channels(url: str) -> list[Header]:
-    with _sound(url) as sound:
-        # libsndfile takes a file that was cut short for a shorter sound, and says so only in its log.
-        log = sound.extra_info
-        claim = re.search(r"(?:data|SSND) : (\d+) \(should be (\d+)\)", log)
-        cut_short = claim and int(claim[2]) + 1 < int(claim[1]) < _UNKNOWN_LENGTH
-        if cut_short or ("lacks an end-of-stream" in log and "Junk after" in log) or sound.frames > 2**60:
-            raise ValueError("the file is truncated")
-        wide, lossy = sound.subtype in ("PCM_32", "DOUBLE"), any(name in sound.subtype for name in _LOSSY)
-        return [
-            Header(sound.frames, sound.channels, wide, lossy=lossy, rate=sound.samplerate, own_rate=sound.samplerate)
-        ]
-
-
-def _bands(sound: Any) -> Iterator[np.ndarray]:
-    read = 0
-    while len(band := sound.read(BAND_VALUES // sound.channels, always_2d=True)):
-        read += len(band)
-        yield band
-    if read < 0.99 * sound.frames - 2304:  # an MP3's stated length may be an estimate
-        raise ValueError(f"the file is truncated: {read:,} of {sound.frames:,} samples")
 
 
 def _scan(url: str, header: Header) -> Header:
-    """What mixing the channels and resampling would hide."""
-    products, changes, ends, values = [], [], [], 0
-    for band in _read_channels(url, header):
-        products.append(channel_products(band))
-        changes.append(finest_change(band))
-        ends.append([extremes(channel) for channel in band.T])
-        values += band.size
+    """The true length, and what mixing the channels and resampling would hide."""
+    products, changes, ends, rows, values = [], [], [], 0, 0
+    wide, lossy = header.wide, header.lossy
+    with opened(url) as file:
+        for sound in _sounds(file):
+            wide, lossy = wide or sound.wide, lossy or sound.lossy
+            for band in sound.bands:
+                products.append(channel_products(band))
+                changes.append(finest_change(band))
+                ends.append([extremes(channel) for channel in band.T])
+                rows, values = rows + len(band), values + band.size
+                # FFmpeg does not tell 32 bits from 24, so the values must.
+                wide = wide or not (lossy or _fits_float32(band))
     if not values:
         raise ValueError("the file is empty")
-    finest, extents = np.transpose(changes)
-    clipped = sum(clipped_count(channel).sum() for channel in np.swapaxes(ends, 0, 1))
-    signs = polarities(np.sum(products, axis=0)).tolist()
-    return replace(header, step=quantisation_step(finest.min(), extents.max()), clipped=clipped / values, signs=signs)
+    finest, peaks = np.transpose(changes)
+    return replace(
+        header,
+        rows=rows,
+        wide=wide,
+        lossy=lossy,
+        step=quantisation_step(finest.min(), peaks.max()),
+        clipped=sum(clipped_count(channel).sum() for channel in np.swapaxes(ends, 0, 1)) / values,
+        signs=polarities(np.sum(products, axis=0)).tolist(),
+    )
+
+
+def _fits_float32(band: np.ndarray) -> bool:
+    return bool(((band.astype(np.float32) == band) | np.isnan(band)).all())
 
 
 def _read_channels(url: str, header: Header) -> Iterator[np.ndarray]:
-    with _sound(url) as sound:
-        yield from _bands(sound)
+    with opened(url) as file:
+        for sound in _sounds(file):
+            yield from sound.bands
 
 
 def _read_mono(url: str, header: Header) -> Iterator[np.ndarray]:
-    with _sound(url) as sound:
-        bands = (mixed(band, np.array(header.signs))[:, None] for band in _bands(sound))
-        yield from resampled(bands, sound.samplerate, header.rate)
+    bands = (mixed(band, np.array(header.signs))[:, None] for band in _read_channels(url, header))
+    yield from resampled(bands, header.own_rate, header.rate)
 
 
 def shortest_silence(rate: int) -> int:
@@ -111,18 +115,8 @@ def at_rate(header: Header, rate: int) -> Header:
 
 
 _SUFFIXES = [
-    ".wav",
-    ".wave",
-    ".rf64",
-    ".w64",
-    ".flac",
-    ".ogg",
-    ".oga",
-    ".opus",
-    ".mp3",
-    ".aif",
-    ".aiff",
-    ".aifc",
+    *(".wav", ".wave", ".rf64", ".w64", ".aif", ".aiff", ".aifc"),
+    *(".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a"),
 ]
-MONO = dict.fromkeys(_SUFFIXES, Reader(lambda url: [replace(*_probe_channels(url), columns=1)], _read_mono, _scan))
-CHANNELS = dict.fromkeys(_SUFFIXES, Reader(_probe_channels, _read_channels, _scan))
+MONO = dict.fromkeys(_SUFFIXES, Reader(partial(_probe, "sounds"), _read_mono, _scan))
+CHANNELS = dict.fromkeys(_SUFFIXES, Reader(partial(_probe, "vectors"), _read_channels, _scan))
