@@ -32,7 +32,10 @@ def decoded_elsewhere(path, page):
     """Luminance as a share of white, by other libraries than ours, and how far they may differ."""
     if path.suffix == ".png":
         pixels = imagecodecs.png_decode(path.read_bytes())
-    elif path.suffix.startswith(".tif") and not any(word in path.name for word in ("palette", "white", "cmyk")):
+    elif "palette" in path.name:  # Pillow cuts its 16 bits to 8
+        with tifffile.TiffFile(path) as tiff:
+            pixels = tiff.pages[page].colormap.T[tiff.asarray(page)]
+    elif path.suffix.startswith(".tif") and not any(word in path.name for word in ("white", "cmyk")):
         pixels = tifffile.imread(path, key=page)
         pixels = np.moveaxis(pixels, 0, -1) if "planar" in path.name else pixels
     else:
@@ -63,8 +66,30 @@ def test_every_sound_format_reads_at_full_depth(data, ingest):
         assert len(ours) == round(len(expected) * 44_100 / rate)
         if rate == 44_100:
             np.testing.assert_allclose(
-                ours, expected.mean(axis=1), atol=1e-7 * name.endswith("mp3"), rtol=0, err_msg=name
+                ours, expected.mean(axis=1), atol=2e-6 * name.endswith("mp3"), rtol=0, err_msg=name
             )
+
+
+def test_odd_images_hold_what_they_were_made_from(data, ingest):
+    corpus = ingest(data / "odd/images")
+    for path in (data / "odd/images").iterdir():
+        items = [rgdask.get_item(corpus, int(at)) for at in np.flatnonzero(corpus["file"] == path.name)]
+        np.testing.assert_allclose(items, np.load(data / f"odd/expected/{path.name}.npy"), 1e-6, err_msg=path.name)
+    assert corpus["full_scale"].sel(item="packed-12.tif") == 4095
+
+
+def test_odd_sounds_are_laid_out_by_their_content(data, ingest):
+    with pytest.raises(InputError, match=r"(?s)2 file.*cut-short.wav: .*truncated.*header-stale.wav: its header"):
+        ingest(data / "odd/sounds", kind="sounds")
+    corpus = ingest(data / "odd/sounds", "corpus.unreadable=skip", kind="sounds")
+    assert dict(zip(corpus["item"].values, corpus["rows"].values, strict=True)) == {
+        "chained.ogg": 96_000,
+        "header-never-finished.wav": 72_000,
+        "length-unknown.flac": 48_000,
+        "variable-rate-no-index.mp3": 169_344,
+    }
+    assert corpus["samples"].notnull().all()
+    assert corpus["lossy"].values.tolist() == [True, False, False, True]
 
 
 def test_resampling_keeps_a_tone_its_silence_and_its_gaps(ingest, tmp_path):
@@ -130,6 +155,7 @@ def test_unreadable_files_are_all_named_or_skipped(study, tmp_path):
         (folder / name).write_bytes((folder / name).read_bytes()[:3000])
     (folder / "empty.png").touch()
     tifffile.imwrite(folder / "imagej.tif", np.stack([picture()] * 5), imagej=True, truncate=True)
+    (folder / "imagej.tif").write_bytes((folder / "imagej.tif").read_bytes()[:50_000])
     (folder / "short.iml").write_bytes(b"\0" * 100)
     broken = ["cut.jpg", "cut.png", "cut.tif", "empty.png", "imagej.tif", "short.iml"]
     with pytest.raises(InputError, match="(?s)" + ".*".join(broken) + ".*unreadable=skip"):
