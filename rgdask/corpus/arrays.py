@@ -1,25 +1,28 @@
 """The user's own Zarr stores and .npy files, read in place and never written."""
 
-import warnings
-from collections.abc import Sequence
+import math
+import posixpath
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import zarr
 
-from rgdask.config.schema import MOST_COMPONENTS
+from rgdask.corpus import zarr_values
 from rgdask.corpus.axes import STACKED, as_stack, roles_of
-from rgdask.corpus.discover import File
 from rgdask.corpus.items import Item, Span, runs
+from rgdask.corpus.limits import RATES, check_claim
+from rgdask.corpus.npy import Npy, check_ranges_are_served
 from rgdask.corpus.readers.base import depth_of, luminance
-from rgdask.errors import InputError, listed
+from rgdask.corpus.zarr_stores import Chosen, choose, open_node
+from rgdask.errors import InputError, StorageError, cause_of
 from rgdask.numerics import evenly
 from rgdask.signals.channels import channel_products, mixed, polarities
-from rgdask.storage import locations
-from rgdask.storage.reading import opened
-from rgdask.storage.stores import store_at
+
+if TYPE_CHECKING:
+    from rgdask.corpus.discover import File
 
 _EXCERPTS, _EXCERPT_SAMPLES = 8, 2**17
 
@@ -33,7 +36,7 @@ class DenseSource:
     chunk_bytes: int
 
     def read(self, spans: Sequence[Span]) -> list[np.ndarray]:
-        array = _open_npy(self.url) if self.variable is None else _open_zarr(self.url, self.variable)
+        array = self._opened()
         parts: list[np.ndarray] = []
         for (low, high), alike in groupby(spans, lambda span: span[1:]):
             for run in runs([(item.offset, item.offset + 1) for item, _, _ in alike], gap=0):
@@ -42,6 +45,10 @@ class DenseSource:
             return [luminance(part) for part in parts]
         signs = {offset: self._polarities(array, offset) for offset in {item.offset for item, _, _ in spans}}
         return [mixed(part, signs[item.offset]) for part, (item, _, _) in zip(parts, spans, strict=True)]
+
+    def _opened(self) -> Any:
+        with _blamed(InputError, f"{self.url} cannot be read: "):
+            return Npy(self.url) if self.variable is None else open_node(self.url, self.variable)
 
     def _polarities(self, array: Any, offset: int) -> np.ndarray:
         """From the same excerpts whichever span is read, so that all agree."""
@@ -63,140 +70,98 @@ class DenseSource:
         index = [slice(low, high) if role == "row" else slice(None) for role in self.roles]
         for axis, start, side in zip(stacked, corner.tolist(), sides.tolist(), strict=True):
             index[axis] = slice(start, start + side)
-        try:
-            values = np.array(array[tuple(index)])
-        except (ValueError, RuntimeError) as error:
-            raise InputError(f"{self.url} cannot be read at item {offsets[0]}, row {low}: {error}") from None
-        values = as_stack(_decoded(values, getattr(array, "attrs", {}), _fill_of(array)), self.roles)
+        with _blamed(InputError, f"{self.url} cannot be read at item {offsets[0]}, row {low}: "):
+            values = array[tuple(index)] if self.variable is None else zarr_values.read(array, tuple(index))
+        values = as_stack(values, self.roles)
         return values if len(values) == len(offsets) else values[np.ravel_multi_index(places - corner[:, None], sides)]
 
 
-def _fill_of(array: Any) -> Any:
-    """The value that marks missing data. In v2 a fill value of zero is only the default, and zeros are data."""
-    if not isinstance(array, zarr.Array):
-        return None
-    if array.metadata.zarr_format == 2:
-        return array.fill_value if "_ARRAY_DIMENSIONS" in array.attrs and array.fill_value else None
-    if "_FillValue" not in array.attrs:
-        return None
-    from xarray.backends.zarr import FillValueCoder
-
-    return FillValueCoder.decode(array.attrs["_FillValue"], array.dtype)  # type: ignore[arg-type]
+@contextmanager
+def _blamed(failure: type[ValueError], prefix: str = "") -> Iterator[None]:
+    """Damaged metadata and each codec raise errors of their own. All become one kind."""
+    try:
+        yield
+    except (InputError, StorageError, MemoryError):
+        raise
+    except Exception as error:
+        raise failure(prefix + cause_of(error)) from None
 
 
-def _decoded(values: np.ndarray, attributes: Any, fill: Any) -> np.ndarray:
-    """Undo the CF packing that xarray may have applied on writing."""
-    for marker in (fill, attributes.get("missing_value")):
-        if marker is not None and (missing := np.isin(values, marker)).any():
-            values = np.where(missing, np.nan, values)
-    if "scale_factor" in attributes or "add_offset" in attributes:
-        return values * np.float64(attributes.get("scale_factor", 1)) + attributes.get("add_offset", 0)
-    return values
+def _checked_roles(kind: str, array: Any, dimensions: list[str], labels: dict[str, list[str]]) -> tuple[str, ...]:
+    if array.dtype.kind not in "fiub":
+        raise ValueError(f"it holds {array.dtype}, not real numbers")
+    if min(array.shape, default=1) < 1:
+        raise ValueError("the array is empty")
+    roles = roles_of(kind, array.shape, dimensions, labels)
+    size = dict(zip(roles, array.shape, strict=True))
+    items = math.prod(length for role, length in zip(roles, array.shape, strict=True) if role in STACKED)
+    columns = size.get("column", size.get("channel", 1))
+    check_claim(kind, size["row"], columns, rate=RATES[0], items=items)  # a sound's own rate is checked later
+    return roles
 
 
-def _open_npy(url: str) -> Any:
-    if locations.is_local(url):
-        return np.lib.format.open_memmap(url, mode="r")
-    return _RemoteNpy(url)
+def _rate_of(name: str, chosen: Chosen | None, rate: int | None) -> int:
+    nodes = [chosen.array, *chosen.groups] if chosen else []
+    own: Any = next(filter(None, (node.attrs.get(key) for node in nodes for key in ("rate", "sample_rate"))), rate)
+    if own:
+        check_claim("sounds", 1, 1, rate=int(own))
+    if not own or own != (rate or own):
+        raise InputError(f"corpus.rate: give the rate of {name}. Arrays are read in place, and not resampled")
+    return int(own)
 
 
-class _RemoteNpy:
-    """Fetches only the rows that are asked for."""
+def chunk_names(url: str, kind: str, variable: str | None) -> list[str]:
+    """The paths below a store of the chosen array's metadata and chunks, whether or not each was written.
 
-    def __init__(self, url: str) -> None:
-        self.url = url
-        with opened(url) as file:
-            major, _ = np.lib.format.read_magic(file)
-            read_header = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
-            self.shape, fortran, self.dtype = read_header(file)
-            self.start = file.tell()
-        if fortran:
-            raise ValueError("a remote .npy file must be in C order")
-
-    def __getitem__(self, index: tuple[slice, ...]) -> np.ndarray:
-        fs, path = locations.filesystem(self.url)
-        low, high, _ = index[0].indices(self.shape[0])
-        step = int(np.prod(self.shape[1:])) * self.dtype.itemsize
-        content = fs.cat_file(path, start=self.start + low * step, end=self.start + high * step)
-        return np.frombuffer(content, self.dtype).reshape(-1, *self.shape[1:])[(slice(None), *index[1:])]
-
-
-def _open_zarr(url: str, path: str = "") -> Any:
-    return zarr.open(store_at(url), path=path, mode="r")
-
-
-def _dimensions(array: Any) -> list[str]:
-    if not isinstance(array, zarr.Array):
-        return []
-    names = getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS", [])
-    return [str(name or "") for name in names]  # type: ignore[union-attr]
-
-
-def _choose(url: str, kind: str, variable: str | None) -> tuple[str, Any, Any]:
-    """The path of the array to study, the array, and the group that holds it."""
-    root = _open_zarr(url)
-    if isinstance(root, zarr.Array):
-        return "", root, root
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Object at .* is not recognized")
-        arrays = {path: node for path, node in root.members(max_depth=None) if isinstance(node, zarr.Array)}
-    candidates = sorted(
-        path
-        for path, array in arrays.items()
-        if array.dtype.kind in "fiub"
-        and array.ndim >= (1 if kind == "sounds" else 2)
-        and _dimensions(array) != [path.rpartition("/")[2]]
-    )
-    if variable is None and len(candidates) == 1:
-        variable = candidates[0]
-    if variable is None or variable not in arrays:
-        raise InputError(f"corpus.variable: name the array of {url} to study. It holds {listed(candidates) or 'none'}")
-    return variable, arrays[variable], root
-
-
-def _labels(root: Any, dimensions: list[str], shape: tuple[int, ...]) -> dict[str, list[str]]:
-    """The coordinates of those dimensions that could be colours or features."""
-    if not isinstance(root, zarr.Group):
-        return {}
-    short = [name for name, length in zip(dimensions, shape, strict=False) if length <= MOST_COMPONENTS]
-    return {name: [str(label) for label in root[name][:]] for name in short if name and name in root}  # type: ignore
+    A store that cannot be read raises a ValueError, as in `array_items`.
+    """
+    with _blamed(ValueError):
+        chosen = choose(url, kind, variable)
+        _checked_roles(kind, chosen.array, chosen.dimensions, {})
+        return chosen.file_names()
 
 
 def array_items(
-    file: File, kind: str, variable: str | None, rate: int | None, alone: bool
+    file: "File", kind: str, variable: str | None, rate: int | None, alone: bool
 ) -> tuple[list[Item], list[str] | None]:
     """The items of one array, and the names of its columns if it has any."""
-    root: Any
-    path, array, root = _choose(file.url, kind, variable) if file.is_store else (None, _open_npy(file.url), None)
-    if array.dtype.kind not in "fiub":
-        raise ValueError(f"it holds {array.dtype}, not real numbers")
-    if 0 in array.shape:
-        raise ValueError("the array is empty")
-    dimensions = _dimensions(array)
-    labels = _labels(root, dimensions, array.shape)
-    roles = roles_of(kind, array.shape, dimensions, labels)
-    size = dict(zip(roles, array.shape, strict=True))
-    if kind == "sounds":
-        stated = [node.attrs.get(key) for node in (array, root) if file.is_store for key in ("rate", "sample_rate")]
-        own = next(filter(None, stated), rate)
-        if not own or own != (rate or own):
-            raise InputError(f"corpus.rate: give the rate of {file.name}. Arrays are read in place, and not resampled")
-        rate = int(own)
-    chunk_bytes = int(np.prod(array.chunks)) * array.dtype.itemsize if file.is_store else 0
-    source = DenseSource(file.url, path, kind, roles, chunk_bytes)
-    columns, full_scale = size.get("column", 1), depth_of(array.dtype)[1] if kind == "images" else 1.0
-    stack = [(role, length) for role, length in zip(roles, array.shape, strict=True) if role in STACKED]
+    with _blamed(ValueError):
+        if not file.is_store:
+            check_ranges_are_served(file.url)
+        chosen = choose(file.url, kind, variable) if file.is_store else None
+        array: Any = chosen.array if chosen else Npy(file.url)
+        dimensions = chosen.dimensions if chosen else []
+        _checked_roles(kind, array, dimensions, {})  # before any coordinates are read
+        rate = _rate_of(file.name, chosen, rate) if kind == "sounds" else rate
+        labels = chosen.labels() if chosen else {}
+        roles = _checked_roles(kind, array, dimensions, labels)
+        if chosen:
+            if array.shards:
+                check_ranges_are_served(posixpath.join(file.url, array.path, "zarr.json"))
+            source = DenseSource(file.url, array.path, kind, roles, math.prod(array.chunks) * array.dtype.itemsize)
+            dtype, step = zarr_values.units(array)
+        else:
+            array.check_whole()
+            source = DenseSource(file.url, None, kind, roles, 0)
+            dtype, step = array.dtype, float(array.dtype.kind in "iu")
+    shared = {"rate": rate or 0, "full_scale": depth_of(dtype)[1] if kind == "images" else 1.0, "step": step}
+    features = labels.get(dimensions[roles.index("column")]) if kind == "vectors" and dimensions else None
+    return _items(file.name, source, array.shape, alone, shared), features
+
+
+def _items(file: str, source: DenseSource, shape: Sequence[int], alone: bool, shared: dict[str, Any]) -> list[Item]:
+    size = dict(zip(source.roles, shape, strict=True))
+    rows, columns = size["row"], size.get("column", 1)
+    stack = [(role, length) for role, length in zip(source.roles, shape, strict=True) if role in STACKED]
     # Planes of one item share its number.
     origins = np.arange(np.prod([length for role, length in stack if role == "item"], dtype=int))
     origins = origins.reshape([length if role == "item" else 1 for role, length in stack])
     origins = np.broadcast_to(origins, [length for _, length in stack]).ravel().tolist()
 
     def name(position: int) -> str:
-        return file.name if not stack else str(position) if alone else f"{file.name}#{position}"
+        return file if not stack else str(position) if alone else f"{file}#{position}"
 
-    shared = {"file": file.name, "rate": rate or 0, "full_scale": full_scale, "step": float(array.dtype.kind in "iu")}
-    items = [
-        Item(name(position), source, position, columns, size["row"], columns, origin=name(origin), **shared)  # type: ignore[arg-type]
+    return [
+        Item(name(position), source, position, columns, rows, columns, file=file, origin=name(origin), **shared)
         for position, origin in enumerate(origins)
     ]
-    return items, labels.get(dimensions[roles.index("column")]) if kind == "vectors" and dimensions else None

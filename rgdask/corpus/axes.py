@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 STACKED = ("item", "plane")
+MICROSCOPY = ("t", "c", "z", "y", "x")  # OME-Zarr's axes, whose `c` is stains
 _FEATURES = ("feature", "features", "component", "components", "channel", "channels", "band", "bands", "c")
 _COLOUR = ("rgb", "rgba", "color", "colour", "colors", "colours")
 _CHANNEL = ("channel", "channels", "c", *_COLOUR)
@@ -38,6 +39,10 @@ def roles_of(
     `labels` holds the coordinates of those dimensions that have any.
     """
     names = [_given(name) for name in dimensions] or [""] * len(shape)
+    if kind == "images" and names == [""] * len(MICROSCOPY) and shape[-1] > _MOST_CHANNELS[kind]:
+        names = list(MICROSCOPY)
+    if kind == "images" and tuple(names) in (MICROSCOPY, MICROSCOPY[1:]):
+        names[names.index("c")] = "band"
     roles = [next((role for role, words in _NAMED[kind].items() if name in words), "") for name in names]
     if len(shape) > _FEWEST_AXES[kind] and not roles[-1] and shape[-1] <= _MOST_CHANNELS[kind]:
         roles[-1] = "plane" if names[-1] or "channel" in roles else "channel"
