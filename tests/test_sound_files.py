@@ -2,6 +2,7 @@
 
 import io
 import struct
+from pathlib import Path
 
 import av
 import numpy as np
@@ -43,7 +44,7 @@ def by_ffmpeg(form, codec, samples=NOISE, rate=RATE, file=None, bits=16, **optio
         frame = av.AudioFrame.from_ndarray(integers, f"s{bits}", layout)
         frame.rate, frame.pts = rate, 0
         container.mux([*track.encode(frame), *track.encode(None)])
-    return file.getvalue()
+    return Path(file).read_bytes() if isinstance(file, str) else file.getvalue()
 
 
 def with_size(content, chunk, size, code="<I", skip=0):
@@ -107,11 +108,8 @@ def test_a_cut_file_is_refused(form, share, hear):
 
 @pytest.mark.parametrize("options", [{"movflags": "faststart"}, {"movflags": "empty_moov", "frag_duration": "100000"}])
 def test_an_m4a_whose_index_comes_first(options, hear, tmp_path):
-    class Named(str):  # FFmpeg moves the index only in a file that it opened
-        def getvalue(self):
-            return (tmp_path / "made").read_bytes()
-
-    content = by_ffmpeg("ipod", "alac", file=Named(tmp_path / "made"), **options)
+    # FFmpeg moves the index only in a file that it opened.
+    content = by_ffmpeg("ipod", "alac", file=str(tmp_path / "made"), **options)
     np.testing.assert_array_equal(hear(content)[0], NOISE)
     with pytest.raises(ValueError, match="truncated"):
         hear(content[: len(content) * 2 // 3])
@@ -152,6 +150,17 @@ def test_an_mp3_without_an_index_is_read_whole(rate, frame, hear):
     assert len(hear(content)[0]) == length
     assert len(hear(content + ID3_V1 + content + b"junk")[0]) == 2 * length
     assert len(hear(by_libsndfile("MP3", rate=rate) + content)[0]) == len(NOISE) + length
+
+
+def test_a_capture_that_starts_and_stops_within_frames(hear):
+    content = by_ffmpeg("mp3", "libmp3lame", write_xing="0", id3v2_version="0")
+    assert len(hear(content[100:-100])[0]) == len(hear(content)[0]) - 2 * 1152
+
+
+def test_tags_need_not_be_utf_8(hear):
+    content = FORMS["piped flac"]()
+    assert b"encoder=Lavf" in content
+    np.testing.assert_array_equal(hear(content.replace(b"encoder=Lavf", b"encoder=caf\xe9"))[0], NOISE)
 
 
 def test_mp3_inside_a_wav(hear):

@@ -98,9 +98,11 @@ def _by_ffmpeg(file: IO[bytes], stream: Stream) -> Iterator[Sound]:
 
     # The format is named and no protocol is allowed, so nothing in a file can make FFmpeg open another.
     options = {"protocol_whitelist": "none", "enable_drefs": "0"}
+    # Tags are often not UTF-8. PyAV 18 must be told to bear that, and later versions have no such option.
+    lenient: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
     excerpt = Excerpt(file, stream.start, stream.stop)
     try:
-        container = av.open(excerpt, "r", stream.demuxer, container_options=options, metadata_errors="ignore")
+        container = av.open(excerpt, "r", stream.demuxer, container_options=options, **lenient)
     except av.FFmpegError as error:
         raise ValueError(f"the file is truncated or damaged: {error.strerror}") from None
     with container:
