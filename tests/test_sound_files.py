@@ -36,10 +36,11 @@ def by_ffmpeg(form, codec, samples=NOISE, rate=RATE, file=None, bits=16, **optio
     layout = {1: "mono", 2: "stereo", 8: "7.1"}[samples.shape[1]]
     with av.open(file, "w", form, options=options) as container:
         track = container.add_stream(codec, rate, layout=layout)
+        encoder = track.codec_context
         if codec == "aac":  # at a low bit rate, it replaces noise with other noise
-            track.bit_rate, track.options = 256_000, {"aac_pns": "0"}
+            encoder.bit_rate, encoder.options = 256_000, {"aac_pns": "0"}
         if bits == 32:
-            track.format, track.options = "s32", {"strict": "-2", "bits_per_raw_sample": "32"}
+            encoder.format, encoder.options = "s32", {"strict": "-2", "bits_per_raw_sample": "32"}
         integers = (samples * 2 ** (bits - 1)).astype(f"i{bits // 8}").reshape(1, -1)
         frame = av.AudioFrame.from_ndarray(integers, f"s{bits}", layout)
         frame.rate, frame.pts = rate, 0

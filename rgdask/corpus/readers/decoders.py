@@ -97,7 +97,7 @@ def _by_ffmpeg(file: IO[bytes], stream: Stream) -> Iterator[Sound]:
     import av
 
     # The format is named and no protocol is allowed, so nothing in a file can make FFmpeg open another.
-    options = {"protocol_whitelist": "none", "enable_drefs": "0"}
+    options = {"protocol_whitelist": "none"} | ({"enable_drefs": "0"} if stream.demuxer == "mov" else {})
     # Tags are often not UTF-8. PyAV 18 must be told to bear that, and later versions have no such option.
     lenient: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
     excerpt = Excerpt(file, stream.start, stream.stop)
@@ -107,19 +107,20 @@ def _by_ffmpeg(file: IO[bytes], stream: Stream) -> Iterator[Sound]:
         raise ValueError(f"the file is truncated or damaged: {error.strerror}") from None
     with container:
         track: Any = next(iter(container.streams.audio), None)
-        if track is None or track.codec_context is None or not track.rate or not track.channels:
+        codec = track and track.codec_context
+        if not (codec and codec.rate and codec.channels):
             raise ValueError("it holds no sound that can be decoded")
-        track.codec_context.options = {"err_detect": "crccheck+explode"} if track.name == "flac" else {}
-        stated = round((track.duration or 0) * track.time_base * track.rate)
-        lossy = not track.name.startswith(("flac", "alac", "pcm"))
-        yield Sound(track.rate, track.channels, stated, lossy, False, _measured_bands(track, stream, stated, lossy))
+        codec.options = {"err_detect": "crccheck+explode"} if codec.name == "flac" else {}
+        stated = round((track.duration or 0) * track.time_base * codec.rate)
+        lossy = not codec.name.startswith(("flac", "alac", "pcm"))
+        yield Sound(codec.rate, codec.channels, stated, lossy, False, _measured_bands(track, stream, stated, lossy))
 
 
 def _measured_bands(track: Any, stream: Stream, stated: int, lossy: bool) -> Iterator[np.ndarray]:
     if stream.demuxer == "mp3":  # whose frames were counted, and whose stated length is a guess
         yield from _ffmpeg_bands(track)
         return
-    length, last = 0, np.empty((0, track.channels))
+    length, last = 0, np.empty(0)
     for band in _ffmpeg_bands(track):
         if length:
             yield last
@@ -133,7 +134,8 @@ def _measured_bands(track: Any, stream: Stream, stated: int, lossy: bool) -> Ite
 def _ffmpeg_bands(track: Any) -> Iterator[np.ndarray]:
     import av
 
-    queue, form, rows = av.AudioFifo(), (track.rate, track.channels), BAND_VALUES // track.channels
+    codec = track.codec_context
+    queue, form, rows = av.AudioFifo(), (codec.rate, codec.channels), BAND_VALUES // codec.channels
     to_doubles = av.AudioResampler("dbl")  # interleaved, whatever the codec's own format
 
     def shares(count: int) -> np.ndarray:
