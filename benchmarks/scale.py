@@ -1,10 +1,11 @@
-"""Whole runs on large corpora, with two workers. Needs RGDASK_DATA, and 5 GB in the temporary folder.
+"""Whole runs on large corpora, with two workers. Needs RGDASK_DATA, and 8 GB in the temporary folder.
 
 python benchmarks/scale.py [growth] [many-images] [large-image] [long-sound]
 
 `growth` draws docs/figures/scaling.svg.
 """
 
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -30,7 +31,9 @@ def growth():
         for count in counts:
             Path(folder, str(count)).mkdir()
             for index in range(count):
-                Path(folder, f"{count}/{index}.iml").symlink_to(originals[index % len(originals)])
+                shutil.copy(
+                    originals[index % len(originals)], f"{folder}/{count}/{index}.iml"
+                )  # links would count once
             runs.append(run(folder, f"n{count}", f"{folder}/{count}", cluster={"memory_limit": "500MB"}, **LIGHT))
             print(f"{count} images, {count * IMAGE_BYTES / 1e9:.2f} times the workers' 1 GB: {runs[-1]}")
     ratios = [getattr(runs[2], name) / getattr(runs[1], name) for name in ("seconds", "worker_bytes", "client_bytes")]

@@ -16,7 +16,7 @@ from synthetic import assert_same_numbers, picture
 import rgdask
 from rgdask import InputError
 from rgdask.corpus.arrays import array_items, chunk_names
-from rgdask.corpus.discover import File
+from rgdask.corpus.walking import File
 from rgdask.errors import StorageError
 
 STACK = np.stack([picture(seed, 24, 30) for seed in range(6)])
@@ -274,3 +274,17 @@ def test_npy_files_that_cannot_be_read(tmp_path):
     os.mkfifo(tmp_path / "pipe.npy")
     with pytest.raises(ValueError, match="not a regular file"):
         items_of(tmp_path / "pipe.npy")
+
+
+def test_a_store_over_http_is_studied_and_seen_to_change(server, study, tmp_path):
+    array = zarr.create_array(tmp_path / "a.zarr", data=np.stack([picture(0), picture(1)]), chunks=(1, 128, 160))
+    url = f"{server}/bare/a.zarr"
+    assert_same_numbers(study(url), study(tmp_path / "a.zarr", name="local"))
+    array[1] = picture(2)
+    with pytest.raises(InputError, match="other source files"):
+        study(url)
+
+
+def test_colours_stored_as_floats_keep_their_step(tmp_path, rng):
+    np.save(tmp_path / "a.npy", np.round(128 + 0.25 * rng.normal(size=(128, 128, 3))) / 255)
+    assert rgdask.bandpass(rgdask.open_corpus(tmp_path / "a.npy"))["samples"].isnull().all()

@@ -162,7 +162,8 @@ def test_an_applied_dataset_that_loses_a_chunk_does_not_pass_for_whole(study, tm
 
 
 def test_all_damaged_checkpoints_are_redone_in_one_run(study, tmp_path, monkeypatch):
-    options = pictures(tmp_path / "in"), "pairs.lags=[1,2]", "methods=[pca,ica,rg]"
+    options = pictures(tmp_path / "in"), "pairs.lags=[1,2]", "methods=[pca,ica,rg]", f"corpus.store={tmp_path}/c.zarr"
+    expected = study(*options, name="fresh")
     once_before(monkeypatch, stores, "finish", stop)
     with pytest.raises(KeyboardInterrupt):
         study(*options)
@@ -170,7 +171,7 @@ def test_all_damaged_checkpoints_are_redone_in_one_run(study, tmp_path, monkeypa
     assert len(parts) > 10
     for part in parts:
         HARMS["cut"](part)
-    assert_same_numbers(study(*options), study(*options, name="fresh"))
+    assert_same_numbers(study(*options), expected)
 
 
 def test_a_run_whose_lock_is_taken_from_it_stops(study, tmp_path, monkeypatch):

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,15 +16,15 @@ from rgdask.corpus.items import Item, Span, runs
 from rgdask.corpus.limits import RATES, check_claim
 from rgdask.corpus.npy import Npy, check_ranges_are_served
 from rgdask.corpus.readers.base import depth_of, luminance
+from rgdask.corpus.walking import File
 from rgdask.corpus.zarr_stores import Chosen, choose, open_node
 from rgdask.errors import InputError, StorageError, cause_of
 from rgdask.numerics import evenly
 from rgdask.signals.channels import channel_products, mixed, polarities
-
-if TYPE_CHECKING:
-    from rgdask.corpus.discover import File
+from rgdask.signals.levels import channel_step
 
 _EXCERPTS, _EXCERPT_SAMPLES = 8, 2**17
+_EXCERPT_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,10 @@ class DenseSource:
             return [luminance(part) for part in parts]
         signs = {offset: self._polarities(array, offset) for offset in {item.offset for item, _, _ in spans}}
         return [mixed(part, signs[item.offset]) for part, (item, _, _) in zip(parts, spans, strict=True)]
+
+    def colour_step(self) -> float:
+        """Of floats, which may be integers over 255: from the top of the first image."""
+        return channel_step(self._read(self._opened(), range(1), 0, _EXCERPT_ROWS))
 
     def _opened(self) -> Any:
         with _blamed(InputError, f"{self.url} cannot be read: "):
@@ -122,7 +126,7 @@ def chunk_names(url: str, kind: str, variable: str | None) -> list[str]:
 
 
 def array_items(
-    file: "File", kind: str, variable: str | None, rate: int | None, alone: bool
+    file: File, kind: str, variable: str | None, rate: int | None, alone: bool
 ) -> tuple[list[Item], list[str] | None]:
     """The items of one array, and the names of its columns if it has any."""
     with _blamed(ValueError):
@@ -144,6 +148,8 @@ def array_items(
             array.check_whole()
             source = DenseSource(file.url, None, kind, roles, 0)
             dtype, step = array.dtype, float(array.dtype.kind in "iu")
+    if kind == "images" and "channel" in roles and not step:
+        step = source.colour_step()
     shared = {"rate": rate or 0, "full_scale": depth_of(dtype)[1] if kind == "images" else 1.0, "step": step}
     features = labels.get(dimensions[roles.index("column")]) if kind == "vectors" and dimensions else None
     return _items(file.name, source, array.shape, alone, shared), features

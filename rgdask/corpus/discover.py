@@ -7,11 +7,13 @@ from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from urllib.parse import unquote
 
+from rgdask.corpus.arrays import chunk_names
 from rgdask.corpus.limits import MOST_ITEMS
 from rgdask.corpus.readers import READERS, suffix, synthetic
-from rgdask.corpus.walking import File, is_hidden, walk
+from rgdask.corpus.walking import File, is_hidden, stamp, walk
 from rgdask.errors import InputError, listed, printable
 from rgdask.storage import locations
+from rgdask.storage.parts import digest
 from rgdask.storage.workspace import restored
 
 SAMPLE = "sample"
@@ -37,7 +39,7 @@ def absolute_sources(sources: list[str]) -> list[str]:
     return sources if sources == [SAMPLE] else [locations.absolute(source) for source in sources]
 
 
-def discover(kind: str, sources: list[str], ours: list[str]) -> Found:
+def discover(kind: str, sources: list[str], ours: list[str], variable: str | None = None) -> Found:
     """`ours` are the places that the run writes, which may lie inside a source folder."""
     if sources == [SAMPLE]:
         return _sample(kind)
@@ -69,7 +71,17 @@ def discover(kind: str, sources: list[str], ours: list[str]) -> Found:
         raise InputError(f"corpus.source: it holds {len(once):,} files, and the limit is {MOST_ITEMS:,}")
     if alike := [name for name, count in Counter(file.name for file in once).items() if count > 1]:
         raise InputError(f"corpus.source: several files would be named {listed(alike)}. Rename them")
+    once = [_stamped(file, kind, variable) if file.is_store and not file.stamp else file for file in once]
     return Found(once, len(files) - len(once))
+
+
+def _stamped(store: File, kind: str, variable: str | None) -> File:
+    """A store that cannot be listed is asked for each chunk of the array."""
+    try:
+        urls = [f"{store.url}/{name}" for name in chunk_names(store.url, kind, variable)]
+    except ValueError:  # reported when it is opened
+        return store
+    return replace(store, stamp=digest([stamp(info or {}) for info in locations.each(locations.info, urls)]))
 
 
 def _name(url: str, common: str) -> str:

@@ -273,7 +273,8 @@ def stored_catalog(url: str) -> Catalog:
         raise InputError(f"there is no finished rgdask corpus at {url}")
     table = stores.load(stores.open_tree(url).to_dataset().drop_vars("samples"), url)
     unreadable = dict(zip(table.unreadable.values, table.cause.values, strict=True)) if "cause" in table else {}
-    source = RaggedSource(url, stores.edition(attributes["signature"], attributes["format_version"]))
+    edition = stores.edition(attributes["signature"], attributes["format_version"])
+    source = RaggedSource(url, edition, stores.written_by_us(url))
     catalog = Catalog(attributes["kind"], attributes["signature"], items_in(table, source))
     catalog = replace(catalog, **{key: attributes[key] for key in ("passed_over", "synthetic", "format_version")})
     return without(catalog, unreadable)

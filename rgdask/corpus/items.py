@@ -90,6 +90,7 @@ class RaggedSource:
 
     url: str
     edition: str = ""
+    complete: bool = True  # a copy that xarray saved lacks the chunks that hold nothing
     chunk_bytes: int = 0
 
     def read(self, spans: Sequence[Span]) -> list[np.ndarray]:
@@ -110,7 +111,7 @@ class RaggedSource:
         flat: list[np.ndarray] = []
         for run in runs(ranges, gap=2**14):
             start = run[0][0]
-            values = read_rows(self.url, "samples", start, run[-1][1])
+            values = read_rows(self.url, "samples", start, run[-1][1], self.complete)
             flat += [values[low - start : high - start] for low, high in run]
         return [part.reshape(-1, item.stored_columns) for part, (item, _, _) in zip(flat, spans, strict=True)]
 

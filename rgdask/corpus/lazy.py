@@ -45,7 +45,7 @@ def open_corpus(
     settings = load_config(
         {"corpus": {"kind": kind, "source": url, "variable": variable, "rate": rate}, "output": url}
     ).corpus
-    found = discover(settings.kind, [url], [])
+    found = discover(settings.kind, [url], [], variable)
     if not found.in_place:
         raise InputError(f"{url} holds files, not a corpus. `rgdask ingest CONFIG` makes one of them")
     catalog = resolve(found, settings)

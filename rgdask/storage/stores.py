@@ -178,8 +178,8 @@ def holds_rows(url: str, rows: range) -> bool:
     return True
 
 
-def read_rows(url: str, name: str, start: int, stop: int) -> np.ndarray:
-    array = zarr.open_array(store_at(url, complete=True), path=name, mode="r", zarr_format=3)
+def read_rows(url: str, name: str, start: int, stop: int, complete: bool = True) -> np.ndarray:
+    array = zarr.open_array(store_at(url, complete=complete), path=name, mode="r", zarr_format=3)
     size = array.chunks[0]
     values = np.empty((stop - start, *array.shape[1:]), array.dtype)
     for chunk in range(start // size, -(-stop // size)):
@@ -243,7 +243,7 @@ def _chunks(shape: tuple[int, ...]) -> tuple[int, ...]:
 def open_tree(url: str) -> "xr.DataTree":
     import xarray as xr
 
-    return xr.open_datatree(store_at(url, complete=True), engine="zarr", zarr_format=3)  # type: ignore[arg-type]
+    return xr.open_datatree(store_at(url, complete=written_by_us(url)), engine="zarr", zarr_format=3)  # type: ignore[arg-type]
 
 
 def load(variables: Any, url: str) -> Any:

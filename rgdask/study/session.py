@@ -37,7 +37,8 @@ def find_sources(config: Config) -> Found:
     output, store = config.output, str(config.corpus.store)
     for url in (*config.corpus.source, output, store):
         locations.check_reachable(url)
-    found = discover(config.corpus.kind, config.corpus.source, [output, store, locations.beside(output, ".figures")])
+    ours = [output, store, locations.beside(output, ".figures")]
+    found = discover(config.corpus.kind, config.corpus.source, ours, config.corpus.variable)
     written = {"output": output} if found.in_place else {"output": output, "corpus.store": store}
     read = [*config.corpus.source, *filter(None, [config.model])]
     stores_read = [file.url for file in found.files if file.is_store]

@@ -57,13 +57,13 @@ def _scan(url: str, header: Header) -> Header:
                 wide = wide or not (lossy or _fits_float32(band))
     if not values:
         raise ValueError("the file is empty")
-    finest, peaks = np.transpose(changes)
+    finest, extents = np.transpose(changes)
     return replace(
         header,
         rows=rows,
         wide=wide,
         lossy=lossy,
-        step=quantisation_step(finest.min(), peaks.max()),
+        step=quantisation_step(finest.min(), extents.max()),
         clipped=sum(clipped_count(channel).sum() for channel in np.swapaxes(ends, 0, 1)) / values,
         signs=polarities(np.sum(products, axis=0)).tolist(),
     )
