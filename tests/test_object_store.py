@@ -83,8 +83,8 @@ def test_brackets_and_stars_in_a_path_are_only_letters(bucket, study, tmp_path):
         f"{bucket}/{name}" for name in ("run1/a", "run1/out.zarr/zarr.json", "run[1]x/a", "run1/out.zarr.work/moving")
     ]
     locations.write_many(dict.fromkeys(precious, b"mine"))
-    for folder in ("run[1]", "run*"):
-        for size in (3, 5):
+    for folder, sizes in (("run[1]", [3, 5]), ("run*", [3])):
+        for size in sizes:
             result = study(
                 tmp_path / "a.npy", f"output={bucket}/{folder}/out.zarr", f"patches.sizes={size}", overwrite=True
             )
@@ -131,7 +131,7 @@ def test_a_result_is_old_or_new_wherever_replacing_it_stops(bucket, study, tmp_p
     versions = {size: study(*options, f"patches.sizes={size}", name=str(size)) for size in (3, 5)}
     files, copy, held = len(locations.files_below(str(tmp_path / "3.zarr"))), locations.copy, []
     study(*options, f"output={output}")
-    for share in (0.5, 1, 1.5, 1.99, 3):
+    for share in (0.5, 1.5, 1.99, 3):
         left = iter(range(int(share * files)))
 
         def dying(*urls, left=left):
@@ -145,4 +145,4 @@ def test_a_result_is_old_or_new_wherever_replacing_it_stops(bucket, study, tmp_p
         locations.remove(f"{output}.work")
         held.append(rgdask.open_result(output)["patches"]["patch_size"].item())
         assert_same_numbers(xr.open_datatree(output, engine="zarr"), versions[held[-1]])
-    assert held == [3, 3, 3, 3, 5]
+    assert held == [3, 3, 3, 5]

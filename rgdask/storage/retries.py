@@ -1,10 +1,12 @@
 """Telling a failure of the storage from its answer, and trying again."""
 
+import asyncio
 import errno
+import inspect
+import time
 from collections.abc import Callable
+from itertools import count
 from typing import Any
-
-import tenacity
 
 from rgdask.errors import InputError, StorageError, cause_of
 
@@ -22,23 +24,38 @@ def is_local(url: str) -> bool:
 
 
 def retrying(url: str, function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function`, which may be async, tried again while the storage at `url` fails, and then a StorageError."""
+    """`function`, which may be async, tried again while the storage at `url` fails, and then a StorageError.
 
-    def is_failure(error: BaseException) -> bool:
-        if is_local(url):
-            return isinstance(error, OSError) and error.errno in _FAULTS_OF_A_DISK
-        return isinstance(error, Exception) and not isinstance(error, _ANSWERS)  # each filesystem has its own errors
+    Not tenacity: it leaves a thread-local to the garbage collector on each use, which deadlocks Python 3.11
+    under Dask's profiler.
+    """
 
-    def give_up(state: tenacity.RetryCallState) -> None:
-        error: Any = state.outcome and state.outcome.exception()
+    def call(*arguments: Any, **options: Any) -> Any:
+        for attempt in count(1):
+            try:
+                return function(*arguments, **options)
+            except Exception as error:
+                time.sleep(_pause(url, error, attempt))
+
+    async def call_async(*arguments: Any, **options: Any) -> Any:
+        for attempt in count(1):
+            try:
+                return await function(*arguments, **options)
+            except Exception as error:
+                await asyncio.sleep(_pause(url, error, attempt))
+
+    return call_async if inspect.iscoroutinefunction(function) else call
+
+
+def _pause(url: str, error: Exception, attempt: int) -> float:
+    """The seconds until the next attempt. Raises where there is to be none."""
+    # Each remote filesystem has errors of its own.
+    failed = getattr(error, "errno", None) in _FAULTS_OF_A_DISK if is_local(url) else not isinstance(error, _ANSWERS)
+    if not failed:
+        raise error
+    if attempt == ATTEMPTS:
         raise StorageError(
             f"the storage of {url} keeps failing: {cause_of(error)}. "
             "Finished work is kept: run the same command once it is back"
         ) from None
-
-    return tenacity.retry(
-        retry=tenacity.retry_if_exception(is_failure),
-        stop=tenacity.stop_after_attempt(ATTEMPTS),
-        wait=tenacity.wait_exponential(FIRST_WAIT_SECONDS),
-        retry_error_callback=give_up,
-    )(function)
+    return FIRST_WAIT_SECONDS * 2.0 ** (attempt - 1)
