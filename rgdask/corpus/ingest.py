@@ -55,7 +55,7 @@ def _or_cause(read: Callable[..., Outcome], *arguments: Any) -> Outcome | str:
     """What a reader gives, or why the file cannot be read. A failure of the machine is no fault of the file's."""
     try:
         return read(*arguments)
-    except (StorageError, MemoryError):
+    except (StorageError, MemoryError, ImportError):
         raise
     except Exception as error:  # each decoder has errors of its own
         return cause_of(error)
