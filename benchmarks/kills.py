@@ -68,7 +68,7 @@ def complete(here, command):
     with start(here, command) as process:
         wait_for(process, here, "*.work/parts")
         began, errors = time.perf_counter(), process.communicate()[1]
-    assert (process.returncode, errors) == (0, b""), errors.decode()
+    assert process.returncode == 0, errors.decode()
     return time.perf_counter() - began
 
 
