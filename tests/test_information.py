@@ -198,6 +198,6 @@ def test_the_benchmarks_closed_form_matches_the_reference():
 @pytest.mark.parametrize("d", [2, 4])
 def test_repeated_rows_add_no_information(d, rng):
     covariance = 0.6 + 0.4 * np.eye(d)
-    rows, bits = rng.multivariate_normal(np.zeros(d), covariance, 3000), sources.gaussian_bits(covariance)
+    rows = rng.multivariate_normal(np.zeros(d), covariance, 3000)
     for picks in (rng.integers(3000, size=3000), rng.permutation(np.arange(12_000) // 4)):
-        assert multi_information(rows[picks]) == pytest.approx(bits, abs=0.08)
+        assert multi_information(rows[picks]) == pytest.approx(multi_information(rows[np.unique(picks)]), abs=0.01)

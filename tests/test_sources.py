@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import xarray as xr
 import zarr
+from PIL import Image
 from processes import finished
 from synthetic import picture, pictures, save
 
@@ -160,3 +161,13 @@ def test_labels_with_control_characters_stay_on_their_line(study, tmp_path, caps
     study(tmp_path / "x\n.zarr", kind="vectors")
     assert main(["report", str(tmp_path / "out.zarr")]) == 0
     assert "c\\n\\x1b[2J" in capsys.readouterr().out
+
+
+def test_a_link_to_a_disk_that_is_not_mounted_and_a_jpeg_padded_with_zeros_are_named(study, tmp_path):
+    folder = pictures(tmp_path / "in", 1)
+    (folder / "2019").symlink_to(tmp_path / "unmounted")
+    Image.fromarray(picture()).save(folder / "padded.jpg")
+    whole = (folder / "padded.jpg").read_bytes()
+    (folder / "padded.jpg").write_bytes(whole + bytes(99))
+    (folder / "copied.jpg").write_bytes(whole[: len(whole) * 2 // 3].ljust(2 * len(whole), b"\0"))
+    assert study(folder, "corpus.unreadable=skip")["skipped"]["file"].values.tolist() == ["2019", "copied.jpg"]

@@ -7,6 +7,7 @@ import shutil
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from synthetic import assert_same_numbers, modulated_noise, picture, pictures, r
 import rgdask
 from rgdask import InputError
 from rgdask.cli import main
+from rgdask.corpus import ingest
 from rgdask.errors import RunError
 from rgdask.storage import stores
 from rgdask.storage.reading import _Source
@@ -249,3 +251,58 @@ def test_a_disk_that_fails_for_a_moment_condemns_no_file(study, tmp_path, monkey
         study(folder, "corpus.unreadable=skip")
     monkeypatch.setattr(_Source, "_read_once", failing(lambda: next(calls) % 3))
     assert_same_numbers(study(folder, "corpus.unreadable=skip"), expected)
+
+
+@pytest.mark.parametrize("unreadable", ["stop", "skip"])
+def test_a_file_that_was_out_of_reach_is_read_once_it_is_back(unreadable, study, tmp_path, monkeypatch):
+    folder, option = pictures(tmp_path / "in"), f"corpus.unreadable={unreadable}"
+    once_before(monkeypatch, stores, "create_arrays", lambda: folder.rename(tmp_path / "away"))
+    with pytest.raises(RunError, match="has gone"):
+        study(folder, option)
+    (tmp_path / "away").rename(folder)
+    with monkeypatch.context() as patch, suppress(InputError):
+        patch.setattr(os, "access", lambda path, *_, **__: not str(path).endswith("1.png"))
+        assert study(folder, option)["skipped"]["file"].values.tolist() == ["1.png"]
+    assert_same_numbers(study(folder, option, overwrite=True), study(folder, name="fresh"))
+
+
+def test_a_draft_of_another_layout_is_not_resumed(study, tmp_path, monkeypatch):
+    folder, probe = pictures(tmp_path / "in"), ingest._probe
+    once_before(monkeypatch, stores, "finish", stop)
+    with pytest.raises(KeyboardInterrupt):
+        study(folder, "corpus.unreadable=skip")
+    monkeypatch.setattr(ingest, "_probe", lambda kind, file: "no" if file.name == "1.png" else probe(kind, file))
+    study(folder, "corpus.unreadable=skip")
+    np.testing.assert_array_equal(
+        rgdask.get_item(rgdask.open_corpus(tmp_path / "out.corpus.zarr"), "2.png"), picture(2)
+    )
+
+
+@pytest.mark.parametrize("harm", ["lost", "cut"])
+def test_finished_stores_that_were_harmed_are_written_again_or_named(harm, study, tmp_path):
+    folder = pictures(tmp_path / "in")
+    study(folder)
+    expected = rgdask.apply_model(tmp_path / "out.zarr", tmp_path / "y.zarr", quiet=True).compute()
+    HARMS[harm](tmp_path / "y.zarr/vectors/c/0/0")
+    assert rgdask.apply_model(tmp_path / "out.zarr", tmp_path / "y.zarr", quiet=True).equals(expected)
+    for seed, chunk in enumerate(["samples/c/0", "item/c/0"], 1):
+        HARMS[harm](tmp_path / "out.corpus.zarr" / chunk)
+        assert study(folder, f"seed={seed}", overwrite=True)["patches"]["delta_i"].notnull().all()
+    zarr.open_group(tmp_path / "out.zarr").attrs["mine"] = 1
+    HARMS[harm](tmp_path / "out.zarr/patches/item/c/0")
+    with pytest.raises(InputError, match=r"missing|damaged"):
+        rgdask.open_result(tmp_path / "out.zarr")
+
+
+def test_an_edited_corpus_and_a_link_that_is_turned_are_seen(study, tmp_path):
+    study(pictures(tmp_path / "in", 1))
+    group = zarr.create_group(tmp_path / "g.zarr", attributes=xr.open_zarr(tmp_path / "out.corpus.zarr").attrs)
+    for seed, name in enumerate("ab"):
+        group.create_array(name, data=picture(seed))
+    for seed, name in enumerate("ab"):
+        (tmp_path / "g.zarr/latest").unlink(missing_ok=True)
+        zarr.open_array(tmp_path / "out.corpus.zarr/samples", mode="r+")[:] = picture(seed).ravel()
+        edited = study(tmp_path / "out.corpus.zarr", name="edited", overwrite=True)
+        (tmp_path / "g.zarr/latest").symlink_to(name)
+        linked = study(tmp_path / "g.zarr", "corpus.variable=latest", name="linked", overwrite=True)
+        np.testing.assert_array_equal(delta_i(edited), delta_i(linked))

@@ -13,6 +13,7 @@ import rgdask
 from rgdask import InputError
 from rgdask.errors import RunError
 from rgdask.report.figures import exhibits
+from rgdask.report.findings import headline
 from rgdask.signals.moments import Moments
 from rgdask.storage import stores
 from rgdask.storage.parts import Parts
@@ -173,7 +174,7 @@ def test_parts_come_back_whole_or_not_at_all(tmp_path, rng):
 
 
 @pytest.mark.parametrize("archive", sorted(Path(__file__).parent.glob("stores/*.tar.xz")), ids=lambda path: path.name)
-def test_stores_of_every_format_version_open_whole(archive, tmp_path):
+def test_stores_of_every_format_version_open_whole(archive, study, tmp_path):
     """Each holds a study of every method on `picture(0, 48, 48)`."""
     shutil.unpack_archive(archive, tmp_path, filter="data")
     corpus, result = rgdask.open_corpus(tmp_path / "out.corpus.zarr"), rgdask.open_result(tmp_path / "out.zarr")
@@ -183,3 +184,8 @@ def test_stores_of_every_format_version_open_whole(archive, tmp_path):
         model = rgdask.load_model(result, stored["transform"].item())
         assert rgdask.delta_i(model, x) == pytest.approx(stored.item(), abs=0.01)
     assert len(list(exhibits(result))) == 6
+    assert "In 1 image" in headline(result)
+    applied = rgdask.apply_model(tmp_path / "out.zarr", tmp_path / "y.zarr", stride=1, quiet=True)
+    np.testing.assert_allclose(applied["vectors"], rgdask.load_model(result).transform(x), atol=1e-5)
+    again = study(tmp_path / "out.corpus.zarr", "patches.sizes=2", name="again")["patches"]["delta_i"]
+    np.testing.assert_allclose(again, result["patches"]["delta_i"].sel(transform=["pca", "rg"]), atol=1e-6)

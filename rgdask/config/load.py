@@ -12,7 +12,6 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import DuplicateKeyError
-from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from rgdask.config.schema import Config
@@ -91,7 +90,7 @@ def _parse(text: str | bytes, origin: str) -> Any:
         return YAML(typ="safe", pure=True).load(text)
     except InputError:
         raise
-    except (YAMLError, ValueError, RecursionError) as error:
+    except Exception as error:  # odd tags and keys raise Python's own errors
         # The library's own text quotes lines and values, which may hold secrets.
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or getattr(error, "reason", "it cannot be parsed")
@@ -118,6 +117,8 @@ def plain(settings: Any) -> Any:
             return {str(key): copy(inner, (*path, str(key))) for key, inner in value.items()}
         if isinstance(value, list | tuple | range):
             return [copy(inner, (*path, "")) for inner in value]
+        if isinstance(value, int) and value.bit_length() > 256:
+            raise InputError(f"{'.'.join(filter(None, path))}: the number is too large")
         if isinstance(value, str) and "jobqueue" not in path and _CREDENTIAL_IN_URL.search(value):
             raise InputError(
                 f"{'.'.join(filter(None, path))}: the URL holds a user name, password or token, which would be stored "

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from rgdask.corpus.arrays import chunk_names
 from rgdask.corpus.limits import MOST_ITEMS
 from rgdask.corpus.readers import READERS, suffix, synthetic
-from rgdask.corpus.walking import File, is_hidden, stamp, walk
+from rgdask.corpus.walking import BROKEN_LINK, File, is_hidden, stamp, walk
 from rgdask.errors import InputError, listed, printable
 from rgdask.storage import locations
 from rgdask.storage.parts import digest
@@ -28,7 +28,7 @@ class Found:
 
     @property
     def in_place(self) -> bool:
-        return _is_array(self.files[0])
+        return any(map(_is_array, self.files))
 
 
 def _is_array(file: File) -> bool:
@@ -46,7 +46,9 @@ def discover(kind: str, sources: list[str], ours: list[str], variable: str | Non
     by_url: dict[str, File] = {}
     roots = []
     for source in sources:
-        root, files = walk(restored(source), [locations.real(url) for url in ours])
+        root, files = walk(
+            restored(source) if source.endswith(".zarr") else source, [locations.real(url) for url in ours]
+        )
         if not any(suffix(file.url) in READERS[kind] or _is_array(file) for file in files):
             suffixes = Counter(suffix(file.url) or file.name for file in files)
             others = f" It holds {listed(name for name, _ in suffixes.most_common())}." if files else ""
@@ -66,6 +68,7 @@ def discover(kind: str, sources: list[str], ours: list[str], variable: str | Non
         raise InputError("corpus.source: arrays are read in place and files are ingested. Give one sort, not both")
     if not (chosen := decodable or arrays):
         raise InputError(f"corpus.source: no {kind} found at {listed(sources)}, only hidden files")
+    chosen += [file for file in visible if file.problem == BROKEN_LINK and not suffix(file.url)]  # perhaps to a disk
     once = sorted({file.identity: file for file in reversed(chosen)}.values(), key=lambda file: file.url)
     if len(once) > MOST_ITEMS:
         raise InputError(f"corpus.source: it holds {len(once):,} files, and the limit is {MOST_ITEMS:,}")

@@ -69,8 +69,8 @@ def _checked(kind: str, headers: list[Header]) -> list[Header]:
     return headers
 
 
-def _probe(kind: str, file: File) -> list[Header]:
-    return _checked(kind, reader_for(kind, file.url).probe(file.url))
+def _probe(kind: str, file: File) -> list[Header] | str:
+    return file.problem or _checked(kind, reader_for(kind, file.url).probe(file.url))
 
 
 def _scan(kind: str, file: File, header: Header) -> list[Header]:
@@ -147,10 +147,12 @@ class Ingest:
                 batches[-1].append((file, headers[0]))
                 values += max(headers[0].rows, 2**16)
 
-        def leaf(index: int) -> Task:
-            return Task(digest("scan", self.signature, index), "ingest", _scan_all, [self.kind, batches[index]])
+        key = digest("scan", [[(file.name, header) for file, header in batch] for batch in batches])
 
-        return total(digest("scan", self.signature), "ingest", range(len(batches)), leaf) if batches else None
+        def leaf(index: int) -> Task:
+            return Task(digest(key, index), "ingest", _scan_all, [self.kind, batches[index]])
+
+        return total(key, "ingest", range(len(batches)), leaf) if batches else None
 
     def scanned(self, headers: dict[str, list[Header] | str]) -> "Ingest":
         return replace(self, probed=self.probed | headers)
@@ -271,10 +273,11 @@ class _Share:
 def stored_catalog(url: str) -> Catalog:
     if (attributes := stores.our_attributes(url, "corpus")) is None:
         raise InputError(f"there is no finished rgdask corpus at {url}")
-    table = stores.load(stores.open_tree(url).to_dataset().drop_vars("samples"), url)
+    complete = stores.written_by_us(url)
+    table = stores.load(stores.open_tree(url, complete).to_dataset().drop_vars("samples"), url)
     unreadable = dict(zip(table.unreadable.values, table.cause.values, strict=True)) if "cause" in table else {}
     edition = stores.edition(attributes["signature"], attributes["format_version"])
-    source = RaggedSource(url, edition, stores.written_by_us(url))
+    source = RaggedSource(url, edition, complete)
     catalog = Catalog(attributes["kind"], attributes["signature"], items_in(table, source))
     catalog = replace(catalog, **{key: attributes[key] for key in ("passed_over", "synthetic", "format_version")})
     return without(catalog, unreadable)

@@ -134,6 +134,7 @@ class Catalog:
     passed_over: int = 0
     synthetic: bool = False
     format_version: int = FORMAT_VERSION  # of the store that it is read from
+    state: str = ""  # of the files of a corpus store that is the source, in case they were edited
     features: list[str] | None = None  # the names of a table's columns
 
     @property

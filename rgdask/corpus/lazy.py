@@ -19,11 +19,12 @@ from rgdask.corpus.discover import discover
 from rgdask.corpus.items import Catalog, Item, RaggedSource, item_table, items_in, runs
 from rgdask.corpus.preprocess import Level, Preprocessing
 from rgdask.corpus.readers.base import depth_of, luminance
-from rgdask.corpus.resolve import check_readable, resolve
+from rgdask.corpus.resolve import check_readable, is_corpus, resolve
 from rgdask.errors import InputError
 from rgdask.signals.levels import channel_step
 from rgdask.signals.windows import Cut
 from rgdask.storage import locations, stores
+from rgdask.storage.workspace import restored
 
 _CHUNK_VALUES = 2**22
 _OPTIONS = {"corpus": ["crop", "log", "floor", "flat", "normalize"], "filter": ["band", "edge", "frequency"]}
@@ -41,7 +42,8 @@ def open_corpus(
     `samples` holds all items end to end, row by row. `get_item` gives one as a 2-D array.
     """
     url = locations.absolute(path)
-    kind = kind or (stores.our_attributes(url, "corpus") or {}).get("kind", "images")
+    ingested = is_corpus(restored(url), variable)
+    kind = kind or (stores.root_of(url)["attributes"]["kind"] if ingested else "images")
     settings = load_config(
         {"corpus": {"kind": kind, "source": url, "variable": variable, "rate": rate}, "output": url}
     ).corpus
@@ -50,7 +52,7 @@ def open_corpus(
         raise InputError(f"{url} holds files, not a corpus. `rgdask ingest CONFIG` makes one of them")
     catalog = resolve(found, settings)
     assert isinstance(catalog, Catalog)
-    ingested = bool(stores.our_attributes(url, "corpus"))  # what was skipped then was reported then
+    # What an ingest skipped was reported then.
     check_readable(catalog, settings.model_copy(update={"unreadable": "skip" if ingested else "stop"}))
     chunks = [
         _lazily(_read, sum((tile.stop - tile.start) * tile.item.columns for tile in tiles), _Opaque(tiles))

@@ -15,8 +15,14 @@ from rgdask.storage.workspace import restored
 MOST_NAMED = 200
 
 
+def is_corpus(url: str, variable: str | None) -> bool:
+    """Ours, or a user's copy of one. A store of other arrays may have inherited its attributes."""
+    has_samples = stores.our_attributes(url, "corpus") and stores.root_of(f"{url}/samples")
+    return bool(has_samples) and variable in (None, "samples")
+
+
 def signature_of(found: Found, settings: Corpus) -> str:
-    if found.in_place and stores.our_attributes(found.files[0].url, "corpus"):
+    if found.files[0].is_store and is_corpus(found.files[0].url, settings.variable):
         return found.files[0].stamp
     files = [(file.name, file.stamp) for file in found.files]
     return digest(settings.kind, settings.variable, settings.rate, files)
@@ -33,10 +39,15 @@ def current_corpus(found: Found, settings: Corpus) -> Catalog | None:
     stored = stores.our_attributes(restored(settings.store), "corpus") or {}
     if stored.get("format_version") != stores.FORMAT_VERSION or not stores.written_by_us(settings.store):
         return None
-    if stored["signature"] == signature_of(found, settings):
-        return stored_catalog(settings.store)
-    if stored["kind"] != "sounds" or not (catalog := stored_catalog(settings.store)).items:
+    if stored["signature"] != signature_of(found, settings) and stored["kind"] != "sounds":
         return None
+    try:
+        stores.check_whole(settings.store)
+        catalog = stored_catalog(settings.store)
+    except stores.DamagedError:  # the files are there to ingest it again
+        return None
+    if catalog.signature == signature_of(found, settings):
+        return catalog
     wanted = settings.rate or commonest([item.own_rate for item in catalog.items])
     return catalog if catalog.rate == wanted and catalog.signature in signatures_at(found, settings, wanted) else None
 
@@ -47,7 +58,7 @@ def resolve(found: Found, settings: Corpus) -> Catalog | Ingest:
         assert settings.store
         stored = current_corpus(found, settings)
         return stored or Ingest.plan(found, settings.kind, settings.rate, settings.store, signature)
-    if not any(file.is_store and stores.our_attributes(file.url, "corpus") for file in found.files):
+    if not any(file.is_store and is_corpus(file.url, settings.variable) for file in found.files):
         return _in_place(found, settings, signature)
     if len(found.files) > 1:
         raise InputError("corpus.source: a corpus store of rgdask's must be the only source")
@@ -56,13 +67,15 @@ def resolve(found: Found, settings: Corpus) -> Catalog | Ingest:
         raise InputError(f"corpus.kind: {found.files[0].url} holds {catalog.kind}, not {settings.kind}")
     if settings.rate not in (None, catalog.rate):
         raise InputError(f"corpus.rate: {found.files[0].url} is at {catalog.rate} Hz. Ingest the files anew")
-    return replace(catalog, signature=signature)
+    return replace(catalog, signature=signature, state=found.files[0].state)
 
 
 def _in_place(found: Found, settings: Corpus, signature: str) -> Catalog:
     items, unreadable, features = [], {}, None
     for file in found.files:
         try:
+            if file.problem:
+                raise ValueError(file.problem)
             more, names = array_items(file, settings.kind, settings.variable, settings.rate, len(found.files) == 1)
             check_features(features, names, file.name)
             items += more

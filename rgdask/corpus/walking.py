@@ -13,6 +13,7 @@ from rgdask.storage.locations import Info
 from rgdask.storage.parts import digest
 
 MOST_DEPTH = 100
+BROKEN_LINK = "it is a link that leads nowhere"
 _ZARR_MARKS = ("zarr.json", ".zgroup", ".zarray")
 _LEFT_BY_US = (".zarr.work", ".rgdask-previous", ".rgdask-incoming")
 
@@ -24,6 +25,8 @@ class File:
     stamp: str  # changes when the content may have
     is_store: bool = False
     identity: object = None  # equal for all the links to one file
+    problem: str = ""  # why it cannot be read, where its listing says so
+    state: str = ""  # of a corpus store's own files, which its stamp leaves out
 
 
 def is_hidden(name: str) -> bool:
@@ -70,7 +73,7 @@ def _below(root: str, info: Info, pattern: tuple[str, ...], ours: Collection[str
         identity = info.get("identity", url)
         if info["type"] != "directory":
             if not pattern:
-                yield File(url, "", stamp(info), False, identity)
+                yield File(url, "", stamp(info), False, identity, _problem(info))
             continue
         if (identity, pattern) in seen or (url != root and (url.endswith(_LEFT_BY_US) or locations.real(url) in ours)):
             continue
@@ -86,7 +89,13 @@ def _below(root: str, info: Info, pattern: tuple[str, ...], ours: Collection[str
             hidden = visit.hidden or is_hidden(name)
             links = visit.links + (locations.is_local(url) and os.path.islink(inner))
             for rest in _remaining(pattern, name):
-                heapq.heappush(pending, _Visit(hidden, links, inner, rest, bool(pattern), own or {"type": "other"}))
+                heapq.heappush(pending, _Visit(hidden, links, inner, rest, bool(pattern), own or {"type": BROKEN_LINK}))
+
+
+def _problem(info: Info) -> str:
+    if info["type"] == BROKEN_LINK:
+        return BROKEN_LINK
+    return "" if info.get("readable", True) else "permission to read it is denied"
 
 
 def _remaining(pattern: tuple[str, ...], name: str) -> list[tuple[str, ...]]:
@@ -106,13 +115,14 @@ def _check_depth(root: str, url: str) -> None:
 
 
 def _store(url: str, identity: object) -> File:
+    state = ""  # a store that cannot be listed is stamped once its array is chosen
+    if not locations.is_http(url):
+        inside = _local_files(url, url, set()) if locations.is_local(url) else locations.files_below(url).items()
+        state = digest([stamp(own) for _, own in sorted(inside, key=lambda file: file[0])])
     attributes = stores.root_of(url).get("attributes", {})
-    if attributes.get("rgdask") == "corpus" and stores.written_by_us(url):
-        return File(url, "", attributes["signature"], True, identity or url)  # so that it can be moved
-    if locations.is_http(url):
-        return File(url, "", "", True, url)  # it cannot be listed, and is stamped once its array is chosen
-    inside = _local_files(url, url, set()) if locations.is_local(url) else locations.files_below(url).items()
-    return File(url, "", digest([stamp(own) for _, own in sorted(inside, key=lambda file: file[0])]), True, identity)
+    if attributes.get("rgdask") == "corpus" and stores.written_by_us(url):  # by its files, so that it can be moved
+        return File(url, "", attributes["signature"], True, identity or url, state=state)
+    return File(url, "", state, True, identity or url)
 
 
 def _local_files(store: str, url: str, seen: set[object]) -> Iterator[tuple[str, Info]]:
@@ -122,11 +132,16 @@ def _local_files(store: str, url: str, seen: set[object]) -> Iterator[tuple[str,
             raise InputError(f"corpus.source: {url}/{name} is a broken link, or not a regular file")
         if own["type"] == "file":
             yield f"{url}/{name}", own
-        elif own["identity"] not in seen:
+            continue
+        if os.path.islink(f"{url}/{name}"):
+            yield f"{url}/{name}", {"ETag": os.readlink(f"{url}/{name}")}
+        if own["identity"] not in seen:
             seen.add(own["identity"])
             yield from _local_files(store, f"{url}/{name}", seen)
 
 
 def stamp(info: Info) -> str:
-    times = [info["Last-Modified"]] if "Last-Modified" in info else []
-    return digest([info.get(key) for key in ("size", "mtime", "created", "ETag", "etag", "generation")] + times)
+    # These count only where they apply, so that the stamps in earlier stores still match.
+    more = [info["Last-Modified"]] if "Last-Modified" in info and "ETag" not in info else []
+    more += [] if info.get("readable", True) else ["denied"]
+    return digest([info.get(key) for key in ("size", "mtime", "created", "ETag", "etag", "generation")] + more)

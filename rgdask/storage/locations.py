@@ -3,6 +3,7 @@
 A path is never a pattern. fsspec's `rm`, `copy` and `cat` expand brackets and stars, so none of them is used.
 """
 
+import errno
 import os
 import re
 import shutil
@@ -94,15 +95,19 @@ def info(url: str) -> Info | None:
 
 
 def _local_info(path: str) -> Info:
-    if os.path.islink(path) and not os.path.exists(path):  # leading nowhere, or round in a loop
-        raise FileNotFoundError(path)
-    facts = os.stat(path)
+    try:
+        facts = os.stat(path)
+    except OSError as error:
+        if error.errno == errno.ELOOP:
+            return {"type": "other"}
+        raise
     return {
         "type": "directory" if stat.S_ISDIR(facts.st_mode) else "file" if stat.S_ISREG(facts.st_mode) else "other",
         "size": facts.st_size,
         "mtime": facts.st_mtime,
         "created": facts.st_ctime,  # the last change to the inode, which a copy that keeps times cannot fake
         "identity": (facts.st_dev, facts.st_ino) if facts.st_ino else real(path),
+        "readable": os.access(path, os.R_OK),
     }
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 
-from rgdask.errors import StorageError
+from rgdask.errors import StorageError, cause_of
 from rgdask.storage import locations
 from rgdask.storage.retries import retrying
 
@@ -29,12 +29,11 @@ class _Source(io.RawIOBase):
         self._file: Any = None
         self._position, self._read = 0, retrying(url, self._read_once)
         info = locations.info(url)
-        if info is None and not locations.is_local(url):  # it was listed a moment ago
-            raise StorageError(f"{url} has gone. Run the same command again")
-        if info is None or info["type"] != "file":
-            raise ValueError("it is a broken link, or has gone" if info is None else "it is not a regular file")
+        if info is None:  # it was listed a moment ago
+            raise StorageError(f"{url} has gone. Run the same command once it is back, or again without it")
+        if info["type"] != "file":
+            raise ValueError("it is not a regular file")
         self._size: int = info["size"]
-        self._read(0)  # a file that may not be read is refused here, by its own error
 
     def _read_once(self, count: int) -> bytes:
         try:
@@ -57,7 +56,7 @@ class _Source(io.RawIOBase):
         try:
             content = self._read(count)
         except (StorageError, OSError) as error:  # decoders read through callbacks, which cannot raise
-            self.failure = error if isinstance(error, StorageError) else StorageError(f"{self.name}: {error}")
+            self.failure = error if isinstance(error, StorageError) else StorageError(f"{self.name}: {cause_of(error)}")
             return 0
         buffer[: len(content)] = content
         self._position += len(content)

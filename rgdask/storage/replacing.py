@@ -6,6 +6,7 @@ Meanwhile the old store lies beside its place, under a name of its own, from whe
 import os
 import shutil
 
+from rgdask.errors import InputError, listed
 from rgdask.storage import locations
 
 _ROOT = "zarr.json"
@@ -17,12 +18,15 @@ def previous(url: str) -> str:
 
 def interrupted(url: str) -> bool:
     """Whether the store at `url` was set aside, and nothing has taken its place."""
-    return locations.exists(f"{previous(url)}/{_ROOT}") and not locations.exists(f"{url}/{_ROOT}")
+    return not locations.exists(f"{url}/{_ROOT}") and locations.exists(f"{previous(url)}/{_ROOT}")
 
 
 def restore(url: str) -> None:
     """Undo what a killed `replace` left. The caller holds the lock."""
     if interrupted(url) and locations.is_local(url):
+        if names := locations.entries(url):
+            raise InputError(f"{previous(url)} belongs at {url}, which now holds {listed(names)}. Move that away")
+        locations.remove(url)
         os.rename(previous(url), url)
     elif interrupted(url):
         _copy(previous(url), url)

@@ -53,7 +53,7 @@ def _pause(url: str, error: Exception, attempt: int) -> float:
     failed = getattr(error, "errno", None) in _FAULTS_OF_A_DISK if is_local(url) else not isinstance(error, _ANSWERS)
     if not failed:
         raise error
-    if attempt == ATTEMPTS:
+    if attempt == ATTEMPTS or isinstance(error, PermissionError):
         raise StorageError(
             f"the storage of {url} keeps failing: {cause_of(error)}. "
             "Finished work is kept: run the same command once it is back"

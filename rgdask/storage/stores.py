@@ -26,6 +26,10 @@ _CODECS = (BloscCodec(cname="zstd", clevel=1, shuffle="bitshuffle"), Crc32cCodec
 _REMEDY = "Restore it, or delete the store and run again"
 
 
+class DamagedError(InputError):
+    """A store of ours has lost a chunk, or holds one that fails its checksum."""
+
+
 class _Retried(WrapperStore):  # type: ignore[type-arg]
     """Tries again while the storage fails, so that a failure never passes for an absent or damaged chunk."""
 
@@ -60,7 +64,7 @@ class _Complete(_Retried):
 
     def _checked(self, key: str, content: Any) -> Any:
         if content is None and "c" in key.split("/"):
-            raise InputError(f"the chunk {key} of {self.url} is missing. {_REMEDY}")
+            raise DamagedError(f"the chunk {key} of {self.url} is missing. {_REMEDY}")
         return content
 
     async def get(self, key: str, *args: Any, **kwargs: Any) -> Any:
@@ -117,19 +121,22 @@ def members_of(url: str) -> dict[str, dict[str, Any]]:
     return dict((root_of(url).get("consolidated_metadata") or {}).get("metadata", {}))
 
 
-def missing_chunks(url: str) -> list[str]:
-    present, missing = locations.files_below(url), []
+def check_whole(url: str) -> None:
+    """From a listing alone: every chunk is there, and the large arrays are as long as they were written."""
+    present = locations.files_below(url)
     for path, member in members_of(url).items():
         if member["node_type"] == "array":
             sides = zip(member["shape"], member["chunk_grid"]["configuration"]["chunk_shape"], strict=True)
-            places = product(*(map(str, range(-(-length // side))) for length, side in sides))
-            missing += [name for place in places if (name := "/".join([path, "c", *place])) not in present]
-    return missing
+            for place in product(*(map(str, range(-(-length // side))) for length, side in sides)):
+                if (name := "/".join([path, "c", *place])) not in present:
+                    raise DamagedError(f"the chunk {name} of {url} is missing. {_REMEDY}")
+    for name, size in root_of(url).get("attributes", {}).get("stored_bytes", {}).items():
+        if _stored_bytes(present, name) != size:
+            raise DamagedError(f"a chunk of {name} in {url} is damaged. {_REMEDY}")
 
 
-def check_whole(url: str) -> None:
-    if missing := missing_chunks(url):
-        raise StorageError(f"{url}/{missing[0]} was written and is gone. Run the same command to write it again")
+def _stored_bytes(files: Mapping[str, locations.Info], array: str) -> int:
+    return sum(own["size"] for name, own in files.items() if name.startswith(f"{array}/c/") and name[-1].isdigit())
 
 
 def our_attributes(url: str, role: str) -> dict[str, Any] | None:
@@ -173,7 +180,7 @@ def holds_rows(url: str, rows: range) -> bool:
     """Whether these rows of an array are there and undamaged, as a run that was killed may have left them."""
     try:
         read_rows(url, "", rows.start, rows.stop)
-    except InputError:
+    except DamagedError:
         return False
     return True
 
@@ -196,7 +203,7 @@ def _damage_named(what: str) -> Iterator[None]:
     except (InputError, StorageError):
         raise
     except (ValueError, RuntimeError) as error:
-        raise InputError(f"{what} is damaged: {cause_of(error)}. {_REMEDY}") from None
+        raise DamagedError(f"{what} is damaged: {cause_of(error)}. {_REMEDY}") from None
 
 
 def finish(url: str, role: str, groups: Mapping[str, "xr.Dataset"], preallocated: Collection[str] = ()) -> None:
@@ -218,6 +225,9 @@ def finish(url: str, role: str, groups: Mapping[str, "xr.Dataset"], preallocated
             dataset = groups.get(path, xr.Dataset())
             if not path:
                 dataset = dataset.assign_attrs(rgdask=role, format_version=FORMAT_VERSION)
+                if preallocated:
+                    written = locations.files_below(url)
+                    dataset.attrs["stored_bytes"] = {name: _stored_bytes(written, name) for name in preallocated}
             encoding = {
                 name: {"compressors": _CODECS, "chunks": _chunks(variable.shape)}
                 for name, variable in dataset.variables.items()
@@ -240,10 +250,11 @@ def _chunks(shape: tuple[int, ...]) -> tuple[int, ...]:
     return (max(1, min(shape[0], 2**17 // int(np.prod(inner)))), *inner) if shape else ()
 
 
-def open_tree(url: str) -> "xr.DataTree":
+def open_tree(url: str, complete: bool = True) -> "xr.DataTree":
     import xarray as xr
 
-    return xr.open_datatree(store_at(url, complete=written_by_us(url)), engine="zarr", zarr_format=3)  # type: ignore[arg-type]
+    with _damage_named(url):  # its indexes are read at once
+        return xr.open_datatree(store_at(url, complete=complete), engine="zarr", zarr_format=3)
 
 
 def load(variables: Any, url: str) -> Any:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from rgdask.errors import InputError, listed
+from rgdask.errors import InputError, StorageError, listed
 from rgdask.storage import locations, replacing, stores
 from rgdask.storage.lock import Lock, LockedError
 from rgdask.storage.parts import Parts
@@ -49,8 +49,10 @@ class Workspace:
                 "Choose another path"
             )
         if not overwrite:
+            earlier = (stores.our_attributes(self.output, self.role) or {})["format_version"] < stores.FORMAT_VERSION
             raise InputError(
-                f"{self.output} holds a {self.role} made from another config or other source files. "
+                f"{self.output} holds a {self.role} made from another config or other source files"
+                f"{', or by an earlier rgdask that saw these differently' * earlier}. "
                 "Pass --overwrite to replace it, or choose another path"
             )
         if foreign := self._foreign_files():
@@ -129,7 +131,15 @@ class Workspace:
 
 def restored(url: str) -> str:
     """`url`, once a store that a killed run had set aside there is back in its place."""
-    if replacing.interrupted(locations.real(url)):
+    if locations.is_http(url) or not (
+        locations.is_local(url) or url.count("/") > 2
+    ):  # nothing of ours lies beside those
+        return url
+    try:
+        interrupted = replacing.interrupted(locations.real(url))
+    except (StorageError, PermissionError):  # one who may read a store need not be allowed to look beside it
+        return url
+    if interrupted:
         with Workspace(url, "store").claimed(on_waiting=lambda: None):
             pass
     return url

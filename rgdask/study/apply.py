@@ -67,7 +67,7 @@ def apply_model(
     signature = digest(fitted.attrs["signature"], sources, request)
     workspace = Workspace(config.output, "applied")
     finished = workspace.finished(signature)
-    if overwrite or not finished or stores.missing_chunks(workspace.output):
+    if overwrite or not finished or _is_damaged(workspace.output):
         workspace.check_replaceable(overwrite or finished)
         catalog, ingest = session.open_sources(found, config)
         check_features(json.loads(fitted.attrs["features"]), catalog.features, "the source")
@@ -88,6 +88,14 @@ def apply_model(
             workspace.clear()
         session.report_skipped(study.catalog, console)
     return xr.open_zarr(stores.store_at(config.output, complete=True))  # type: ignore[no-any-return]
+
+
+def _is_damaged(url: str) -> bool:
+    try:
+        stores.check_whole(url)
+    except stores.DamagedError:
+        return True
+    return False
 
 
 def _write(

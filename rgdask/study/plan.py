@@ -64,7 +64,8 @@ class Study:
         """Names the filtered signals: every task's key starts from it."""
         corpus = self.config.corpus
         view = corpus.crop, corpus.segment, corpus.limit, self.config.seed, sorted(self.catalog.unreadable)
-        return digest(code_version(), self.catalog.signature, self.catalog.format_version, self.preprocessing, view)
+        stored = self.catalog.signature, self.catalog.format_version, self.catalog.state
+        return digest(code_version(), stored, self.preprocessing, view)
 
     @property
     def cuts(self) -> list[Cut]:

@@ -110,6 +110,7 @@ def _write_corpus(ingest: Ingest, config: Config, driver: Driver, workspace: Wor
         ingest = ingest.scanned(*driver.run(workspace.parts, [scan]))
     if not ingest.entries:
         check_readable(ingest.catalog, config.corpus)
+    draft += f"-{digest([(entry.name, entry.header) for entry in ingest.entries])}"  # chunks hold for one layout alone
     stores.create_arrays(draft, ingest.arrays())
     (failures,) = driver.run(workspace.parts, [ingest.task(draft, workspace.parts)])
     catalog = without(ingest.catalog, {file: causes[0] for file, causes in failures.items()})

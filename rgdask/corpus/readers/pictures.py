@@ -8,6 +8,7 @@ from typing import IO, Any
 import numpy as np
 
 from rgdask.corpus.readers.base import BAND_VALUES, Header, depth_of, luminance
+from rgdask.corpus.readers.excerpts import bytes_at, size_of
 from rgdask.corpus.readers.losses import picture_is_lossy
 
 _VIPS_TYPES = {
@@ -66,7 +67,19 @@ def rgb_of_lab(lab: np.ndarray) -> np.ndarray:
     return image.colourspace("rgb16" if deep else "srgb").numpy().reshape(lab.shape)
 
 
+def _check_jpeg_ends(file: IO[bytes]) -> None:
+    """An interrupted copy can leave zeros up to the full size, which decode as pixels."""
+    if bytes_at(file, 0, 2) != b"\xff\xd8" or any(bytes_at(file, max(0, size_of(file) - 16), 16)):
+        return
+    content, at = bytes_at(file, 0, size_of(file)), 2
+    while content[at : at + 1] == b"\xff" and content[at + 1 : at + 2] != b"\xda":  # past any thumbnail, to the pixels
+        at += 2 + int.from_bytes(content[at + 2 : at + 4])
+    if content.find(b"\xff\xd9", at) < 0:
+        raise ValueError("the file is truncated: it ends in zeros")
+
+
 def probe(file: IO[bytes]) -> list[Header]:
+    _check_jpeg_ends(file)
     lossy, image = picture_is_lossy(file), _picture(file)
     return [Header(image.height, image.width, *depth_of(np.dtype(_VIPS_TYPES[image.format])), lossy)]
 
