@@ -158,9 +158,8 @@ class Block:
             pixels = variables / level.gain + level.centre
             pixels = np.exp(pixels) if prepare.log else pixels
             levels = np.round(pixels * full_scale)
-            steps = np.maximum(np.nan_to_num(steps, posinf=0), 1 / full_scale) / (
-                np.maximum(pixels, 1 / full_scale) if prepare.log else 1
-            )
+            steps = np.maximum(np.nan_to_num(steps, posinf=0), 1 / full_scale)
+            steps = steps / np.maximum(pixels, 1 / full_scale) if prepare.log else steps
         values = dither_rows(variables, seed, steps * level.gain).T.reshape(signal.values.shape)
         return replace(signal, values=np.ascontiguousarray(values), atoms=atom_bits(levels))
 

@@ -102,11 +102,8 @@ def with_causes(unreadable: dict[str, str]) -> list[str]:
 def check_readable(catalog: Catalog, settings: Corpus) -> None:
     if catalog.unreadable and (settings.unreadable == "stop" or not catalog.items):
         remedy = "Mend or remove them" + (", or set corpus.unreadable=skip" if catalog.items else "")
-        raise InputError(
-            "\n".join(
-                [f"{len(catalog.unreadable):,} file(s) cannot be read:", *with_causes(catalog.unreadable), remedy]
-            )
-        )
+        lines = [f"{len(catalog.unreadable):,} file(s) cannot be read:", *with_causes(catalog.unreadable), remedy]
+        raise InputError("\n".join(lines))
     if not catalog.items:
         raise InputError(f"corpus.source: {listed(settings.source)} holds no items")
     for field, label, kind in (("columns", "features", "vectors"), ("rate", "Hz", "sounds")):
