@@ -26,7 +26,12 @@ def test_the_sample_configs_run_without_a_warning(kind, tmp_path):
     fewer = ["--set", "pairs.samples=20000"] * (kind != "vectors")
     run = finished("rgdask.run", ROOT / f"configs/{kind}.yaml", *fewer, cwd=tmp_path)
     assert (run.returncode, run.stderr) == (0, "")
-    assert float(re.search(r"RG removes on average (\S+)", run.stdout)[1]) > 0.03
+    gain = rgdask.open_result(tmp_path / f"results/{kind}.zarr")["summary"]["pairs" if kind == "sounds" else "patches"][
+        "gain"
+    ]
+    gain = gain.sel(transform="rg").values[0, 0]
+    assert gain > 0.03
+    assert f"+{gain:.3f}" in run.stdout
     for text in (run.stdout, (tmp_path / f"results/{kind}.html").read_text()):
         assert ("synthetic" in text) == (kind != "images")
 

@@ -92,7 +92,7 @@ def test_the_page_stays_small_with_100_000_items(result, tmp_path, rng):
             large[f"summary/{name}"] = summarize(own)
     write_report(large, str(tmp_path / "large.zarr"))
     page = (tmp_path / "large.html").read_text()
-    assert "In 100,000 images" in page
+    assert " of 100,000 images" in page
     assert len(page) < 2_000_000
 
 
