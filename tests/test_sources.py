@@ -157,8 +157,8 @@ def test_labels_with_control_characters_stay_on_their_line(study, tmp_path, caps
         ("sample", "feature"),
         "x",
     )
-    x.to_zarr(tmp_path / "x\n.zarr", consolidated=False)
-    study(tmp_path / "x\n.zarr", kind="vectors")
+    x.to_zarr(tmp_path / "x.zarr", consolidated=False)
+    study((tmp_path / "x.zarr").rename(tmp_path / "x\n.zarr"), kind="vectors")
     assert main(["report", str(tmp_path / "out.zarr")]) == 0
     assert "c\\n\\x1b[2J" in capsys.readouterr().out
 
