@@ -172,7 +172,8 @@ def _as_corpus(corpus: Any) -> xr.Dataset:
     if isinstance(corpus, xr.Dataset):
         return corpus
     named = isinstance(corpus, xr.DataArray)
-    values = da.asanyarray(corpus.data if named else corpus)
+    held = corpus.data if named else corpus
+    values = da.asanyarray(held)
     labels = {name: corpus[name].values for name in corpus.dims if name in corpus.coords} if named else {}
     try:
         roles = roles_of("images", values.shape, corpus.dims if named else (), labels)
@@ -181,7 +182,7 @@ def _as_corpus(corpus: Any) -> xr.Dataset:
     stack = as_stack(unmasked(values), roles).rechunk({3: -1})
     count, rows, columns, _ = stack.shape
     plain = Item("", RaggedSource(""), 0, 0, 0, 0, full_scale=depth_of(values.dtype)[1])
-    if "channel" in roles and isinstance(held := corpus.data if named else corpus, np.ndarray):
+    if "channel" in roles and isinstance(held, np.ndarray):
         plain = replace(plain, step=channel_step(as_stack(held, roles)[0]))
     kind, like = corpus.encoding.get("rgdask", ("images", plain)) if named else ("images", plain)
     items = [replace(like, name=str(at), rows=rows, columns=columns) for at in range(count)]

@@ -34,6 +34,7 @@ def power_gain(frequency: float, rate: float) -> np.ndarray:
     return np.abs(fft.rfft(taps, 8 * len(taps))) ** 2
 
 
+@lru_cache(maxsize=16)
 def share_above(limit: float, frequency: float, rate: float) -> float:
     """How much of the filter's power lies above `limit` Hz."""
     power = power_gain(frequency, rate)

@@ -41,7 +41,8 @@ class Workspace:
             raise InputError(f"{self.output} is a mount point, which cannot be replaced. Choose a path inside it")
         if not locations.entries(restored(self.output)):
             return
-        if stores.our_attributes(self.output, self.role) is None or not stores.written_by_us(self.output):
+        attributes = stores.our_attributes(self.output, self.role)
+        if attributes is None or not stores.written_by_us(self.output):
             if locations.exists(f"{self.url}/moving") and not locations.exists(f"{self.output}/zarr.json"):
                 return  # killed while first copying within an object store
             raise InputError(
@@ -49,7 +50,7 @@ class Workspace:
                 "Choose another path"
             )
         if not overwrite:
-            earlier = (stores.our_attributes(self.output, self.role) or {})["format_version"] < stores.FORMAT_VERSION
+            earlier = attributes["format_version"] < stores.FORMAT_VERSION
             raise InputError(
                 f"{self.output} holds a {self.role} made from another config or other source files"
                 f"{', or by an earlier rgdask that saw these differently' * earlier}. "
@@ -125,15 +126,15 @@ class Workspace:
         for name in sorted(locations.entries(self.url), key=lambda name: (name.startswith(_LOCK), name == _NOTE)):
             with suppress(PermissionError):  # Windows keeps a file that is open
                 locations.remove(f"{self.url}/{name}")
-        with suppress(OSError):  # a waiting run may be in it already
-            os.rmdir(self.url)
+        if locations.is_local(self.url):
+            with suppress(OSError):  # a waiting run may be in it already
+                os.rmdir(self.url)
 
 
 def restored(url: str) -> str:
     """`url`, once a store that a killed run had set aside there is back in its place."""
-    if locations.is_http(url) or not (
-        locations.is_local(url) or url.count("/") > 2
-    ):  # nothing of ours lies beside those
+    is_bucket = not locations.is_local(url) and url.count("/") <= 2
+    if is_bucket or locations.is_http(url):  # nothing of ours lies beside those
         return url
     try:
         interrupted = replacing.interrupted(locations.real(url))
