@@ -52,14 +52,15 @@ def run(folder, name, source, kind="images", workers=2, environment=(), **settin
     config = {"corpus": {"kind": kind, "source": str(source)} | settings.pop("corpus", {})}
     config |= {"cluster": {"workers": workers} | settings.pop("cluster", {}), "output": f"{folder}/{name}.zarr"}
     Path(folder, f"{name}.yaml").write_text(json.dumps(config | settings))
-    command, log = [sys.executable, "-m", "rgdask.run", f"{folder}/{name}.yaml"], Path(folder, f"{name}.log")
+    command = [sys.executable, "-m", "rgdask.run", f"{folder}/{name}.yaml", "--overwrite"]
+    log = Path(folder, f"{name}.log")
     began, client_bytes = time.perf_counter(), 0
     with log.open("w") as output, psutil.Popen(command, stdout=output, env=os.environ | dict(environment)) as process:
         while process.poll() is None:
             client_bytes = max(client_bytes, process.memory_info().rss)
             time.sleep(0.05)
     seconds = time.perf_counter() - began
-    result = xr.open_datatree(config["output"], engine="zarr")
+    result = xr.open_datatree(config["output"], engine="zarr", create_default_indexes=False)
     return Run(seconds, client_bytes, int(result["run"]["peak_memory"].max()), result, log.read_text())
 
 

@@ -7,15 +7,12 @@ import tempfile
 from functools import partial
 
 import harness
-import numpy as np
 from harness import data, timed
-from speed import every_patch, filtered
+from speed import every_patch, filtered, fitted
 from threadpoolctl import threadpool_limits
 
-from rgdask.signals.moments import moments_of
-from rgdask.transforms.measure import Tally
-from rgdask.transforms.methods import METHODS, Options, fit_method, gather_evidence
-from rgdask.transforms.whitening import fit_sphering
+from rgdask.measures.delta_i import Histograms
+from rgdask.methods import METHODS
 
 
 def gains():
@@ -23,7 +20,7 @@ def gains():
         settings = {
             "patches": {"sizes": [3, 7], "samples": 300_000},
             "pairs": None,
-            "methods": list(METHODS),
+            "methods": list(METHODS.ours),
             "fit": "item",
         }
         run = harness.run(folder, "out", data() / "vanhateren", corpus={"crop": 1024}, **settings)
@@ -39,11 +36,9 @@ def gains():
 
 def times():
     windows = every_patch(filtered(min(data().glob("vanhateren/*.iml"))), 7)
-    sphering = fit_sphering(moments_of(windows))
-    evidence = gather_evidence(windows, sphering, np.arange(0, len(windows), len(windows) // 100_000))
-    for name in METHODS:
-        fit, model = timed(partial(fit_method, name, sphering, evidence, Options()), 2)
-        measure, _ = timed(partial(Tally.empty([model]).count, windows, [model]), 2)
+    for name, method in METHODS.ours.items():
+        fit, models = timed(partial(fitted, windows, method()), 2)
+        measure, _ = timed(partial(Histograms.empty(models).count, windows, models), 2)
         print(f"{name}: fit {fit:.2f} s, measure {measure:.2f} s, on one core for the 7×7 patches of one 1024² image")
 
 

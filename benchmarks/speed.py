@@ -6,6 +6,7 @@ python benchmarks/speed.py [pairs] [hard-pairs] [columns] [patches] [ica] [whole
 import tempfile
 import tracemalloc
 from functools import partial
+from types import SimpleNamespace
 
 import harness
 import numpy as np
@@ -15,13 +16,16 @@ from harness import data, timed
 from threadpoolctl import threadpool_limits
 
 import rgdask
+from rgdask.filters.gammatone import gammatone
 from rgdask.information.entropy import spacing_entropy
-from rgdask.signals.gammatone import gammatone
-from rgdask.signals.moments import moments_of
-from rgdask.signals.windows import Cut, Windows
-from rgdask.transforms.measure import Tally
-from rgdask.transforms.methods import Options, fit_method, gather_evidence
-from rgdask.transforms.whitening import fit_sphering
+from rgdask.measures.delta_i import Histograms
+from rgdask.methods.pca import PCA
+from rgdask.methods.rg import RG
+from rgdask.neighborhoods.neighborhood import Neighborhood
+from rgdask.neighborhoods.sampling import Population
+from rgdask.neighborhoods.vectors import Vectors
+from rgdask.pipeline.fitting import Data, fit
+from rgdask.runtime.tasks import InMemory
 
 MILLION = 1_000_000
 
@@ -75,19 +79,24 @@ def filtered(path):
 
 
 def every_patch(image, size):
-    cut = Cut(size, size)
-    return Windows(image, cut, np.flatnonzero(cut.clear_of(np.isnan(image))))
+    patch = Neighborhood.patch(size, size)
+    positions = np.flatnonzero(patch.clear_of(np.isnan(image)[None]))
+    return Vectors(image[None], patch, positions, (Population("", len(positions)),))
+
+
+def fitted(vectors, *methods):
+    data, runner = Data([SimpleNamespace(vectors=lambda _: [vectors])], vectors.neighborhood), InMemory()
+    tasks = fit(runner, [(data, method) for method in methods])
+    return runner.results([tasks[data, method] for method in methods])
 
 
 def streamed_pca_and_rg(image, size):
     """The three passes of a study's tasks."""
-    windows = every_patch(image, size)
-    sphering = fit_sphering(moments_of(windows))
-    evidence = gather_evidence(windows, sphering, np.arange(0))
-    models = [fit_method(name, sphering, evidence, Options()) for name in ("pca", "rg")]
-    tally = Tally.empty(models)
-    tally.count(windows, models)
-    return tally.delta_i()
+    vectors = every_patch(image, size)
+    models = fitted(vectors, PCA(), RG())
+    histograms = Histograms.empty(models)
+    histograms.count(vectors, models)
+    return histograms.delta_i()
 
 
 def peak_bytes(call):

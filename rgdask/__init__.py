@@ -1,7 +1,7 @@
 """Measure and remove statistical dependence in image and sound corpora too large for memory."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 
@@ -9,30 +9,65 @@ __version__ = "0.1.0"
 _HOME_OF = {
     "run_study": "study.run",
     "apply_model": "study.apply",
-    "open_result": "storage.results",
-    "open_corpus": "corpus.lazy",
-    "get_item": "corpus.lazy",
-    "bandpass": "corpus.lazy",
-    "patchify": "corpus.lazy",
-    "Whitening": "estimators.classes",
-    "ICA": "estimators.classes",
-    "RadialGaussianization": "estimators.classes",
-    "LpRadialFactorization": "estimators.classes",
-    "DivisiveNormalization": "estimators.classes",
-    "IterativeGaussianization": "estimators.classes",
-    "load_model": "estimators.stored",
-    "delta_i": "estimators.measures",
-    "multi_information": "estimators.information",
+    "open_result": "results.opening",
+    "open_corpus": "api.corpora",
+    "get_item": "api.corpora",
+    "bandpass": "api.lazy",
+    "patchify": "api.lazy",
+    "Whitening": "api.estimators",
+    "ICA": "api.estimators",
+    "RadialGaussianization": "api.estimators",
+    "LpRadialFactorization": "api.estimators",
+    "DivisiveNormalization": "api.estimators",
+    "IterativeGaussianization": "api.estimators",
+    "Estimator": "api.estimators",
+    "load_model": "api.stored",
+    "delta_i": "api.delta_i",
+    "multi_information": "api.information",
+    "Method": "methods.base",
+    "Frame": "methods.frame",
+    "Model": "methods.model",
+    "Step": "methods.model",
+    "Density": "methods.model",
+    "Filter": "filters.base",
+    "Measure": "measures.base",
     "InputError": "errors",
 }
-__all__ = list(_HOME_OF)
 
+if TYPE_CHECKING:  # the same names, for editors
+    from rgdask.api.corpora import get_item as get_item
+    from rgdask.api.corpora import open_corpus as open_corpus
+    from rgdask.api.delta_i import delta_i as delta_i
+    from rgdask.api.estimators import ICA as ICA
+    from rgdask.api.estimators import DivisiveNormalization as DivisiveNormalization
+    from rgdask.api.estimators import Estimator as Estimator
+    from rgdask.api.estimators import IterativeGaussianization as IterativeGaussianization
+    from rgdask.api.estimators import LpRadialFactorization as LpRadialFactorization
+    from rgdask.api.estimators import RadialGaussianization as RadialGaussianization
+    from rgdask.api.estimators import Whitening as Whitening
+    from rgdask.api.information import multi_information as multi_information
+    from rgdask.api.lazy import bandpass as bandpass
+    from rgdask.api.lazy import patchify as patchify
+    from rgdask.api.stored import load_model as load_model
+    from rgdask.errors import InputError as InputError
+    from rgdask.filters.base import Filter as Filter
+    from rgdask.measures.base import Measure as Measure
+    from rgdask.methods.base import Method as Method
+    from rgdask.methods.frame import Frame as Frame
+    from rgdask.methods.model import Density as Density
+    from rgdask.methods.model import Model as Model
+    from rgdask.methods.model import Step as Step
+    from rgdask.results.opening import open_result as open_result
+    from rgdask.study.apply import apply_model as apply_model
+    from rgdask.study.run import run_study as run_study
+else:
+    __all__ = list(_HOME_OF)
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOME_OF:
-        raise AttributeError(f"module 'rgdask' has no attribute {name!r}")
-    return getattr(import_module(f"rgdask.{_HOME_OF[name]}"), name)
+    def __getattr__(name: str) -> object:
+        if name not in _HOME_OF:
+            raise AttributeError(f"module 'rgdask' has no attribute {name!r}")
+        return getattr(import_module(f"rgdask.{_HOME_OF[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*_HOME_OF, "__version__"]

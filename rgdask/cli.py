@@ -33,8 +33,14 @@ def _run(arguments: Namespace) -> None:
 
 
 def _apply(arguments: Namespace) -> None:
+    from rgdask.settings import imported
     from rgdask.study.apply import apply_model
 
+    for module in arguments.using:
+        try:
+            imported(module)
+        except ImportError as error:
+            raise InputError(f"--using {module}: {error}") from None
     options = {name: getattr(arguments, name) for name in ("method", "size", "lag", "stride", "source", "overwrite")}
     rows, components = apply_model(arguments.result, arguments.out, overrides=arguments.set, **options).vectors.shape
     print(f"{rows:,} vectors of {components} components: {printable(arguments.out)}")
@@ -43,8 +49,8 @@ def _apply(arguments: Namespace) -> None:
 def _report(arguments: Namespace) -> None:
     from rgdask.report.page import check_report_replaceable, write_report
     from rgdask.report.terminal import print_summary
+    from rgdask.results.opening import open_result
     from rgdask.storage.locations import absolute
-    from rgdask.storage.results import open_result
     from rgdask.study.session import console_for
 
     result, url = open_result(arguments.result), absolute(arguments.result)
@@ -93,6 +99,9 @@ def _parser() -> ArgumentParser:
     cut.add_argument("--lag", type=int, help="transform pairs at this lag instead of patches")
     own.add_argument("--stride", type=int, help="the step between vectors (default: the patch size)")
     own.add_argument("--source", nargs="+", metavar="FILES", help="other data than the study's corpus")
+    own.add_argument(
+        "--using", action="append", default=[], metavar="MODULE", help="import the module of your own method or filter"
+    )
     command("report", _report, "print the summary and redraw the report").add_argument(
         "result", help="a finished study's store"
     )

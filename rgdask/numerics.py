@@ -25,18 +25,20 @@ def kernel(**options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]
     return compile_lazily
 
 
+def seed_of(*purpose: str | int) -> int:
+    key = "/".join(map(str, purpose))
+    return int.from_bytes(hashlib.blake2b(key.encode(), digest_size=16).digest())
+
+
 def stream(seed: int, *position: str | int) -> np.random.Generator:
     """Random numbers that depend on the seed and on what they are for, never on who draws them first."""
-    key = "/".join(str(part) for part in (seed, *position))
-    return np.random.default_rng(int.from_bytes(hashlib.blake2b(key.encode(), digest_size=16).digest()))
+    return np.random.default_rng(seed_of(seed, *position))
 
 
 def draw(total: int, count: int, seed: int, *position: str | int) -> np.ndarray:
     """Up to `count` distinct indices below `total`, in order."""
     if count >= total:
         return np.arange(total)
-    if count == 0:
-        return np.arange(0)
     return np.sort(stream(seed, *position).choice(total, count, replace=False, shuffle=False))
 
 

@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import dask
 import numpy as np
 import pytest
 from distributed import Client
@@ -33,15 +34,24 @@ def data():
     return Path(os.environ["RGDASK_DATA"])
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def client():
     """A real scheduler and worker in this process, which start much faster than a run's own."""
-    with Client(processes=False, n_workers=1, threads_per_worker=1, dashboard_address="127.0.0.1:0") as client:
+    with (
+        dask.config.set({"distributed.worker.profile.enabled": False}),  # it can deadlock Python 3.11
+        Client(processes=False, n_workers=1, threads_per_worker=1, dashboard_address="127.0.0.1:0") as client,
+    ):
         yield client
 
 
 @pytest.fixture
-def study(client, tmp_path, monkeypatch):
+def in_this_process(monkeypatch):
+    """However large the work, unless the test also has a `client`."""
+    monkeypatch.setattr("rgdask.study.session.SMALL_WORK_SECONDS", float("inf"))
+
+
+@pytest.fixture
+def study(in_this_process, tmp_path, monkeypatch):
     """Runs a small study, and spares it the drawing, which has tests of its own."""
     monkeypatch.setattr("rgdask.study.run.write_report", lambda *_: None)
 

@@ -16,6 +16,8 @@ from synthetic import assert_same_numbers, picture
 import rgdask
 from rgdask import InputError
 from rgdask.corpus.arrays import array_items, chunk_names
+from rgdask.corpus.catalog import Item
+from rgdask.corpus.kinds import KINDS, Images
 from rgdask.corpus.walking import File
 from rgdask.errors import StorageError
 
@@ -24,7 +26,7 @@ STACK = np.stack([picture(seed, 24, 30) for seed in range(6)])
 
 def items_of(url, kind="images", variable=None):
     file = File(str(url), "a", "", is_store=not str(url).endswith(".npy"))
-    return array_items(file, kind, variable, None, True)[0]
+    return list(array_items(file, KINDS[kind](), variable, True)[0].rows(Item))
 
 
 def values_of(url, kind="images", variable=None, low=0):
@@ -80,7 +82,7 @@ def test_a_study_leaves_out_and_counts_unwritten_vectors(study, tmp_path, rng):
 @pytest.mark.parametrize("kept", [0, 20])
 def test_a_damaged_chunk_is_refused(layout, kept, tmp_path):
     zarr.create_array(tmp_path, data=STACK, chunks=(1, 8, 10), **layout)
-    chunk = tmp_path / chunk_names(str(tmp_path), "images", None)[2]
+    chunk = tmp_path / chunk_names(str(tmp_path), Images(), None)[2]
     chunk.write_bytes(chunk.read_bytes()[:kept])
     with pytest.raises(InputError, match="cannot be read at item"):
         values_of(tmp_path)
@@ -243,7 +245,7 @@ def test_chunk_names_are_the_files_of_the_array(layout, tmp_path):
     root = zarr.open_group(tmp_path, zarr_format=options.pop("zarr_format", 3))
     root.create_group("in").create_array("a", data=STACK, chunks=(1, 8, 10), **options)
     files = {path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("*") if path.is_file()}
-    assert {name for name in chunk_names(str(tmp_path), "images", None) if ".zmetadata" not in name} == files
+    assert {name for name in chunk_names(str(tmp_path), Images(), None) if ".zmetadata" not in name} == files
 
 
 @pytest.mark.parametrize(

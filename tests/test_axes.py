@@ -6,7 +6,7 @@ import xarray as xr
 from synthetic import modulated_noise, picture, record, save
 
 import rgdask
-from rgdask.corpus.axes import roles_of
+from rgdask.corpus.kinds import KINDS
 
 
 @pytest.mark.parametrize("form", ["grey", "colour", "deep", "xarray", "item"])
@@ -67,7 +67,7 @@ def test_the_planes_of_one_image_are_one_origin(study, tmp_path):
     ],
 )
 def test_roles(kind, shape, dims, labels, expected):
-    assert " ".join(roles_of(kind, shape, dims, labels)) == expected
+    assert " ".join(KINDS[kind].axes.roles_of(shape, dims, labels)) == expected
 
 
 def test_masked_pixels_are_missing():

@@ -192,13 +192,6 @@ def test_everything_in_s3(config, reference, tmp_path, monkeypatch):
         np.testing.assert_array_equal(rgdask.get_item(rgdask.open_corpus("s3://bucket/x.npy", "vectors"), 1), values[1])
 
 
-def test_workers_that_cannot_see_the_corpus_are_found_out(client, tmp_path):
-    from rgdask.cluster.connect import check_cluster
-
-    with pytest.raises(rgdask.InputError, match=r"cannot see .*elsewhere"):
-        check_cluster(client, [f"{tmp_path}/elsewhere"])
-
-
 def test_a_plan_that_cannot_fit_is_refused_before_any_work(command, tmp_path):
     save(tmp_path / "large.png", np.zeros((6000, 6000), "u1"))
     run = finished(*command(f"corpus.source={tmp_path}/large.png", "filter.edge=0", "cluster.memory_limit=1GB"))

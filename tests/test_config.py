@@ -62,7 +62,7 @@ def test_a_config_saved_as_utf16(tmp_path):
         ("patches.sizes=100", "the limit for images is 45"),
         ("cluster.memory_limit=2", "with its unit"),
         ("cluster.memory_limit=1e308GB", "with its unit"),
-        ("corpus.segment=1e308", "corpus.segment: should be less"),
+        ("corpus.floor=1e308", "corpus.floor: should be less"),
         ("filter.band=[1e-300,1]", "filter.band: should be greater"),
         ("seed", "key.path=value"),
     ],

@@ -88,3 +88,10 @@ def test_the_examples_in_the_docs_run(page, tmp_path):
         text=True,
     )
     assert run.returncode == 0, run.stderr
+
+
+@pytest.mark.slow
+def test_the_factor_analysis_pipeline(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    zca, few, many = map(float, re.findall(r"removes (\S+) bits", script("factor_analysis.py")))
+    assert 0 < few < many < zca + 0.02

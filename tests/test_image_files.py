@@ -11,7 +11,8 @@ import tifffile
 from PIL import Image, ImageOps
 from synthetic import picture
 
-from rgdask.corpus.readers import reader_for, tiff, tiff_pages
+from rgdask.corpus.kinds import Images
+from rgdask.corpus.readers import tiff, tiff_pages
 from rgdask.corpus.readers.base import luminance
 
 GREY = picture(rows=70, columns=90)
@@ -46,7 +47,7 @@ def see(tmp_path, capfd, monkeypatch):
 
     def decode(content, suffix="tif"):
         (path := tmp_path / f"a.{suffix}").write_bytes(content)
-        reader = reader_for("images", str(path))
+        reader = Images().reader_for(str(path))
         headers = reader.probe(str(path))
         images = [np.concatenate(list(reader.read(str(path), header))) for header in headers]
         assert [image.shape for image in images] == [(header.rows, header.columns) for header in headers]
@@ -287,7 +288,7 @@ def test_a_late_page_is_reached_without_passing_the_others(tmp_path, monkeypatch
 @pytest.mark.parametrize("layout", [{}, {"tile": (256, 256), "compression": "zstd"}], ids=range(2))
 def test_a_large_page_is_streamed(layout, tmp_path):
     tifffile.imwrite(path := str(tmp_path / "a.tif"), np.ones((4096, 4096), "f4"), **layout)
-    reader = reader_for("images", path)
+    reader = Images().reader_for(path)
     tracemalloc.start()
     total = sum(band.sum(dtype=float) for band in reader.read(path, *reader.probe(path)))
     peak = tracemalloc.get_traced_memory()[1]

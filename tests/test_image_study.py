@@ -145,8 +145,8 @@ def test_useless_items_get_a_reason_and_the_rest_go_on(fit, study, tmp_path):
 def test_tiled_images_agree_with_whole_ones(options, study, tmp_path, monkeypatch):
     folder = pictures(tmp_path / "in", 2, rows=520, columns=400)
     whole = study(folder, "pairs.lags=1", *options)
-    monkeypatch.setattr("rgdask.corpus.blocks.TILE_VALUES", 50_000)
-    monkeypatch.setattr("rgdask.corpus.blocks.BATCH_VALUES", 10_000)
+    monkeypatch.setattr("rgdask.pipeline.tiles.TILE_VALUES", 50_000)
+    monkeypatch.setattr("rgdask.pipeline.tiles.BLOCK_VALUES", 10_000)
     tiled = study(folder, "pairs.lags=1", *options, name="tiled")
     assert tiled["run"]["tasks"].sum() > whole["run"]["tasks"].sum() + 20
     np.testing.assert_array_equal(tiled["patches"]["n_vectors"], whole["patches"]["n_vectors"])

@@ -7,7 +7,7 @@ from scipy import signal, stats
 from rgdask import InputError, multi_information
 from rgdask.information import entropy
 from rgdask.information.uncertainty import standard_error
-from rgdask.transforms.flattest import flattest_rotation
+from rgdask.measures.chains.flattest import flattest_rotation
 
 LAWS = [stats.norm(), stats.laplace(), stats.t(3), stats.uniform(-2, 4)]
 

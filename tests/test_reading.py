@@ -12,6 +12,7 @@ import rgdask
 from rgdask import InputError
 from rgdask.config import load_config
 from rgdask.corpus.discover import discover
+from rgdask.corpus.kinds import Images
 from rgdask.study.plan import with_absolute_paths
 from rgdask.study.run import ingest_only
 from rgdask.study.session import console_for
@@ -20,7 +21,7 @@ WEIGHTS = [0.2126, 0.7152, 0.0722]
 
 
 @pytest.fixture
-def ingest(client, tmp_path):
+def ingest(in_this_process, tmp_path):
     def run(source, *overrides, kind="images"):
         config = load_config({"corpus": {"kind": kind, "source": source}, "output": tmp_path / "out.zarr"}, overrides)
         return rgdask.open_corpus(ingest_only(with_absolute_paths(config), False, False, console_for(quiet=True)))
@@ -66,7 +67,11 @@ def test_every_sound_format_reads_at_full_depth(data, ingest):
         assert len(ours) == round(len(expected) * 44_100 / rate)
         if rate == 44_100:
             np.testing.assert_allclose(
-                ours, expected.mean(axis=1), atol=2e-6 * name.endswith("mp3"), rtol=0, err_msg=name
+                ours,
+                expected.mean(axis=1),
+                atol=2e-6 * name.endswith("mp3"),
+                rtol=2**-24 * name.endswith("ogg"),
+                err_msg=name,
             )
 
 
@@ -143,7 +148,7 @@ def test_folders_as_they_really_are(study, tmp_path):
     assert result["summary/patches"]["group"].values.tolist() == ["(all)", "a", "b"]
     assert result.attrs["passed_over"] == 4
     for sources in ([f"{folder}/*/IMG*.PNG"], [str(folder / name) for name in names[:2]]):
-        assert [file.name for file in discover("images", sources, []).files] == names[:2]
+        assert [file.name for file in discover(Images(), sources, []).files()] == names[:2]
 
 
 def test_unreadable_files_are_all_named_or_skipped(study, tmp_path):

@@ -16,7 +16,7 @@ HOSTILE = "<img src=x onerror=alert(1)> [bold]$x^{ &.png"
 
 
 @pytest.fixture(scope="module")
-def folder(client, tmp_path_factory):
+def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("report")
     for seed, name in enumerate(["city/a.png", "city/b.png", "<b>woods/c.png", "<b>woods/" + HOSTILE]):
         save(folder / "in" / name, picture(seed))

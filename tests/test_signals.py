@@ -1,15 +1,18 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import ndimage, signal
+from scipy import ndimage, signal, stats
 
-from rgdask.signals import annulus, gammatone
+from rgdask.filters import annulus, gammatone
+from rgdask.neighborhoods.moments import moments_of
+from rgdask.neighborhoods.neighborhood import Neighborhood
+from rgdask.neighborhoods.sampling import Population
+from rgdask.neighborhoods.vectors import Vectors
 from rgdask.signals.masks import flat_mask
-from rgdask.signals.moments import moments_of
-from rgdask.signals.windows import Cut, Windows
-from rgdask.study.sampling import spread
 
 
 @pytest.mark.parametrize(("frequency", "gain"), [(0.125, 0), (0.25, 0.5**0.5), (0.5, 1), (63 / 64, 0.7319)])
@@ -58,9 +61,9 @@ def test_flat_pixels_are_those_in_any_constant_window(seed):
 )
 def test_moments_of_windows_match_numpy_and_merge(height, width, holes, seed):
     rng = np.random.default_rng(seed)
-    image, dead, cut = 1e6 + rng.normal(size=(90, 130)), np.zeros((90, 130), bool), Cut(height, width)
+    image, dead, cut = 1e6 + rng.normal(size=(90, 130)), np.zeros((90, 130), bool), Neighborhood.patch(height, width)
     dead.flat[rng.choice(dead.size, holes)] = True
-    windows = Windows(image, cut, np.flatnonzero(cut.clear_of(dead)))
+    windows = Vectors(image[None], cut, np.flatnonzero(cut.clear_of(dead[None])))
     clear = ~sliding_window_view(dead, (height, width)).any(axis=(2, 3))
     patches = sliding_window_view(image, (height, width))[clear].reshape(-1, height * width)
     np.testing.assert_array_equal(windows.array().T, patches)
@@ -72,10 +75,19 @@ def test_moments_of_windows_match_numpy_and_merge(height, width, holes, seed):
         np.testing.assert_allclose(moments.covariance, np.atleast_2d(np.cov(patches.T, bias=True)), atol=1e-9)
 
 
-@given(st.lists(st.integers(0, 10**7), min_size=1, max_size=30), st.integers(0, 10**8))
-def test_draws_are_spread_in_proportion(counts, most):
-    counts = np.array(counts)
-    shares = spread(counts, np.zeros(1, int), most)
-    assert shares.sum() == min(most, counts.sum())
-    assert np.all((shares >= 0) & (shares <= counts))
-    assert np.abs(shares - counts * shares.sum() / max(counts.sum(), 1)).max() <= 1
+@given(st.lists(st.integers(0, 9000), min_size=1, max_size=9), st.integers(0, 40_000), st.integers(0, 99))
+def test_a_draw_is_the_same_however_its_population_is_cut(lengths, count, seed):
+    edges = np.cumsum([0, *lengths]).tolist()
+    whole = Population("a", edges[-1]).draw(count, edges[-1], seed)[0]
+    assert len(np.unique(whole)) == len(whole) == min(count, edges[-1])
+    for start, stop in pairwise(edges):
+        drawn, before = Population("a", edges[-1], start).draw(count, stop - start, seed)
+        np.testing.assert_array_equal(start + drawn, whole[(start <= whole) & (whole < stop)])
+        assert before == np.count_nonzero(whole < start) or start == stop
+
+
+@pytest.mark.parametrize("count", [2, 600, 6000])
+def test_every_vector_is_as_likely_to_be_drawn(count):
+    drawn = np.concatenate([Population("a", 9000).draw(count, 9000, seed)[0] for seed in range(2000)])
+    for counts in (np.bincount(drawn // 300), np.bincount(drawn % 30)):
+        assert stats.chisquare(counts).pvalue > 0.001

@@ -2,6 +2,7 @@
 
 import io
 import struct
+from dataclasses import replace
 from pathlib import Path
 
 import av
@@ -9,8 +10,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from rgdask.corpus.readers import reader_for
-from rgdask.corpus.readers.sounds import at_rate
+from rgdask.corpus.kinds import Sounds, Tables
 from rgdask.errors import StorageError
 from rgdask.storage import reading
 
@@ -57,7 +57,7 @@ def with_size(content, chunk, size, code="<I", skip=0):
 def hear(tmp_path, capfd):
     def decode(content, suffix="wav"):
         (path := tmp_path / f"a.{suffix}").write_bytes(content)
-        reader = reader_for("vectors", str(path))
+        reader = Tables().reader_for(str(path))
         capfd.readouterr()
         (estimate,) = reader.probe(str(path))
         assert 0 < estimate.rows <= 1000 * len(content)
@@ -247,9 +247,9 @@ def test_many_channels_and_many_bits(hear):
 
 def test_joined_streams_are_resampled_as_one(tmp_path):
     (path := tmp_path / "a.ogg").write_bytes(by_libsndfile("OGG") * 2)
-    reader = reader_for("sounds", str(path))
-    header = at_rate(reader.scan(str(path), *reader.probe(str(path))), 16_000)
-    assert sum(map(len, reader.read(str(path), header))) == header.rows == 20_000
+    reader = Sounds().reader_for(str(path))
+    header = replace(reader.scan(str(path), *reader.probe(str(path))), rate=16_000)
+    assert sum(map(len, reader.read(str(path), header))) == header.rows * 16_000 / header.own_rate == 20_000
 
 
 @pytest.mark.parametrize("suffix", ["m4a", "mp3", "flac", "ogg", "wav"])
@@ -263,7 +263,7 @@ def test_a_playlist_opens_nothing(suffix, text, hear, tmp_path):
 def test_an_absurd_rate_is_refused_from_the_header(tmp_path):
     (path := tmp_path / "a.wav").write_bytes(with_size(by_libsndfile("WAV"), b"fmt ", 2 * 10**9, skip=8))
     with pytest.raises(ValueError, match="claims a rate"):
-        reader_for("sounds", str(path)).probe(str(path))
+        Sounds().reader_for(str(path)).probe(str(path))
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -5,7 +5,7 @@ import xarray as xr
 from synthetic import modulated_noise, record
 
 from rgdask import InputError
-from rgdask.signals.gammatone import impulse_response
+from rgdask.filters.gammatone import impulse_response
 
 # MI raw, after pca and after rg at lags 4, 82 and 154, from a separate in-memory implementation.
 REFERENCE = {
@@ -67,8 +67,8 @@ def test_tiles_join_without_a_seam(fit, listen, tmp_path, monkeypatch):
     samples[58_500:59_100] = 0  # across a tile's edge
     options = record(tmp_path / "a.wav", samples), "pairs.lags=[4,82]", "patches.sizes=[2,5]", f"fit={fit}"
     whole = listen(*options)
-    monkeypatch.setattr("rgdask.corpus.blocks.TILE_VALUES", 60_000)
-    monkeypatch.setattr("rgdask.corpus.blocks.BATCH_VALUES", 10_000)
+    monkeypatch.setattr("rgdask.pipeline.tiles.TILE_VALUES", 60_000)
+    monkeypatch.setattr("rgdask.pipeline.tiles.BLOCK_VALUES", 10_000)
     tiled = listen(*options, name="tiled")
     for group, name in (("pairs", "mi"), ("patches", "delta_i")):
         np.testing.assert_array_equal(tiled[group]["n_vectors"], whole[group]["n_vectors"])

@@ -16,11 +16,12 @@ from rgdask import InputError
 from rgdask.cli import main
 from rgdask.config import load_config
 from rgdask.corpus.discover import discover
+from rgdask.corpus.kinds import Images
 from rgdask.storage import locations
 
 
 def names(*sources):
-    return [file.name for file in discover("images", [locations.absolute(source) for source in sources], []).files]
+    return [file.name for file in discover(Images(), [locations.absolute(source) for source in sources], []).files()]
 
 
 @pytest.mark.parametrize("pattern", ["", "/**", "/**/*.png", "/*", "/**/**/*.png"])
@@ -114,7 +115,7 @@ def test_absurd_claims_are_refused_before_anything_is_laid_out(command, tmp_path
     assert not (tmp_path / "out").exists()
 
 
-def test_ingest_names_and_counts_what_it_skips(client, tmp_path, capsys):
+def test_ingest_names_and_counts_what_it_skips(tmp_path, capsys):
     folder = pictures(tmp_path / "in", 2)
     (folder / "cut.png").write_bytes((folder / "0.png").read_bytes()[:3000])
     (folder / "gone.png").symlink_to(tmp_path / "nowhere")

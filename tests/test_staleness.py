@@ -19,11 +19,11 @@ from synthetic import assert_same_numbers, modulated_noise, picture, pictures, r
 import rgdask
 from rgdask import InputError
 from rgdask.cli import main
-from rgdask.corpus import ingest
+from rgdask.corpus import probing
 from rgdask.errors import RunError
 from rgdask.storage import stores
 from rgdask.storage.reading import _Source
-from rgdask.study import session
+from rgdask.study import sources, stages
 
 
 def delta_i(result):
@@ -50,7 +50,7 @@ def test_a_study_whose_corpus_is_replaced_under_it_stops_and_keeps_nothing_wrong
     ours, store = pictures(tmp_path / "ours"), f"corpus.store={tmp_path}/shared.zarr"
     for seed in range(3):
         save(tmp_path / f"theirs/{seed}.png", picture(10 + seed))
-    once_before(monkeypatch, session, "surveyed", lambda: study(tmp_path / "theirs", store, name="b", overwrite=True))
+    once_before(monkeypatch, stages, "surveyed", lambda: study(tmp_path / "theirs", store, name="b", overwrite=True))
     with pytest.raises(RunError, match="replaced"):
         study(ours, store)
     lazy = rgdask.open_corpus(tmp_path / "shared.zarr")
@@ -67,8 +67,8 @@ def test_an_array_that_is_written_during_a_study_stops_it(study, tmp_path, monke
 
 
 def test_two_studies_that_start_together_share_one_ingest(study, tmp_path, monkeypatch):
-    folder, both_planned, ingested = pictures(tmp_path / "in"), threading.Barrier(2), session.ingested
-    monkeypatch.setattr(session, "ingested", lambda *arguments: (both_planned.wait(30), ingested(*arguments))[1])
+    folder, both_planned, ingested = pictures(tmp_path / "in"), threading.Barrier(2), sources.Sources.write
+    monkeypatch.setattr(sources.Sources, "write", lambda *arguments: (both_planned.wait(30), ingested(*arguments))[1])
     with ThreadPoolExecutor(2) as pool:
         results = list(pool.map(lambda name: study(folder, f"corpus.store={tmp_path}/shared.zarr", name=name), "ab"))
     assert_same_numbers(*results)
@@ -267,11 +267,11 @@ def test_a_file_that_was_out_of_reach_is_read_once_it_is_back(unreadable, study,
 
 
 def test_a_draft_of_another_layout_is_not_resumed(study, tmp_path, monkeypatch):
-    folder, probe = pictures(tmp_path / "in"), ingest._probe
+    folder, probe = pictures(tmp_path / "in"), probing._probe
     once_before(monkeypatch, stores, "finish", stop)
     with pytest.raises(KeyboardInterrupt):
         study(folder, "corpus.unreadable=skip")
-    monkeypatch.setattr(ingest, "_probe", lambda kind, file: "no" if file.name == "1.png" else probe(kind, file))
+    monkeypatch.setattr(probing, "_probe", lambda kind, file: "no" if file.name == "1.png" else probe(kind, file))
     study(folder, "corpus.unreadable=skip")
     np.testing.assert_array_equal(
         rgdask.get_item(rgdask.open_corpus(tmp_path / "out.corpus.zarr"), "2.png"), picture(2)

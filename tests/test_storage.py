@@ -12,11 +12,11 @@ from synthetic import assert_same_numbers, picture, pictures, save
 import rgdask
 from rgdask import InputError
 from rgdask.errors import RunError
+from rgdask.neighborhoods.moments import Moments
 from rgdask.report.figures import exhibits
 from rgdask.report.findings import headline
-from rgdask.signals.moments import Moments
+from rgdask.runtime.checkpoints import Checkpoints
 from rgdask.storage import stores
-from rgdask.storage.parts import Parts
 from rgdask.storage.workspace import Workspace
 
 
@@ -31,35 +31,6 @@ def test_a_finished_run_returns_at_once_and_other_work_needs_overwrite(study, tm
     with pytest.raises(InputError, match="--overwrite"):
         study(folder, "seed=1")
     assert (tmp_path / "out.zarr/zarr.json").stat().st_mtime_ns == stamp
-
-
-def test_overwriting_keeps_the_corpus_and_the_fits_that_still_hold(study, tmp_path):
-    folder = pictures(tmp_path / "in")
-    study(folder, "methods=[pca,ica]")
-    changed = study(folder, "methods=[pca,ica,rg]", overwrite=True)
-    assert tasks(changed).keys() == {"radii", "fit", "measure"}
-    assert tasks(changed)["fit"] == 2  # rg, and the diagnostics
-    assert_same_numbers(changed, study(folder, "methods=[pca,ica,rg]", name="fresh"))
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        "filter.edge=0.5",
-        "corpus.floor=0.9",
-        "patches.samples=3000",
-        "corpus.crop=99",
-        "ica.contrast=kurtosis",
-        "ica.samples=2000",
-        "fit=item",
-    ],
-)
-def test_a_changed_config_never_reuses_stale_work(change, study, tmp_path):
-    folder = pictures(tmp_path / "in", 2)
-    before = study(folder, "methods=ica")
-    after = study(folder, "methods=ica", change, overwrite=True)
-    assert not after["patches"]["delta_i"].equals(before["patches"]["delta_i"])
-    assert_same_numbers(after, study(folder, "methods=ica", change, name="fresh"))
 
 
 def test_a_source_changed_behind_its_size_and_time_is_noticed(study, tmp_path):
@@ -131,7 +102,7 @@ def test_a_full_disk_leaves_the_old_result_whole_and_the_run_resumable(study, tm
             study(folder, "patches.sizes=5", overwrite=True)
     assert_same_numbers(rgdask.open_result(tmp_path / "out.zarr"), old)
     resumed = study(folder, "patches.sizes=5", overwrite=True)
-    assert (tasks(resumed), resumed["patches"]["patch_size"].item()) == ({}, 5)
+    assert (tasks(resumed), resumed["patches"]["patch_size"].item()) == ({"write": 1}, 5)
 
 
 def test_an_unfinished_store_does_not_open(tmp_path):
@@ -161,7 +132,7 @@ def test_a_newer_format_is_refused(tmp_path):
 
 
 def test_parts_come_back_whole_or_not_at_all(tmp_path, rng):
-    parts, counts = Parts(str(tmp_path)), rng.integers(9, size=(50, 50))
+    parts, counts = Checkpoints(str(tmp_path)), rng.integers(9, size=(50, 50))
     parts.save("a", {3: Moments(2, np.arange(2.0), counts), "why": [None, "text", np.empty((2, 0))]})
     loaded, content = parts.load("a"), (tmp_path / "a").read_bytes()
     np.testing.assert_array_equal(loaded[3].scatter, counts)

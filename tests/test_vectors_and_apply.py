@@ -24,7 +24,7 @@ def tabulate(study, tmp_path):
 
 
 @pytest.fixture
-def apply(client, tmp_path):
+def apply(in_this_process, tmp_path):
     return lambda name="y", **options: rgdask.apply_model(
         tmp_path / "out.zarr", tmp_path / f"{name}.zarr", quiet=True, **options
     )
@@ -168,6 +168,6 @@ def test_the_lazy_api_computes_nothing_until_asked(tmp_path, monkeypatch):
         assert (computes.count, x.shape, x.dims) == (0, (2 * 394 * 94, 49), ("sample", "component"))
     np.testing.assert_array_equal(item, stack[2])
     np.testing.assert_array_equal(rgdask.patchify(stack, lag=2)[1], stack[0, 0, [1, 3]])
-    monkeypatch.setattr("rgdask.corpus.blocks.TILE_VALUES", 15_000)
-    monkeypatch.setattr("rgdask.corpus.blocks.BATCH_VALUES", 10_000)
+    monkeypatch.setattr("rgdask.pipeline.tiles.TILE_VALUES", 15_000)
+    monkeypatch.setattr("rgdask.pipeline.tiles.BLOCK_VALUES", 10_000)
     np.testing.assert_allclose(rgdask.patchify(rgdask.bandpass(stack[[2, 0]], normalize="rms"), 7), x, atol=0.02)

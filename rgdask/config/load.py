@@ -3,7 +3,8 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args
@@ -15,7 +16,9 @@ from ruamel.yaml.constructor import DuplicateKeyError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from rgdask.config.schema import Config
+from rgdask.corpus.kinds import KINDS
 from rgdask.errors import InputError
+from rgdask.filters import FILTERS
 
 MOST_BYTES = 256_000
 MOST_VALUES = 50_000
@@ -36,8 +39,14 @@ def load_config(source: ConfigSource, overrides: Iterable[str] = ()) -> Config:
     settings = plain(source if isinstance(source, Mapping) else _read(Path(source).expanduser()))
     for override in overrides:
         _override(settings, override)
-    try:
+    with explained():
         return Config.model_validate(settings)
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    try:
+        yield
     except ValidationError as error:
         raise InputError("\n".join(dict.fromkeys(_explain(detail) for detail in error.errors()[:12]))) from None
 
@@ -144,16 +153,18 @@ def _override(settings: dict[str, Any], override: str) -> None:
     settings.update(plain({key: text if is_path else _parse(text, f"--set {path}")}))
 
 
-def _keys(section: type[BaseModel], prefix: str = "") -> Iterable[str]:
-    for name, field in section.model_fields.items():
-        yield prefix + name
-        for inner in (field.annotation, *get_args(field.annotation)):
-            if isinstance(inner, type) and issubclass(inner, BaseModel):
-                yield from _keys(inner, f"{prefix}{name}.")
+def _keys() -> Iterable[str]:
+    sections: dict[str, list[Any]] = {"corpus": list(KINDS.values()), "filter": list(FILTERS.ours.values())}
+    for name, field in Config.model_fields.items():
+        yield name
+        for inner in (field.annotation, *get_args(field.annotation), *sections.get(name, [])):
+            if isinstance(inner, type) and issubclass(inner, BaseModel) and name != "methods":
+                yield from (f"{name}.{key}" for key in inner.model_fields)
+    yield "filter.kind"
 
 
 def _nearest_key(path: str) -> str:
-    keys = list(_keys(Config))
+    keys = list(_keys())
     section, _, name = path.lower().rpartition(".")
     misplaced = [key for key in keys if key.rpartition(".")[2] == name]
     siblings = [key for key in keys if key.rpartition(".")[0] == section]
@@ -169,4 +180,8 @@ def _explain(detail: ErrorDetails) -> str:
         return f"{path}: a value is missing, and is required"
     if detail["type"] == "model_type":
         return f"{path}: should be a section of keys, such as {_nearest_key(path + '.?')}"
-    return f"{path}: {message}; got {detail['input']!r:.60}" if path else message
+    if not path or message.startswith(f"{path}."):  # it names its own key
+        return message
+    if path.endswith(("methods", "measures", "filter")):  # the message says which of them it is about
+        return f"{path}: {message}"
+    return f"{path}: {message}; got {detail['input']!r:.60}"

@@ -2,63 +2,54 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 STACKED = ("item", "plane")
 MICROSCOPY = ("t", "c", "z", "y", "x")  # OME-Zarr's axes, whose `c` is stains
-_FEATURES = ("feature", "features", "component", "components", "channel", "channels", "band", "bands", "c")
-_COLOUR = ("rgb", "rgba", "color", "colour", "colors", "colours")
-_CHANNEL = ("channel", "channels", "c", *_COLOUR)
-_ITEM = ("item", "image", "images", "frame", "frames", "page", "n", "index", "time", "t", "sample")
-_NAMED = {
-    "images": {
-        "item": _ITEM,
-        "plane": ("band", "bands", "z"),
-        "row": ("y", "row", "rows", "height", "h", "lat", "latitude"),
-        "column": ("x", "column", "columns", "col", "width", "w", "lon", "longitude"),
-        "channel": _CHANNEL,
-    },
-    "sounds": {"item": ("item", "clip", "clips", "trial"), "row": ("time", "t"), "channel": _CHANNEL},
-    "vectors": {"row": ("time", "t", "sample", "samples"), "column": (*_FEATURES, *_COLOUR)},
-}
-_LAYOUTS = {
-    "images": "(item, y, x), with or without item and a last axis of colour",
-    "sounds": "(item, time), with or without item and a last axis of channels",
-    "vectors": "(sample, feature) or (item, sample, feature)",
-}
-_MOST_CHANNELS = {"images": 4, "sounds": 8, "vectors": 0}
-_FEWEST_AXES = {"images": 2, "sounds": 1, "vectors": 2}
+COLOUR = ("rgb", "rgba", "color", "colour", "colors", "colours")
+CHANNEL = ("channel", "channels", "c", *COLOUR)
 _RGB = re.compile(r"r(ed)?,g(reen)?,b(lue)?(,a(lpha)?)?|0,1,2(,3)?|1,2,3(,4)?")
 
 
-def roles_of(
-    kind: str, shape: Sequence[int], dimensions: Sequence[object], labels: Mapping[str, Sequence[object]]
-) -> tuple[str, ...]:
-    """For each axis: "row", "column", "channel" (mixed into one), "item", or "plane" (items of one origin).
+@dataclass(frozen=True)
+class Axes:
+    """How the arrays of one kind of corpus are laid out."""
 
-    `labels` holds the coordinates of those dimensions that have any.
-    """
-    names = [_given(name) for name in dimensions] or [""] * len(shape)
-    if kind == "images" and names == [""] * len(MICROSCOPY) and shape[-1] > _MOST_CHANNELS[kind]:
-        names = list(MICROSCOPY)
-    if kind == "images" and tuple(names) in (MICROSCOPY, MICROSCOPY[1:]):
-        names[names.index("c")] = "band"
-    roles = [next((role for role, words in _NAMED[kind].items() if name in words), "") for name in names]
-    if len(shape) > _FEWEST_AXES[kind] and not roles[-1] and shape[-1] <= _MOST_CHANNELS[kind]:
-        roles[-1] = "plane" if names[-1] or "channel" in roles else "channel"
-    if kind == "images" and "channel" in roles:
-        axis = roles.index("channel")
-        own = ",".join(map(str, labels.get(str(dimensions[axis]), "rgb"))).lower() if names[axis] else "r,g,b"
-        if shape[axis] not in (1, 3, 4) or not _RGB.fullmatch(own):
-            roles[axis] = "plane"  # bands or stains
-    needed = [role for role in ("row", "column")[: _FEWEST_AXES[kind]] if role not in roles]
-    for axis in reversed(range(len(shape))):
-        if not roles[axis]:
-            roles[axis] = needed.pop() if needed else "plane" if "row" in roles[:axis] else "item"
-    guessed_items = sum(role == "item" and not name for role, name in zip(roles, names, strict=True))
-    if needed or guessed_items > 1 or any(roles.count(role) > 1 for role in ("row", "column", "channel")):
-        raise ValueError(f"its shape is {tuple(shape)}, but {kind} are {_LAYOUTS[kind]}")
-    return tuple(roles)
+    named: dict[str, tuple[str, ...]]  # the names that stand for each role
+    layout: str  # in words
+    fewest: int  # a row, or a row and a column
+    most_channels: int = 0  # on a last axis that has no name
+    colour: bool = False  # only channels that are colours are mixed, and a microscope's are not
+
+    def roles_of(
+        self, shape: Sequence[int], dimensions: Sequence[object], labels: Mapping[str, Sequence[object]]
+    ) -> tuple[str, ...]:
+        """For each axis: "row", "column", "channel" (mixed into one), "item", or "plane" (items of one origin).
+
+        `labels` holds the coordinates of those dimensions that have any.
+        """
+        names = [_given(name) for name in dimensions] or [""] * len(shape)
+        if self.colour and names == [""] * len(MICROSCOPY) and shape[-1] > self.most_channels:
+            names = list(MICROSCOPY)
+        if self.colour and tuple(names) in (MICROSCOPY, MICROSCOPY[1:]):
+            names[names.index("c")] = "band"
+        roles = [next((role for role, words in self.named.items() if name in words), "") for name in names]
+        if len(shape) > self.fewest and not roles[-1] and shape[-1] <= self.most_channels:
+            roles[-1] = "plane" if names[-1] or "channel" in roles else "channel"
+        if self.colour and "channel" in roles:
+            axis = roles.index("channel")
+            own = ",".join(map(str, labels.get(str(dimensions[axis]), "rgb"))).lower() if names[axis] else "r,g,b"
+            if shape[axis] not in (1, 3, 4) or not _RGB.fullmatch(own):
+                roles[axis] = "plane"  # bands or stains
+        needed = [role for role in ("row", "column")[: self.fewest] if role not in roles]
+        for axis in reversed(range(len(shape))):
+            if not roles[axis]:
+                roles[axis] = needed.pop() if needed else "plane" if "row" in roles[:axis] else "item"
+        guessed_items = sum(role == "item" and not name for role, name in zip(roles, names, strict=True))
+        if needed or guessed_items > 1 or any(roles.count(role) > 1 for role in ("row", "column", "channel")):
+            raise ValueError(f"its shape is {tuple(shape)}, but {self.layout}")
+        return tuple(roles)
 
 
 def as_stack(values: Any, roles: Sequence[str]) -> Any:

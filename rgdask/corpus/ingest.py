@@ -1,85 +1,31 @@
-"""Decoding files, in parallel, onto the ragged axis of a corpus store."""
+"""Decoding files, in parallel, onto the ragged axis of a corpus store. What the store holds already is copied."""
 
-from bisect import bisect_left
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, TypeVar
-from uuid import uuid4
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
-from rgdask.cluster.tasks import Task, total
-from rgdask.corpus.discover import Found
-from rgdask.corpus.items import Catalog, Item, RaggedSource, item_table, items_in
-from rgdask.corpus.limits import check_claim
-from rgdask.corpus.readers import reader_for
+from rgdask.corpus import probing
+from rgdask.corpus.catalog import Catalog, items_of
+from rgdask.corpus.columns import TEXT, Columns
+from rgdask.corpus.discover import Found, unpacked
+from rgdask.corpus.kinds import Kind
+from rgdask.corpus.ragged import COORDINATES, PROVENANCE, RaggedSource, coordinates_of, readable
 from rgdask.corpus.readers.base import Header
-from rgdask.corpus.readers.sounds import at_rate
-from rgdask.corpus.walking import File
-from rgdask.errors import InputError, StorageError, cause_of
-from rgdask.storage import locations, stores
-from rgdask.storage.parts import LostPartError, Parts, digest
-from rgdask.storage.stores import CHUNK
-
-if TYPE_CHECKING:
-    import xarray as xr
+from rgdask.runtime.checkpoints import Checkpoints, LostCheckpointError
+from rgdask.runtime.keys import key_of
+from rgdask.runtime.resumable import Resumable
+from rgdask.runtime.tasks import Task
+from rgdask.storage import stores
+from rgdask.storage.stores import CHUNK, Variable
 
 _CHUNKS_PER_TASK = 4
 _VALUES_PER_SCAN = 2**24
-
-Outcome = TypeVar("Outcome")
-
-
-@dataclass(frozen=True, slots=True)
-class Entry:
-    url: str
-    file: str
-    name: str
-    header: Header
-    offset: int
-
-    @property
-    def end(self) -> int:
-        return self.offset + self.header.rows * self.header.columns
-
-
-def commonest(rates: list[int]) -> int | None:
-    counts = Counter(rates)
-    return max(counts, key=lambda rate: (counts[rate], rate), default=None)
-
-
-def _or_cause(read: Callable[..., Outcome], *arguments: Any) -> Outcome | str:
-    """What a reader gives, or why the file cannot be read. A failure of the machine is no fault of the file's."""
-    try:
-        return read(*arguments)
-    except (StorageError, MemoryError, ImportError):
-        raise
-    except Exception as error:  # each decoder has errors of its own
-        return cause_of(error)
-
-
-def _checked(kind: str, headers: list[Header]) -> list[Header]:
-    if not (headers and all(header.rows and header.columns for header in headers)):
-        raise ValueError("the file is empty")
-    for header in headers:
-        check_claim(kind, header.rows, header.columns, header.rate)
-    return headers
-
-
-def _probe(kind: str, file: File) -> list[Header] | str:
-    return file.problem or _checked(kind, reader_for(kind, file.url).probe(file.url))
-
-
-def _scan(kind: str, file: File, header: Header) -> list[Header]:
-    scan = reader_for(kind, file.url).scan
-    return _checked(kind, [scan(file.url, header) if scan else header])
-
-
-def _scan_all(kind: str, files: Sequence[tuple[File, Header]]) -> dict[str, list[Header] | str]:
-    return {file.name: _or_cause(_scan, kind, file, header) for file, header in files}
+_TABLE_ROWS_PER_CHUNK = 2**16
+DECODE = -1  # in the column `kept`, which otherwise holds the item's offset in the earlier store
 
 
 @dataclass(frozen=True)
@@ -87,151 +33,180 @@ class Ingest:
     """A corpus that is laid out from its files' headers, and not yet written."""
 
     url: str
-    kind: str
+    kind: Kind
     signature: str
     found: Found
-    probed: dict[str, list[Header] | str]  # by file name: its items, or why it cannot be read
-    rate: int | None
-
-    @classmethod
-    def plan(cls, found: Found, kind: str, rate: int | None, url: str, signature: str) -> "Ingest":
-        probe = partial(_or_cause, _probe, kind)
-        # Only waiting for a remote store is worth threads.
-        probed = list((map if locations.is_local(found.files[0].url) else locations.each)(probe, found.files))
-        rate = rate or commonest([headers[0].rate for headers in probed if not isinstance(headers, str)])
-        names = [file.name for file in found.files]
-        return cls(url, kind, signature, found, dict(zip(names, probed, strict=True)), rate)
-
-    def _readable(self) -> list[tuple[File, list[Header]]]:
-        return [(file, own) for file in self.found.files if not isinstance(own := self.probed[file.name], str)]
+    entries: Columns  # a row for each item: its file, its `Header`, and `kept`
+    unreadable: dict[str, str]
+    rate: int  # that all items are brought to, or 0
+    partial: bool  # whether some readable files are left out
+    earlier: RaggedSource | None = None
+    editions: list[str] = field(default_factory=list)  # of the earlier store, if this only adds to its end
 
     @cached_property
-    def entries(self) -> list[Entry]:
-        entries: list[Entry] = []
-        for file, headers in self._readable():
-            for index, header in enumerate(headers):
-                name = f"{file.name}#{index}" if len(headers) > 1 else file.name
-                stored = at_rate(header, self.rate) if self.kind == "sounds" and self.rate else header
-                entries.append(Entry(file.url, file.name, name, stored, entries[-1].end if entries else 0))
-        return entries
-
-    @cached_property
-    def catalog(self) -> Catalog:
-        source, shared = (
-            RaggedSource(self.url, stores.edition(self.signature)),
-            ("rows", "columns", "rate", "own_rate", "full_scale", "lossy", "clipped", "step"),
-        )
-        items = [
-            Item(
-                entry.name,
-                source,
-                entry.offset,
-                entry.header.columns,
-                file=entry.file,
-                **{field: getattr(entry.header, field) for field in shared},
-            )
-            for entry in self.entries
-        ]
-        unreadable = {name: cause for name, cause in self.probed.items() if isinstance(cause, str)}
-        return Catalog(self.kind, self.signature, items, unreadable, self.found.passed_over, self.found.synthetic)
-
-    def scan_task(self) -> Task | None:
-        """For files whose headers do not say all that the layout needs. Give its result to `scanned`."""
-        batches: list[list[tuple[File, Header]]] = []
-        values = _VALUES_PER_SCAN
-        for file, headers in self._readable():
-            if reader_for(self.kind, file.url).scan:
-                if values >= _VALUES_PER_SCAN:
-                    batches.append([])
-                    values = 0
-                batches[-1].append((file, headers[0]))
-                values += max(headers[0].rows, 2**16)
-
-        key = digest("scan", [[(file.name, header) for file, header in batch] for batch in batches])
-
-        def leaf(index: int) -> Task:
-            return Task(digest(key, index), "ingest", _scan_all, [self.kind, batches[index]])
-
-        return total(key, "ingest", range(len(batches)), leaf) if batches else None
-
-    def scanned(self, headers: dict[str, list[Header] | str]) -> "Ingest":
-        return replace(self, probed=self.probed | headers)
-
-    @property
-    def dtype(self) -> str:
-        return "float64" if any(entry.header.wide for entry in self.entries) else "float32"
+    def laid_out(self) -> Columns:
+        entries = at_rate(self.entries, self.rate)
+        sizes = entries["rows"] * entries["columns"]
+        return entries.assign(offset=np.cumsum(sizes) - sizes, size=sizes)
 
     @property
     def length(self) -> int:
-        return self.entries[-1].end
+        return int(self.laid_out["size"].sum())
 
-    def arrays(self) -> dict[str, dict[str, object]]:
-        layout = {"shape": (self.length,), "rows_per_chunk": CHUNK, "dtype": self.dtype}
-        return {"samples": {**layout, "dimension_names": ["sample"], "attributes": {"long_name": "stored values"}}}
+    @property
+    def to_decode(self) -> np.ndarray:
+        return self.entries["kept"] == DECODE
+
+    @property
+    def dtype(self) -> str:
+        return "float64" if self.entries["wide"].any() else "float32"
+
+    @property
+    def catalog(self) -> Catalog:
+        """As far as the headers tell."""
+        items = readable(as_items(self.laid_out, RaggedSource(self.url)), self.unreadable)
+        return Catalog(self.signature, items, self.unreadable, self.found.passed_over, self.found.synthetic)
+
+    def scanned(self, runner: Resumable) -> "Ingest":
+        """With what only decoding can tell of the files, where their headers do not say all that the layout needs."""
+        entries = self.entries
+        urls = (unpacked(url) for (url,) in entries.tuples("url"))
+        wanted = np.flatnonzero([url != "" and self.kind.reader_for(url).scan is not None for url in urls])
+        if not len(wanted):
+            return self
+        effort = np.cumsum(np.maximum(entries["rows"][wanted], 2**16)) // _VALUES_PER_SCAN
+        batches = np.split(wanted, np.flatnonzero(np.diff(effort)) + 1)
+        tasks = [Task("ingest", probing.scan, self.kind, _headers(entries.take(batch))) for batch in batches]
+        unreadable = dict(self.unreadable)
+
+        def rows() -> Iterator[dict[str, object]]:
+            outcomes = (outcome for batch in runner.results(tasks) for outcome in batch)
+            for at, outcome in zip(wanted, outcomes, strict=True):
+                if isinstance(outcome, str):
+                    unreadable[entries["file"][at]] = outcome
+                else:
+                    yield {"at": int(at), **probing.as_row(outcome)}
+
+        found = Columns.of_rows(rows())
+        good = found["at"] if len(found) else wanted[:0]
+        others = np.setdiff1d(np.arange(len(entries)), wanted)
+        changed = entries.take(good).assign(**{name: found[name] for name in probing.HEADER if len(found)})
+        joined = Columns.joined([entries.take(others), changed]).take(np.argsort(np.append(others, good)))
+        return replace(self, entries=joined, unreadable=unreadable)
+
+    @cached_property
+    def edition(self) -> str:
+        return key_of(self.signature, self.laid_out.hashes("name", "stamp", "size"), self.dtype)
 
     def shares(self) -> list[int]:
         """Where each task's run of chunks starts. A large file stays with one task, which streams it once."""
-        starts = [0]
-        for entry in self.entries:
-            boundary = -(-entry.end // CHUNK) * CHUNK
-            if starts[-1] + _CHUNKS_PER_TASK * CHUNK <= boundary < self.length:
-                starts.append(boundary)
-        return [*starts, self.length]
+        boundaries, starts = -(-np.cumsum(self.laid_out["size"]) // CHUNK) * CHUNK, [0]
+        while (at := np.searchsorted(boundaries, starts[-1] + _CHUNKS_PER_TASK * CHUNK)) < len(boundaries):
+            starts.append(int(boundaries[at]))
+        return [*(start for start in starts if start < self.length), self.length]
 
-    def task(self, draft: str, parts: Parts) -> Task:
-        """Its result names the files that could not be decoded, each with its causes."""
-        shares, dtype = self.shares(), self.dtype
-        key = uuid4().hex  # a checkpoint cannot vouch for chunks: each run has every share look at its own
+    def write(self, draft: str, runner: Resumable) -> dict[str, str]:
+        """Fill the draft's samples. Gives all the files that could not be read, with their causes."""
+        entries, edges = self.laid_out, list(pairwise(self.shares()))
+        layout = {"shape": (self.length,), "rows_per_chunk": CHUNK, "dtype": self.dtype, "dimension_names": ["sample"]}
+        stores.create_arrays(draft, {"samples": layout | {"attributes": {"long_name": "stored values"}}})
+        ends, dtype = entries["offset"] + entries["size"], self.dtype
 
-        def leaf(index: int) -> Task:
-            start, stop = shares[index : index + 2]
-            first = bisect_left(self.entries, start + 1, key=lambda entry: entry.end)
-            last = bisect_left(self.entries, stop, key=lambda entry: entry.offset)
-            share = _Share(f"{draft}/samples", self.catalog.kind, dtype, start, stop, self.entries[first:last])
-            return Task(digest(key, index), "ingest", _Share.complete, [share, parts])
+        def share(start: int, stop: int) -> tuple[_Share, Checkpoints]:
+            own = entries.take(slice(np.searchsorted(ends, start, "right"), np.searchsorted(entries["offset"], stop)))
+            return _Share(f"{draft}/samples", self.kind, dtype, start, stop, own, self.earlier), runner.checkpoints
 
-        return total(key, "ingest", range(len(shares) - 1), leaf)
+        runner.each("ingest", _Share.complete, len(edges), (share(*own) for own in edges))
+        unreadable = dict(self.unreadable)
+        for start, stop in edges:
+            unreadable = runner.checkpoints.load(_mark(f"{draft}/samples", start, stop)) | unreadable
+        return unreadable
 
-    def table(self, failures: dict[str, list[str]]) -> "xr.Dataset":
+    def finish(self, draft: str, unreadable: dict[str, str]) -> None:
         import xarray as xr
 
-        catalog = self.catalog
-        unreadable = catalog.unreadable | {file: causes[0] for file, causes in failures.items()}
-
-        coordinates = {
-            **item_table(catalog.items),
-            "row_size": ("item", [item.size for item in catalog.items], {"long_name": "number of values"}),
-            "unreadable": ("unreadable", np.array(list(unreadable), object)),
-            "cause": ("unreadable", np.array(list(unreadable.values()), object)),
+        entries, written = self.laid_out, ["samples"]
+        for start in range(0, len(entries), _TABLE_ROWS_PER_CHUNK):
+            own = entries.take(slice(start, start + _TABLE_ROWS_PER_CHUNK))
+            table = coordinates_of(own, COORDINATES | PROVENANCE)
+            table["row_size"] = Variable(
+                ["item"], own["size"], {"long_name": "number of values", "sample_dimension": "sample"}
+            )
+            names = stores.write_region(draft, table, start, len(entries), _TABLE_ROWS_PER_CHUNK)
+        if unreadable:
+            causes = {"unreadable": sorted(unreadable), "cause": [unreadable[file] for file in sorted(unreadable)]}
+            table = {name: Variable(["unreadable"], np.array(values, TEXT), {}) for name, values in causes.items()}
+            names += stores.write_region(draft, table, 0, len(unreadable), len(unreadable))
+        attributes = {
+            "kind": self.kind.name,
+            "signature": self.signature,
+            "editions": [*self.editions, self.edition],
+            "partial": self.partial,
+            "passed_over": self.found.passed_over,
+            "synthetic": self.found.synthetic,
+            "coordinates": " ".join(name for name in names if name not in ("item", "unreadable")),
         }
-        attributes = {key: getattr(catalog, key) for key in ("kind", "signature", "passed_over", "synthetic")}
-        table = xr.Dataset(coords=coordinates, attrs=attributes)
-        table["row_size"].attrs["sample_dimension"] = "sample"
-        return table if unreadable else table.drop_dims("unreadable")
+        stores.finish(draft, "corpus", {"": xr.Dataset(attrs=attributes)}, written + names, sized=written)
+
+
+def at_rate(entries: Columns, rate: int) -> Columns:
+    if not rate or (entries["rate"] == rate).all():
+        return entries
+    return entries.assign(rows=np.round(entries["rows"] * rate / entries["rate"]).astype(int), rate=rate)
+
+
+def as_items(entries: Columns, source: RaggedSource) -> Columns:
+    known = [name for name in COORDINATES | PROVENANCE if name in entries]
+    return items_of(len(entries), source=source, **({"offset": 0} | {name: entries[name] for name in known}))
+
+
+def as_entries(items: Columns) -> Columns:
+    """Of items that an earlier store holds."""
+    held = {name: items[name] for name in ("file", "stamp", "name", *probing.HEADER) if name in items}
+    return Columns(len(items), **(probing.as_row(Header(0, 0)) | held), url="", kept=items["offset"])
+
+
+def _headers(entries: Columns) -> list[tuple[str, Header]]:
+    return [(unpacked(url), header) for (url,), header in zip(entries.tuples("url"), entries.rows(Header), strict=True)]
+
+
+def _mark(array: str, start: int, stop: int) -> str:
+    return key_of(_Share.complete, array, start, stop)
+
+
+@dataclass(frozen=True)
+class _Entry:
+    url: str
+    file: str
+    offset: int
+    size: int
+    kept: int
 
 
 @dataclass(frozen=True)
 class _Share:
+    """A run of whole chunks, and the items that lie in it."""
+
     array: str
-    kind: str
+    kind: Kind
     dtype: str
     start: int
     stop: int
-    entries: Sequence[Entry]
+    entries: Columns
+    earlier: RaggedSource | None
 
-    def complete(self, parts: Parts) -> dict[str, list[str]]:
-        """Write the chunks, unless an earlier run did and they are still whole."""
-        key = digest("written", self.array, self.start, self.stop)
-        with suppress(LostPartError):
-            if parts.has(key) and stores.holds_rows(self.array, range(self.start, self.stop)):
-                failures: dict[str, list[str]] = parts.load(key)
-                return failures
-        parts.remove(key)
-        parts.save(key, failures := self._write())
-        return failures
+    def complete(self, checkpoints: Checkpoints) -> None:
+        """Write the chunks, unless an earlier run did and they are still whole. Its mark names the failed files."""
+        mark = _mark(self.array, self.start, self.stop)
+        with suppress(LostCheckpointError):
+            checkpoints.load(mark)
+            if stores.holds_rows(self.array, range(self.start, self.stop)):
+                return
+        checkpoints.remove([mark])
+        checkpoints.save(mark, self._write())
 
-    def _write(self) -> dict[str, list[str]]:
-        failures: dict[str, list[str]] = {}
+    def _write(self) -> dict[str, str]:
+        failures: dict[str, str] = {}
         at, chunk = self.start, np.full(CHUNK, np.nan, self.dtype)
 
         def flush_before(position: int) -> None:
@@ -241,48 +216,47 @@ class _Share:
                 chunk[:] = np.nan
                 at += CHUNK
 
-        for entry in self.entries:
-            position, bands = entry.offset, self._bands(entry)
-            # Only the decoding is tried: a full disk is no fault of the file's.
-            while isinstance(band := _or_cause(next, bands, None), np.ndarray):
-                low, high = max(position, self.start), min(position + len(band), entry.end, self.stop)
-                while low < high:
-                    flush_before(low)
-                    end = min(high, at + CHUNK)
-                    chunk[low - at : end - at] = band[low - position : end - position]
-                    low = end
-                position += len(band)
-            if band:
-                failures[entry.file] = [band]
+        for position, values in self._values(failures):
+            low, high = max(position, self.start), min(position + len(values), self.stop)
+            while low < high:
+                flush_before(low)
+                end = min(high, at + CHUNK)
+                chunk[low - at : end - at] = values[low - position : end - position]
+                low = end
         flush_before(self.stop)
         return failures
 
-    def _bands(self, entry: Entry) -> Iterator[np.ndarray]:
+    def _values(self, failures: dict[str, str]) -> Iterator[tuple[int, np.ndarray]]:
+        """Runs of values in order, each with its place on the axis."""
+        fetched: tuple[int, np.ndarray] = -1, np.empty(0)  # a chunk of the earlier store serves many small items
+        for entry, header in zip(self.entries.rows(_Entry), self.entries.rows(Header), strict=True):
+            position, end = entry.offset, entry.offset + entry.size
+            if entry.kept == DECODE:
+                pieces = self._decoded(entry, header)
+                # Only the decoding is tried: a full disk is no fault of the file's.
+                while isinstance(piece := probing.or_cause(next, pieces, None), np.ndarray):
+                    yield position, piece[: max(end - position, 0)]
+                    position += len(piece)
+                failures |= {entry.file: piece} if piece else {}
+                continue
+            assert self.earlier
+            position = max(position, self.start)
+            while position < min(end, self.stop):
+                index, inside = divmod(entry.kept + position - entry.offset, CHUNK)
+                if fetched[0] != index:
+                    fetched = index, self.earlier.values(index * CHUNK, (index + 1) * CHUNK)
+                yield position, (piece := fetched[1][inside : inside + end - position])
+                position += len(piece)
+
+    def _decoded(self, entry: _Entry, header: Header) -> Iterator[np.ndarray]:
         """Flat, and only as far as this share needs: the next one reads the file to its end."""
-        position = entry.offset
-        with closing(reader_for(self.kind, entry.url).read(entry.url, entry.header)) as bands:  # type: ignore[type-var]
-            for band in bands:
-                if band.shape[1] != entry.header.columns:
+        url, position = unpacked(entry.url), entry.offset
+        with closing(self.kind.reader_for(url).read(url, header)) as strips:  # type: ignore[type-var]
+            for strip in strips:
+                if strip.shape[1] != header.columns:
                     raise ValueError("the file changed while it was being read")
-                yield band.ravel()
-                position += band.size
-                if self.stop <= position and self.stop < entry.end:
+                # Rounded alike in any corpus, so that an item's values do not depend on the others' depth.
+                yield strip.ravel().astype(np.float64 if header.wide else np.float32, copy=False)
+                position += strip.size
+                if self.stop <= position and self.stop < entry.offset + entry.size:
                     return
-
-
-def stored_catalog(url: str) -> Catalog:
-    if (attributes := stores.our_attributes(url, "corpus")) is None:
-        raise InputError(f"there is no finished rgdask corpus at {url}")
-    complete = stores.written_by_us(url)
-    table = stores.load(stores.open_tree(url, complete).to_dataset().drop_vars("samples"), url)
-    unreadable = dict(zip(table.unreadable.values, table.cause.values, strict=True)) if "cause" in table else {}
-    edition = stores.edition(attributes["signature"], attributes["format_version"])
-    source = RaggedSource(url, edition, complete)
-    catalog = Catalog(attributes["kind"], attributes["signature"], items_in(table, source))
-    catalog = replace(catalog, **{key: attributes[key] for key in ("passed_over", "synthetic", "format_version")})
-    return without(catalog, unreadable)
-
-
-def without(catalog: Catalog, unreadable: dict[str, str]) -> Catalog:
-    items = [item for item in catalog.items if item.file not in unreadable]
-    return replace(catalog, items=items, unreadable=catalog.unreadable | unreadable)

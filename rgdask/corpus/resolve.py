@@ -1,15 +1,21 @@
 """Deciding where a corpus is read from: a store of ours, the user's arrays, or files yet to be ingested."""
 
 from dataclasses import replace
+from itertools import chain
 
-from rgdask.config.schema import Corpus
+import numpy as np
+
+from rgdask.corpus import probing
 from rgdask.corpus.arrays import array_items
+from rgdask.corpus.catalog import Catalog, first_drawn
+from rgdask.corpus.columns import Columns, places_in, texts
 from rgdask.corpus.discover import Found
-from rgdask.corpus.ingest import Ingest, commonest, stored_catalog
-from rgdask.corpus.items import Catalog
+from rgdask.corpus.ingest import DECODE, Ingest, as_entries, as_items, at_rate
+from rgdask.corpus.ragged import RaggedSource, editions_of, readable, stored_catalog
+from rgdask.corpus.settings import Corpus
 from rgdask.errors import InputError, cause_of, listed
 from rgdask.storage import stores
-from rgdask.storage.parts import digest
+from rgdask.storage.digests import digest_of_text
 from rgdask.storage.workspace import restored
 
 MOST_NAMED = 200
@@ -21,70 +27,132 @@ def is_corpus(url: str, variable: str | None) -> bool:
     return bool(has_samples) and variable in (None, "samples")
 
 
-def signature_of(found: Found, settings: Corpus) -> str:
-    if found.files[0].is_store and is_corpus(found.files[0].url, settings.variable):
-        return found.files[0].stamp
-    files = [(file.name, file.stamp) for file in found.files]
-    return digest(settings.kind, settings.variable, settings.rate, files)
+def signature_of(found: Found, corpus: Corpus) -> str:
+    return _signature(found, corpus, corpus.kind.asked_rate())
 
 
-def signatures_at(found: Found, settings: Corpus, rate: int | None) -> set[str]:
+def signatures_at(found: Found, corpus: Corpus, rate: int | None) -> set[str]:
     """Of a corpus of these files at this rate, whether the rate was asked for or was their commonest."""
-    return {signature_of(found, settings.model_copy(update={"rate": asked})) for asked in (None, rate)}
+    return {_signature(found, corpus, asked) for asked in {None, rate or None}}
 
 
-def current_corpus(found: Found, settings: Corpus) -> Catalog | None:
-    """What `corpus.store` holds, if that is what ingesting these files would give."""
-    assert settings.store
-    stored = stores.our_attributes(restored(settings.store), "corpus") or {}
-    if stored.get("format_version") != stores.FORMAT_VERSION or not stores.written_by_us(settings.store):
-        return None
-    if stored["signature"] != signature_of(found, settings) and stored["kind"] != "sounds":
-        return None
-    try:
-        stores.check_whole(settings.store)
-        catalog = stored_catalog(settings.store)
-    except stores.DamagedError:  # the files are there to ingest it again
-        return None
-    if catalog.signature == signature_of(found, settings):
-        return catalog
-    wanted = settings.rate or commonest([item.own_rate for item in catalog.items])
-    return catalog if catalog.rate == wanted and catalog.signature in signatures_at(found, settings, wanted) else None
+def _signature(found: Found, corpus: Corpus, rate: int | None) -> str:
+    """The digest of (kind, variable, rate, [(name, stamp), ...]), without that list in memory."""
+    if found.first.is_store and is_corpus(found.first.url, corpus.variable):
+        return found.first.stamp
+    files = (", " * bool(at) + repr(file) for at, file in enumerate(found.table.tuples("name", "stamp")))
+    return digest_of_text(chain([f"({corpus.kind.name!r}, {corpus.variable!r}, {rate!r}, ["], files, ["])"]))
 
 
-def resolve(found: Found, settings: Corpus) -> Catalog | Ingest:
-    signature = signature_of(found, settings)
+def extent_of(found: Found) -> str:
+    """Of a source that is a corpus of only some of its files, and may since have been given more."""
+    attributes = stores.our_attributes(found.first.url, "corpus") if found.first.is_store else None
+    return attributes["editions"][-1] if attributes and attributes.get("partial") else ""
+
+
+def chosen(items: Columns, corpus: Corpus, seed: int, names: Columns | None = None) -> Columns:
+    """The items that are studied. `names` are those of an earlier study, in place of the draw."""
+    items = corpus.kind.studied(items)
+    if names is not None:
+        return items.take(places_in(names.hashes("name"), items.hashes("name")) >= 0)
+    return items.take(first_drawn(items, corpus.limit, seed, "limit")) if corpus.limit else items
+
+
+def resolve(found: Found, corpus: Corpus, seed: int = 0, names: Columns | None = None) -> Catalog | Ingest:
+    signature = signature_of(found, corpus)
     if not found.in_place:
-        assert settings.store
-        stored = current_corpus(found, settings)
-        return stored or Ingest.plan(found, settings.kind, settings.rate, settings.store, signature)
-    if not any(file.is_store and is_corpus(file.url, settings.variable) for file in found.files):
-        return _in_place(found, settings, signature)
-    if len(found.files) > 1:
+        return _from_files(found, corpus, signature, seed, names)
+    if not any(file.is_store and is_corpus(file.url, corpus.variable) for file in found.files()):
+        return _in_place(found, corpus, signature)
+    if len(found.table) > 1:
         raise InputError("corpus.source: a corpus store of rgdask's must be the only source")
-    catalog = stored_catalog(found.files[0].url)
-    if catalog.kind != settings.kind:
-        raise InputError(f"corpus.kind: {found.files[0].url} holds {catalog.kind}, not {settings.kind}")
-    if settings.rate not in (None, catalog.rate):
-        raise InputError(f"corpus.rate: {found.files[0].url} is at {catalog.rate} Hz. Ingest the files anew")
-    return replace(catalog, signature=signature, state=found.files[0].state)
+    store = found.first
+    if (held := stores.root_of(store.url)["attributes"]["kind"]) != corpus.kind.name:
+        raise InputError(f"corpus.kind: {store.url} holds {held}, not {corpus.kind.name}")
+    catalog = stored_catalog(store.url)
+    if corpus.kind.asked_rate() not in (None, rate := catalog.items["rate"][0]):
+        raise InputError(f"corpus.rate: {store.url} is at {rate} Hz. Ingest the files anew")
+    items = readable(catalog.items, catalog.unreadable).assign(stamp=f"{store.stamp} {store.state}")
+    if len(editions_of(store.url)) > 1:  # files were added at its end
+        items = items.take(np.argsort(items["file"], kind="stable"))
+    return replace(catalog, signature=signature, items=items)
 
 
-def _in_place(found: Found, settings: Corpus, signature: str) -> Catalog:
-    items, unreadable, features = [], {}, None
-    for file in found.files:
+def _in_place(found: Found, corpus: Corpus, signature: str) -> Catalog:
+    tables, unreadable, features = [], {}, None
+    for file in found.files():
         try:
             if file.problem:
                 raise ValueError(file.problem)
-            more, names = array_items(file, settings.kind, settings.variable, settings.rate, len(found.files) == 1)
+            items, names = array_items(file, corpus.kind, corpus.variable, len(found.table) == 1)
             check_features(features, names, file.name)
-            items += more
+            tables.append(items)
             features = features or names
         except InputError:
             raise
         except (ValueError, OSError, EOFError) as error:
             unreadable[file.name] = cause_of(error)
-    return Catalog(settings.kind, signature, items, unreadable, found.passed_over, features=features)
+    return Catalog(signature, Columns.joined(tables), unreadable, found.passed_over, features=features)
+
+
+def _whole_store(corpus: Corpus) -> Catalog | None:
+    """What `corpus.store` holds, if an ingest could build on it."""
+    assert corpus.store
+    attributes = stores.our_attributes(restored(corpus.store), "corpus") or {}
+    if (attributes.get("format_version"), attributes.get("kind")) != (stores.FORMAT_VERSION, corpus.kind.name):
+        return None
+    try:
+        stores.check_whole(corpus.store)
+        return stored_catalog(corpus.store) if stores.written_by_us(corpus.store) else None
+    except stores.DamagedError:  # the files are there to ingest it again
+        return None
+
+
+def _from_files(found: Found, corpus: Corpus, signature: str, seed: int, names: Columns | None) -> Catalog | Ingest:
+    assert corpus.store
+    files, stored = found.table.hashes("name"), _whole_store(corpus)
+    entries, unreadable, same_files = _entries(found, corpus, stored)
+    rate = corpus.kind.common_rate(entries)
+    if stored and rate and stored.items["rate"][0] != rate:
+        stored = None
+        entries, unreadable, same_files = _entries(found, corpus, None)
+    if not len(entries):
+        return Catalog(signature, entries, unreadable)
+    entries = entries.take(np.argsort(places_in(files, entries.hashes("file")), kind="stable"))
+    is_kept, wanted = entries["kept"] != DECODE, np.ones(len(entries), bool)
+    source = stored.items["source"][0] if stored else RaggedSource(corpus.store)
+    if corpus.limit or names is not None:
+        drawn = chosen(as_items(at_rate(entries, rate), source), corpus, seed, names)
+        wanted = places_in(drawn.hashes("file"), entries.hashes("file")) >= 0
+    if stored and same_files and is_kept[wanted].all():
+        items = as_items(entries.take(wanted).assign(offset=entries["kept"][wanted]), source)
+        return replace(stored, items=items, unreadable=unreadable)
+    partial = not (wanted | is_kept).all()
+    ingest = Ingest(corpus.store, corpus.kind, signature, found, entries, unreadable, rate, partial, source)
+    if not (stored and same_files):
+        return replace(ingest, entries=entries.take(wanted | is_kept))
+    # Another study may be reading the store, so all that it holds stays where it is.
+    entries = Columns.joined([as_entries(stored.items), entries.take(wanted & ~is_kept)])
+    return replace(ingest, signature=stored.signature, entries=entries, editions=editions_of(corpus.store))
+
+
+def _entries(found: Found, corpus: Corpus, stored: Catalog | None) -> tuple[Columns, dict[str, str], bool]:
+    """Every readable item, from the store or else from its file's header; and whether the store is of these files."""
+    kept, unreadable, same_files, unknown = Columns(0), {}, False, np.ones(len(found.table), bool)
+    if stored:
+        items, rate = readable(stored.items, stored.unreadable), corpus.kind.common_rate(stored.items)
+        same_files = stored.signature in signatures_at(found, corpus, rate and int(stored.items["rate"][0]))
+        if same_files:
+            unreadable = dict(stored.unreadable)
+            unknown = np.array([name not in unreadable for (name,) in found.table.tuples("name")])
+        else:
+            stamps = texts(stamp.partition(" ")[0] for (stamp,) in items.tuples("stamp"))
+            as_found = found.table.hashes("name", "stamp")
+            items = items.take(places_in(as_found, items.assign(stamp=stamps).hashes("file", "stamp")) >= 0)
+        kept = as_entries(items if "wide" in items else items.assign(stamp=stored.signature))
+        unknown &= places_in(kept.hashes("file"), found.table.hashes("name")) < 0
+    new = probing.probed(corpus.kind, found.files(unknown), unreadable).assign(kept=DECODE)
+    return Columns.joined([kept, new]), unreadable, same_files
 
 
 def check_features(expected: list[str] | None, found: list[str] | None, where: str) -> None:
@@ -99,15 +167,10 @@ def with_causes(unreadable: dict[str, str]) -> list[str]:
     return lines[:MOST_NAMED] + [f"  and {len(lines) - MOST_NAMED:,} more"] * (len(lines) > MOST_NAMED)
 
 
-def check_readable(catalog: Catalog, settings: Corpus) -> None:
-    if catalog.unreadable and (settings.unreadable == "stop" or not catalog.items):
-        remedy = "Mend or remove them" + (", or set corpus.unreadable=skip" if catalog.items else "")
-        lines = [f"{len(catalog.unreadable):,} file(s) cannot be read:", *with_causes(catalog.unreadable), remedy]
-        raise InputError("\n".join(lines))
-    if not catalog.items:
-        raise InputError(f"corpus.source: {listed(settings.source)} holds no items")
-    for field, label, kind in (("columns", "features", "vectors"), ("rate", "Hz", "sounds")):
-        examples = {getattr(item, field): item.name for item in catalog.items}
-        if catalog.kind == kind and len(examples) > 1:
-            differing = listed(f"{name} ({value} {label})" for value, name in examples.items())
-            raise InputError(f"corpus.source: items do not match: {differing}. Study them apart")
+def check_readable(items: Columns, unreadable: dict[str, str], corpus: Corpus) -> None:
+    if unreadable and (corpus.unreadable == "stop" or not len(items)):
+        remedy = "Mend or remove them" + (", or set corpus.unreadable=skip" if len(items) else "")
+        raise InputError("\n".join([f"{len(unreadable):,} file(s) cannot be read:", *with_causes(unreadable), remedy]))
+    if not len(items):
+        raise InputError(f"corpus.source: {listed(corpus.source)} holds no items")
+    corpus.kind.check_alike(items)

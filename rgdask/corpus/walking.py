@@ -4,13 +4,14 @@ import glob
 import heapq
 import os
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
+from itertools import chain, islice
 
 from rgdask.errors import InputError
 from rgdask.storage import locations, stores
+from rgdask.storage.digests import digest
 from rgdask.storage.locations import Info
-from rgdask.storage.parts import digest
 
 MOST_DEPTH = 100
 BROKEN_LINK = "it is a link that leads nowhere"
@@ -27,19 +28,20 @@ class File:
     identity: object = None  # equal for all the links to one file
     problem: str = ""  # why it cannot be read, where its listing says so
     state: str = ""  # of a corpus store's own files, which its stamp leaves out
+    detours: int = 0  # of several paths to one file, that with the fewest names it
 
 
 def is_hidden(name: str) -> bool:
     return any(part.startswith(".") or part == "__MACOSX" for part in name.split("/"))
 
 
-def walk(source: str, ours: Collection[str]) -> tuple[str, list[File]]:
-    """The folder that names start from, and the files, those reached through the fewest links first.
+def walk(source: str, ours: Collection[str]) -> tuple[str, Iterator[File]]:
+    """The folder that names start from, and the files, one at a time.
 
     A path that exists is never taken for a pattern. `ours` are passed over.
     """
     if locations.is_http(source) and any(locations.exists(f"{source}/{mark}") for mark in _ZARR_MARKS):
-        return source.rpartition("/")[0], [_store(source, None)]
+        return source.rpartition("/")[0], iter([_store(source, None)])
     root, pattern = source, list[str]()
     while (info := locations.info(root)) is None and glob.has_magic(root):
         root, _, part = root.rpartition("/")
@@ -47,10 +49,10 @@ def walk(source: str, ours: Collection[str]) -> tuple[str, list[File]]:
     if info is None:
         raise InputError(f"corpus.source: no files found at {source}. Check the path")
     is_folder = info["type"] == "directory" or (locations.is_http(root) and bool(pattern))
-    files = list(_below(root, {**info, "type": "directory"} if is_folder else info, tuple(pattern), ours))
-    if pattern and not files:
+    files = _below(root, {**info, "type": "directory"} if is_folder else info, tuple(pattern), ours)
+    if not (first := list(islice(files, 1))) and pattern:
         raise InputError(f"corpus.source: no files found at {source}. Check the path")
-    return (source.rpartition("/")[0] if [file.url for file in files] == [source] else root), files
+    return (source.rpartition("/")[0] if first and first[0].url == source else root), chain(first, files)
 
 
 @dataclass(frozen=True, order=True, slots=True)
@@ -64,32 +66,49 @@ class _Visit:
     named: bool  # by the source or its pattern, and not only found in a folder
     info: Info = field(compare=False)
 
+    @property
+    def detours(self) -> int:
+        return self.links + self.hidden * (MOST_DEPTH + 2)
+
+    @property
+    def identity(self) -> object:
+        return self.info.get("identity", self.url)
+
+    def file(self) -> File:
+        return File(self.url, "", stamp(self.info), False, self.identity, _problem(self.info), detours=self.detours)
+
 
 def _below(root: str, info: Info, pattern: tuple[str, ...], ours: Collection[str]) -> Iterator[File]:
-    pending, seen = [_Visit(False, 0, root, pattern, True, info)], set()
-    while pending:
-        visit = heapq.heappop(pending)
-        url, pattern, info = visit.url, visit.pattern, visit.info
-        identity = info.get("identity", url)
-        if info["type"] != "directory":
-            if not pattern:
-                yield File(url, "", stamp(info), False, identity, _problem(info))
+    folders, seen = [_Visit(False, 0, root, pattern, True, info)], set()
+    if info["type"] != "directory":
+        yield from [] if pattern else [folders[0].file()]
+        return
+    while folders:
+        visit = heapq.heappop(folders)
+        url, pattern = visit.url, visit.pattern
+        if (visit.identity, pattern) in seen or (url != root and _is_ours(url, ours)):
             continue
-        if (identity, pattern) in seen or (url != root and (url.endswith(_LEFT_BY_US) or locations.real(url) in ours)):
-            continue
-        seen.add((identity, pattern))
+        seen.add((visit.identity, pattern))
         _check_depth(root, url)
         listing = locations.listing(url)
-        if not pattern and listing.keys() & _ZARR_MARKS:
+        if not pattern and any(mark in listing for mark in _ZARR_MARKS):
             if visit.named or not stores.written_by_us(url):
-                yield _store(url, identity)
+                yield replace(_store(url, visit.identity), detours=visit.detours)
             continue
         for name, own in listing.items():
             inner = f"{url}/{name}"
             hidden = visit.hidden or is_hidden(name)
             links = visit.links + (locations.is_local(url) and os.path.islink(inner))
             for rest in _remaining(pattern, name):
-                heapq.heappush(pending, _Visit(hidden, links, inner, rest, bool(pattern), own or {"type": BROKEN_LINK}))
+                found = _Visit(hidden, links, inner, rest, bool(pattern), own or {"type": BROKEN_LINK})
+                if found.info["type"] == "directory":
+                    heapq.heappush(folders, found)
+                elif not rest:
+                    yield found.file()
+
+
+def _is_ours(url: str, ours: Collection[str]) -> bool:
+    return url.endswith(_LEFT_BY_US) or locations.real(url) in ours
 
 
 def _problem(info: Info) -> str:

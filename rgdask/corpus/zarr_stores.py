@@ -12,10 +12,10 @@ from urllib.parse import unquote
 import zarr
 from zarr.storage import WrapperStore
 
-from rgdask.config.schema import MOST_COMPONENTS
 from rgdask.corpus.axes import MICROSCOPY
 from rgdask.corpus.limits import MOST_ITEMS
 from rgdask.errors import InputError, StorageError, listed
+from rgdask.settings import MOST_COMPONENTS
 from rgdask.storage import locations
 from rgdask.storage.stores import store_at
 
@@ -75,27 +75,27 @@ class Chosen:
         return above + [posixpath.join(array.path, name) for name in own]
 
 
-def choose(url: str, kind: str, variable: str | None) -> Chosen:
+def choose(url: str, fewest_axes: int, variable: str | None) -> Chosen:
     root = open_node(url)
     if isinstance(root, zarr.Array):
         return Chosen(root, [])
     node = root.get(variable) if variable else root
     if isinstance(node, zarr.Group):
-        node = _only_array(url, node, kind)
+        node = _only_array(url, node, fewest_axes)
     if node is None:
-        names = sorted(array.path for array in _candidates(url, root, kind))
+        names = sorted(array.path for array in _candidates(url, root, fewest_axes))
         raise InputError(f"corpus.variable: name the array of {url} to study. It holds {listed(names) or 'none'}")
     steps = node.path.split("/")
     between = [root.get("/".join(steps[:depth])) for depth in range(len(steps) - 1, 0, -1)]
     return Chosen(node, [*(group for group in between if group is not None), root])
 
 
-def _only_array(url: str, group: Any, kind: str) -> Any:
-    arrays = list(_candidates(url, group, kind))
+def _only_array(url: str, group: Any, fewest_axes: int) -> Any:
+    arrays = list(_candidates(url, group, fewest_axes))
     return arrays[0] if len(arrays) == 1 else None
 
 
-def _candidates(url: str, group: Any, kind: str) -> Iterator[Any]:
+def _candidates(url: str, group: Any, fewest_axes: int) -> Iterator[Any]:
     """The arrays in or below a group that could be studied. Of a pyramid, that is only the finest level."""
     if levels := _levels(group):
         found = [group.get(posixpath.relpath(path, group.path or ".")) for path in levels]
@@ -104,11 +104,11 @@ def _candidates(url: str, group: Any, kind: str) -> Iterator[Any]:
         yield max((level for level in found if level is not None), key=lambda level: math.prod(level.shape))
         return
     members = _members(url, group)
-    arrays = [node for node in members if isinstance(node, zarr.Array) and _could_be(kind, node)]
+    arrays = [node for node in members if isinstance(node, zarr.Array) and _could_be(fewest_axes, node)]
     yield from arrays[:1] if _is_bare_pyramid(arrays) else arrays
     for node in members:
         if isinstance(node, zarr.Group):
-            yield from _candidates(url, node, kind)
+            yield from _candidates(url, node, fewest_axes)
 
 
 def _members(url: str, group: Any) -> list[Any]:
@@ -135,9 +135,9 @@ def _linked_folders(url: str, path: str) -> set[str]:
     return {unquote(link.removeprefix(folder).strip("/")) for link in links if link.endswith("/")} - {"", ".", ".."}
 
 
-def _could_be(kind: str, array: Any) -> bool:
+def _could_be(fewest_axes: int, array: Any) -> bool:
     is_coordinate = _own_dimensions(array) == [array.basename]
-    return array.dtype.kind in "fiub" and array.ndim >= (1 if kind == "sounds" else 2) and not is_coordinate
+    return array.dtype.kind in "fiub" and array.ndim >= fewest_axes and not is_coordinate
 
 
 def _is_bare_pyramid(arrays: list[Any]) -> bool:

@@ -78,7 +78,7 @@ def _log_spacings(ordered: np.ndarray, half: int) -> np.ndarray:
 
 def _row_groups(values: np.ndarray) -> list[np.ndarray]:
     step = max(1, 2**17 // values.shape[1])
-    return [values[start : start + step] for start in range(0, len(values), step)]
+    return [values[start : start + step] for start in range(0, len(values) or 1, step)]
 
 
 def spacing_entropy(values: np.ndarray, m: int = SPACING) -> np.ndarray:

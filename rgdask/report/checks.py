@@ -5,8 +5,8 @@ from collections import Counter
 import numpy as np
 import xarray as xr
 
-from rgdask.report.labels import config_in, studies_in
-from rgdask.storage.models import EXTENT
+from rgdask.report.labels import EXTENT, studies_in
+from rgdask.results.opening import config_in
 
 
 def notes(result: xr.DataTree) -> list[str]:

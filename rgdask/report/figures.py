@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from rgdask.numerics import evenly
 from rgdask.report import plots
 from rgdask.report.findings import suitability
-from rgdask.report.labels import extent_label, studies_in
-from rgdask.storage.models import EXTENT, GLOBAL
+from rgdask.report.labels import EXTENT, extent_label, studies_in
+from rgdask.results.fits import GLOBAL
 
 STYLE = {
     "font.size": 8,

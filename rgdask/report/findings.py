@@ -3,9 +3,9 @@
 import numpy as np
 import xarray as xr
 
-from rgdask.report.labels import MEASURE, bits, config_in, extent_label, item_noun, method_label, studies_in
+from rgdask.report.labels import EXTENT, MEASURE, bits, extent_label, filter_label, item_noun, method_label, studies_in
 from rgdask.report.summary import FAINTEST_RAW_BITS, MARGIN_BITS, gain_of, mean_and_interval, origins_of, removed_by
-from rgdask.storage.models import EXTENT
+from rgdask.results.opening import config_in, kind_in
 
 _SUITED_ABOVE_BITS = 0.01
 
@@ -18,7 +18,8 @@ def headline(result: xr.DataTree) -> str:
         measured = np.flatnonzero(measures[MEASURE[study]].notnull().any(["item", "transform"]))
         if len(measured):
             at = measures.isel({axis: measured[-1 if study == "patches" else 0]})
-            at = at.isel(item=at[MEASURE[study]].notnull().any("transform").values)
+            found = at[MEASURE[study]].notnull()
+            at = at.isel(item=found.any("transform").values, transform=found.any("item").values)
             lines += [f"{(_patches if study == 'patches' else _pairs)(result, at)} {_winner(at, study)}".strip()]
             lines += _own_fits(result, at, study)
     none = f"No {item_noun(result)} of {result['corpus'].sizes['item']:,} supports an estimate; the reasons are below."
@@ -54,12 +55,13 @@ def _patches(result: xr.DataTree, at: xr.Dataset) -> str:
 
 def _pairs(result: xr.DataTree, at: xr.Dataset) -> str:
     means = at["mi"].mean("item").to_series()
-    raw = means.pop("raw")
+    raw = means.pop("raw") if "raw" in means else np.nan
     left = [
         f"{method_label(method)} {'leaves ' * (index == 0)}{mean:z.3f}"
         + (f" ({mean / raw:z.0%})" if raw >= FAINTEST_RAW_BITS else "")
         for index, (method, mean) in enumerate(means.sort_values().items())
     ]
+    left = left or ["no method gives an estimate"]
     lag = extent_label(result, "pairs", int(at["lag"]))
     return f"In {_counted(result, at)}, pairs {lag} apart share on average {raw:z.3f} bits, of which {_and(left)}."
 
@@ -108,22 +110,11 @@ def _own_fits(result: xr.DataTree, at: xr.Dataset, study: str) -> list[str]:
 
 def _conditions(result: xr.DataTree) -> str:
     config = config_in(result)
-    corpus, spec, noun = config["corpus"], config["filter"], item_noun(result)
+    kind, noun = kind_in(result), item_noun(result)
     fit = f"each {noun}'s own fit" if config["fit"] == "item" else f"one global fit for all {noun}s"
     stated = [f"the stored fit of {config['model']}" if config["model"] else fit]
-    if spec["kind"] == "annulus":
-        stated.append(
-            f"an annulus filter from {spec['band'][0]:g}π to {spec['band'][1]:g}π with {spec['edge']:g}-octave edges"
-        )
-    elif spec["kind"] == "gammatone":
-        stated.append(f"a gammatone filter at {spec['frequency']:g} Hz")
-    else:
-        stated.append("no filter")
-    if corpus["kind"] == "images":
-        stated.append("log intensity" if corpus["log"] else "linear intensity (no log)")
-    if corpus["normalize"] == "rms":
-        stated.append(f"each {noun} scaled to unit RMS")
-    along = " Pairs run along rows." if corpus["kind"] == "images" and config["pairs"] else ""
+    stated += [filter_label(result), *kind.describe()]
+    along = " Pairs run along rows." if config["pairs"] and kind.pair(1).width > 1 else ""
     return f"Measured with {_and(stated)}.{along}"
 
 

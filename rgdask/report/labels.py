@@ -1,43 +1,60 @@
-"""How the parts of a result are named in words."""
+"""How the parts of a result are named in words, and told apart in figures."""
 
-import json
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-MEASURE = {"patches": "delta_i", "pairs": "mi"}
+from rgdask.config.experiments import EXPERIMENTS
+from rgdask.filters import FILTERS
+from rgdask.methods import METHODS
+from rgdask.methods.pca import Raw
+from rgdask.results.opening import config_in, kind_in
 
-
-def config_in(result: xr.DataTree) -> dict[str, Any]:
-    settings: dict[str, Any] = json.loads(result.attrs["config"])
-    return settings
+MEASURE = {name: experiment.main_measure.name for name, experiment in EXPERIMENTS.items()}
+EXTENT = {name: experiment.axis for name, experiment in EXPERIMENTS.items()}
+# For methods under a name of the user's: Tol's muted colours, beside Okabe and Ito's for ours.
+_SPARE_STYLES = list(
+    zip(
+        ["#332288", "#AA4499", "#117733", "#999933", "#882255", "#44AA99", "#CC6677", "#DDCC77"],
+        "*phd8H1x",
+        strict=True,
+    )
+)
 
 
 def studies_in(result: xr.DataTree) -> list[str]:
-    return [study for study in MEASURE if study in result.children]
+    return [study for study in EXPERIMENTS if study in result.children]
+
+
+def further_measures(measures: xr.Dataset) -> list[str]:
+    return str(measures.attrs.get("further_measures", "")).split()
 
 
 def extent_label(result: xr.DataTree, study: str, extent: int) -> str:
-    corpus = config_in(result)["corpus"]
-    if corpus["kind"] == "sounds":
-        return f"{1000 * extent / corpus['rate']:.2f} ms" if study == "pairs" else f"{extent} samples"
-    if corpus["kind"] == "vectors":
-        return f"{extent} features"
-    return f"{extent} px" if study == "pairs" else f"{extent}×{extent}"
+    kind = kind_in(result)
+    return kind.lag_label(extent) if EXPERIMENTS[study].is_pair else kind.size_label(extent)
 
 
 def item_noun(result: xr.DataTree) -> str:
-    corpus = config_in(result)["corpus"]
-    return (
-        "segment"
-        if corpus.get("segment")
-        else {"images": "image", "sounds": "clip", "vectors": "array"}[corpus["kind"]]
-    )
+    return kind_in(result).noun
+
+
+def filter_label(result: xr.DataTree) -> str:
+    """A result stores these words, since its filter may be a user's. Format 1 had only ours."""
+    settings = config_in(result)["filter"]
+    return str(result.attrs.get("filter") or FILTERS.ours[settings.pop("kind")](**settings).describe())
 
 
 def method_label(method: str) -> str:
-    return method if method == "raw" else method.upper()
+    return method.upper() if method in METHODS.ours else method
+
+
+def style_of(result: xr.DataTree, method: str) -> tuple[str, str]:
+    """A colour, and a marker for print in grey."""
+    styles = {name: cls.style for name, cls in (METHODS.ours | {"raw": Raw}).items() if cls.style}
+    others = [name for name in result[studies_in(result)[0]].dataset["transform"].values if name not in styles]
+    return styles[method] if method in styles else _SPARE_STYLES[others.index(method) % len(_SPARE_STYLES)]
 
 
 def bits(value: Any, interval: Any = np.nan, sign: str = "") -> str:

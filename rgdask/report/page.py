@@ -10,7 +10,8 @@ import xarray as xr
 
 from rgdask.errors import InputError
 from rgdask.report import checks, findings, tables
-from rgdask.report.labels import config_in, studies_in
+from rgdask.report.labels import studies_in
+from rgdask.results.opening import config_in
 from rgdask.storage import locations
 
 _GENERATOR = b'<meta name="generator" content="rgdask'

@@ -1,8 +1,9 @@
 """One plot to a function. Each draws from a result on the given axes, or on the current ones, and returns them.
 
-Give `size` for a patch size or `lag` for pairs. Under `fit: item`, `item` names one of the kept fits.
+Give `size` for a patch size or `lag` for pairs. Under `fit: item`, `item` names one of the items that have diagnostics.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,22 +13,11 @@ from matplotlib.ticker import NullLocator, PercentFormatter
 from scipy import special
 
 from rgdask.errors import InputError, listed
-from rgdask.report.labels import config_in, extent_label, method_label
+from rgdask.report.labels import EXTENT, extent_label, method_label, style_of
 from rgdask.report.summary import ALL, FAINTEST_RAW_BITS, summary_of
-from rgdask.storage.models import EXTENT, choose_cut, stored_model
+from rgdask.results.fits import StoredFits, choose_extent, choose_method
+from rgdask.results.opening import kind_in, methods_in
 
-# Okabe and Ito's colours, with a marker each for print in grey.
-STYLES = {
-    "raw": ("#000000", "o"),
-    "pca": ("#0072B2", "s"),
-    "ica": ("#009E73", "^"),
-    "rg": ("#D55E00", "D"),
-    "zca": ("#56B4E9", "v"),
-    "ica+rg": ("#CC79A7", "P"),
-    "lp": ("#E69F00", "X"),
-    "dn": ("#8C564B", "<"),
-    "rbig": ("#777777", ">"),
-}
 _GAUSSIAN: dict[str, Any] = {"color": "0.45", "linestyle": "--", "linewidth": 1}
 _MOST_BASIS_FUNCTIONS = 64
 
@@ -50,13 +40,14 @@ def described_fits(result: xr.DataTree, study: str, extent: int) -> list[str]:
 
 def _diagnostics(result: xr.DataTree, size: int | None, lag: int | None, item: str | None) -> tuple[xr.Dataset, int]:
     """One fit's diagnostics, and its dimension."""
-    study, extent = choose_cut(result, size, lag)
+    experiment, extent = choose_extent(result, size, lag)
+    study = experiment.name
     fits = described_fits(result, study, extent)
     if not fits or item not in (None, *fits):
         raise InputError(f"item: the result keeps diagnostics for {listed(fits) or 'no fit'} here")
     own = result[f"diagnostics/{study}"].to_dataset().sel({"fit": item or fits[0], EXTENT[study]: extent})
-    method = next(name for name in result[study].dataset["transform"].values if name != "raw")
-    return own, stored_model(result, study, extent, method, item or fits[0]).components
+    stored = [StoredFits(result, experiment, extent, name) for name in methods_in(result)]
+    return own, max(fit.dimension(item or fits[0]) for fit in stored)
 
 
 def _radius_range(counts: np.ndarray) -> slice:
@@ -80,7 +71,7 @@ def radial_density(
     ax.plot(
         np.exp((log_radius[:-1] + log_radius[1:]) / 2)[shown],
         density[shown],
-        color=STYLES["pca"][0],
+        color=style_of(result, "pca")[0],
         label="whitened data",
     )
     low, high = np.sqrt(2 * special.gammaincinv(d / 2, [2e-3, 1 - 1e-5]))
@@ -109,7 +100,7 @@ def radial_map(
     ax, (own, _) = _axes(ax), _diagnostics(result, size, lag, item)
     shown = _radius_range(own["radial_counts"].values)
     radius, g = own["radius"].values[shown], own["g"].values[shown]
-    ax.plot(radius, g, color=STYLES["rg"][0], label="g")
+    ax.plot(radius, g, color=style_of(result, "rg")[0], label="g")
     ax.plot([0, min(g[-1], radius[-1])], [0, min(g[-1], radius[-1])], label="identity", **_GAUSSIAN)
     ax.set(xlabel="radius r", ylabel="g(r)", xlim=(0, None), ylim=(0, None))
     ax.legend(loc="lower right")
@@ -129,7 +120,9 @@ def log_marginals(
     value = own["value"].values
     for signal in ("raw", "rg"):
         density = own["marginal_density"].sel(signal=signal).values
-        ax.plot(value, np.where(density > 0, density, np.nan), color=STYLES[signal][0], label=method_label(signal))
+        ax.plot(
+            value, np.where(density > 0, density, np.nan), color=style_of(result, signal)[0], label=method_label(signal)
+        )
     ax.plot(value, np.exp(-(value**2) / 2) / np.sqrt(2 * np.pi), label="Gaussian", **_GAUSSIAN)
     ax.set(yscale="log", ylim=(2e-5, 40), xlabel="component, in standard deviations", ylabel="density")
     ax.legend(loc="upper left")
@@ -150,7 +143,7 @@ def joint_contours(
     centres, counts = _joint(result, ax, lag, signal, item)
     ordered = np.sort(counts.ravel())[::-1]
     levels = np.unique(ordered[np.searchsorted(np.cumsum(ordered), np.array([0.25, 0.5, 0.75, 0.9]) * counts.sum())])
-    ax.contour(centres, centres, counts, levels - 0.5, colors=STYLES[signal][0], linewidths=0.8)
+    ax.contour(centres, centres, counts, levels - 0.5, colors=style_of(result, signal)[0], linewidths=0.8)
     return ax
 
 
@@ -172,14 +165,14 @@ def mi_by_lag(result: xr.DataTree, ax: Axes | None = None, *, share: bool = Fals
     lags, raw = summary["lag_ms" if sounds else "lag"].values, summary["mi"].sel(transform="raw").values
     scale = np.where(raw >= FAINTEST_RAW_BITS, raw, np.nan) if share else 1
     for method in summary["transform"].values:
-        (colour, marker), own = STYLES[method], summary.sel(transform=method)
+        (colour, marker), own = style_of(result, method), summary.sel(transform=method)
         mean, interval = own["mi"].values / scale, own["mi_interval"].values
         ax.plot(lags, mean, color=colour, marker=marker, markersize=3, label=method_label(method))
         if not share:
             ax.fill_between(lags, mean - interval, mean + interval, color=colour, alpha=0.08, linewidth=0)
     if "mi_own" in summary and "rg" in summary["transform"].values and pairs.sizes["item"] > 1:
         own_fit = summary["mi_own"].sel(transform="rg").values / scale
-        ax.plot(lags, own_fit, color=STYLES["rg"][0], linestyle=":", label="RG, own fit")
+        ax.plot(lags, own_fit, color=style_of(result, "rg")[0], linestyle=":", label="RG, own fit")
     gaussian = pairs["mi_gaussian"].to_pandas()[(pairs["group"].values == group) | (group == ALL)].mean().to_numpy()
     ax.plot(lags, gaussian / scale, label="Gaussian part of raw", **_GAUSSIAN)
     ax.set(
@@ -197,12 +190,12 @@ def mi_by_lag(result: xr.DataTree, ax: Axes | None = None, *, share: bool = Fals
 
 def delta_i_against_pca(result: xr.DataTree, ax: Axes | None = None, *, size: int | None = None) -> Axes:
     """Each item's ΔI for every method against its ΔI for PCA."""
-    ax, (_, size) = _axes(ax), choose_cut(result, size, None)
+    ax, (_, size) = _axes(ax), choose_extent(result, size, None)
     values = result["patches"].dataset["delta_i"].sel(patch_size=size)
     many = values.sizes["item"] > 300
     for method in values["transform"].values:
         if method != "pca":
-            colour, marker = STYLES[method]
+            colour, marker = style_of(result, method)
             style: dict[str, Any] = (
                 {"markersize": 1, "alpha": 0.25, "markeredgewidth": 0} if many else {"markersize": 4}
             )
@@ -218,7 +211,14 @@ def delta_i_against_pca(result: xr.DataTree, ax: Axes | None = None, *, size: in
     own_fits = result["patches"].dataset.get("delta_i_own")
     if own_fits is not None and "rg" in values["transform"].values and 1 < values.sizes["item"] <= 300:
         own = own_fits.sel(patch_size=size, transform=["pca", "rg"]).values.T
-        ax.plot(*own, STYLES["rg"][1], color=STYLES["rg"][0], markersize=4, fillstyle="none", label="RG, own fit")
+        ax.plot(
+            *own,
+            style_of(result, "rg")[1],
+            color=style_of(result, "rg")[0],
+            markersize=4,
+            fillstyle="none",
+            label="RG, own fit",
+        )
     ax.margins(0.12)
     limits = min(ax.get_xlim()[0], ax.get_ylim()[0]), max(ax.get_xlim()[1], ax.get_ylim()[1])
     corners = np.array([limits[0], np.clip(0, *limits), limits[1]])
@@ -238,13 +238,14 @@ def basis_functions(
     item: str | None = None,
 ) -> Axes:
     """The columns of a linear method's mixing matrix, strongest first, each scaled to its own peak."""
-    ax, (study, size) = _axes(ax), choose_cut(result, size, None)
-    item = item or next(iter(described_fits(result, study, size)), None)
-    mixing = stored_model(result, study, size, method, item).steps[0].mixing  # type: ignore[attr-defined]
+    ax, (experiment, size), method = _axes(ax), choose_extent(result, size, None), choose_method(result, method)
+    item = item or next(iter(described_fits(result, experiment.name, size)), None)
+    mixing = StoredFits(result, experiment, size, method).model(item).linear.mixing
     functions = (mixing / np.abs(mixing).max(axis=0)).T
-    if config_in(result)["corpus"]["kind"] == "images":
-        tiles = np.pad(functions.reshape(-1, size, size), [(0, 0), (0, 1), (0, 1)], constant_values=np.nan)
-        mosaic = tiles.reshape(size, size, size + 1, size + 1).swapaxes(1, 2).reshape(size * (size + 1), -1)
+    if (pictures := kind_in(result).as_picture(functions, size)) is not None:
+        side = math.isqrt(len(pictures) - 1) + 1
+        tiles = np.pad(pictures, [(0, side**2 - len(pictures)), (0, 1), (0, 1)], constant_values=np.nan)
+        mosaic = tiles.reshape(side, side, size + 1, size + 1).swapaxes(1, 2).reshape(side * (size + 1), -1)
         ax.imshow(mosaic[:-1, :-1], cmap="gray", vmin=-1, vmax=1, interpolation="none")
         ax.set_axis_off()
     else:
@@ -275,7 +276,7 @@ def projection_kurtosis(
             counts,
             edges,
             fill=method != "raw",
-            color=STYLES[method][0],
+            color=style_of(result, method)[0],
             alpha=1 if method == "raw" else 0.55,
             label=copy,
             zorder=3 if method == "raw" else 2,

@@ -8,6 +8,8 @@ import pandas as pd
 import xarray as xr
 from scipy import special
 
+from rgdask.report.labels import further_measures
+
 ALL = "(all)"
 # How much more MI than its rival a method must leave to count as worse: the estimators' own noise.
 MARGIN_BITS = {"delta_i": 0.002, "mi": 0.01}
@@ -88,6 +90,10 @@ def summarize(measures: xr.Dataset) -> xr.Dataset:
             (mean, interval), units = averaged(array), values.attrs["units"]
             variables[key] = mean, f"mean over items of the {meaning}", units
             variables[f"{key}_interval"] = interval, "half-width of the 95% interval across origins", units
+    for key in further_measures(measures):
+        (mean, interval), facts = averaged(measures[key]), measures[key].attrs
+        variables[key] = mean, f"mean over items of the {facts['long_name']}", facts["units"]
+        variables[f"{key}_interval"] = interval, "half-width of the 95% interval across origins", facts["units"]
     removed = removed_by(values)
     rivals = {"raw": removed} | ({"pca": removed - removed.sel(transform="pca", drop=True)} if has_pca else {})
     for rival, advantage in rivals.items():

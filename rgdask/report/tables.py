@@ -6,9 +6,9 @@ import numpy as np
 import xarray as xr
 
 from rgdask.numerics import evenly
-from rgdask.report.labels import MEASURE, bits, config_in, extent_label, studies_in
+from rgdask.report.labels import EXTENT, MEASURE, bits, extent_label, further_measures, studies_in
 from rgdask.report.summary import ALL, MARGIN_BITS, summary_of
-from rgdask.storage.models import EXTENT
+from rgdask.results.opening import config_in
 
 MOST_ROWS = 200
 
@@ -29,6 +29,7 @@ def summary_table(result: xr.DataTree, study: str, most_extents: int = 64) -> Ta
     gain = {"gain": "gain"}
     titles = gain | {"ΔI removed": name} if study == "patches" else {"MI left": name} | gain
     titles |= {"own fit": f"{name}_own", "pooled": f"{name}_pooled"}
+    titles |= {further: further for further in further_measures(result[study].dataset)}
     titles = {title: key for title, key in titles.items() if key in summary}
 
     def text(cell: xr.Dataset, key: str) -> str:

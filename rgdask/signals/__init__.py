@@ -1,1 +1,1 @@
-"""Filtering signals and cutting them into vectors. Every signal is (rows, columns); a sound has one column."""
+"""Facts about stored values: flat regions, quantisation, clipping."""

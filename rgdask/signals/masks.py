@@ -1,6 +1,9 @@
 """Finding the flat parts of a signal, and the windows that touch them."""
 
 import numpy as np
+from scipy import ndimage
+
+_SILENCE_SECONDS = 0.01
 
 
 def any_in_window(mask: np.ndarray, height: int, width: int) -> np.ndarray:
@@ -27,3 +30,20 @@ def flat_mask(signal: np.ndarray, height: int, width: int) -> np.ndarray:
     if varies.all():
         return np.zeros(signal.shape, bool)
     return any_in_window(np.pad(~varies, [(height - 1,) * 2, (width - 1,) * 2]), height, width)
+
+
+def fill_from_nearest(image: np.ndarray, dead: np.ndarray) -> np.ndarray:
+    """Give dead pixels the nearest live value, so that the edge of a black bar does not ring."""
+    if dead.all():
+        return np.zeros_like(image)
+    if not dead.any():
+        return image
+    rows, columns = ndimage.distance_transform_edt(dead, return_distances=False, return_indices=True)
+    filled = image.copy()
+    filled[dead] = image[rows[dead], columns[dead]]
+    return filled
+
+
+def shortest_silence(rate: int) -> int:
+    """How many equal samples in a row are digital silence."""
+    return max(2, round(_SILENCE_SECONDS * rate))

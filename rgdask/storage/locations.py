@@ -9,7 +9,7 @@ import re
 import shutil
 import stat
 import uuid
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -125,10 +125,29 @@ def exists(url: str) -> bool:
     return info(url) is not None
 
 
-def listing(url: str) -> dict[str, Info | None]:
+class _LocalListing(Mapping[str, Info | None]):
+    """Asks about each file when it is its turn, since a folder may hold millions."""
+
+    def __init__(self, url: str) -> None:
+        self._url, self._names = url, retrying(url, os.listdir)(url)
+
+    def __getitem__(self, name: str) -> Info | None:
+        return info(f"{self._url}/{name}")
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+def listing(url: str) -> Mapping[str, Info | None]:
     """What a folder holds, by name, with None for a broken link."""
     if is_local(url):
-        return {name: info(f"{url}/{name}") for name in retrying(url, os.listdir)(url)}
+        return _LocalListing(url)
     fs, path = filesystem(url)
     found = retrying(url, fs.ls)(path, detail=True)
     inside = {entry["name"].rstrip("/").removeprefix(path): entry for entry in found}
@@ -144,7 +163,7 @@ def entries(url: str) -> list[str]:
     if (found := info(url)) is None or found["type"] != "directory":
         return [] if found is None else [url.rpartition("/")[2]]
     try:
-        return retrying(url, os.listdir)(url) if is_local(url) else list(listing(url))
+        return list(listing(url))
     except FileNotFoundError:
         return []
 

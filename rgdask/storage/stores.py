@@ -5,7 +5,7 @@ import warnings
 from collections.abc import AsyncIterator, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import zarr
@@ -28,6 +28,20 @@ _REMEDY = "Restore it, or delete the store and run again"
 
 class DamagedError(InputError):
     """A store of ours has lost a chunk, or holds one that fails its checksum."""
+
+
+class Variable(NamedTuple):
+    """In the form that xarray takes, which workers do without."""
+
+    dims: list[str]
+    values: np.ndarray
+    attrs: dict[str, Any]
+
+
+def variable(dims: str | list[str], values: Any, long_name: str, units: str = "1") -> Variable:
+    array = np.asarray(values)
+    text = array.astype(object) if array.dtype.kind in "UT" else array
+    return Variable([dims] if isinstance(dims, str) else dims, text, {"long_name": long_name, "units": units})
 
 
 class _Retried(WrapperStore):  # type: ignore[type-arg]
@@ -106,16 +120,6 @@ def written_by_us(url: str) -> bool:
     return "rgdask" in attributes and (attributes.get("format_version") == 1 or content == _compact(root))
 
 
-def edition(signature: str | None, format_version: int | None = FORMAT_VERSION) -> str:
-    """Names what a corpus holds."""
-    return f"{signature}-{format_version}"
-
-
-def edition_of(url: str) -> str:
-    attributes = root_of(url).get("attributes", {})
-    return edition(attributes.get("signature"), attributes.get("format_version"))
-
-
 def members_of(url: str) -> dict[str, dict[str, Any]]:
     """The metadata of a finished store's groups and arrays, by path."""
     return dict((root_of(url).get("consolidated_metadata") or {}).get("metadata", {}))
@@ -149,24 +153,44 @@ def our_attributes(url: str, role: str) -> dict[str, Any] | None:
     return attributes
 
 
-def _create_array(url: str, shape: tuple[int, ...], rows_per_chunk: int, dtype: Any, **metadata: Any) -> None:
-    """Preallocate, so that workers fill whole chunks and nothing is appended."""
-    if root_of(url):  # by a run that is now resumed
-        return
-    zarr.create_array(
-        store_at(url, writable=True),
+def _create_array(store: Any, shape: tuple[int, ...], rows_per_chunk: int, dtype: Any, **metadata: Any) -> Any:
+    kind = np.dtype(dtype).kind
+    return zarr.create_array(
+        store,
         shape=shape,
-        chunks=(rows_per_chunk, *shape[1:]),
-        dtype=dtype,
-        fill_value=np.nan if np.dtype(dtype).kind == "f" else None,
+        chunks=(rows_per_chunk, *(max(1, length) for length in shape[1:])),
+        dtype=str if kind in "OTU" else dtype,
+        fill_value=np.nan if kind == "f" else None,
         compressors=_CODECS,
+        config={"write_empty_chunks": True},
         **metadata,
     )
 
 
 def create_arrays(url: str, layouts: Mapping[str, Mapping[str, Any]]) -> None:
+    """Preallocate, so that workers fill whole chunks and nothing is appended."""
     for name, layout in layouts.items():
-        _create_array(f"{url}/{name}", **layout)
+        if not root_of(f"{url}/{name}"):  # else by a run that is now resumed
+            _create_array(store_at(f"{url}/{name}", writable=True), **layout)
+
+
+def write_region(url: str, variables: Mapping[str, Variable], start: int, length: int, rows: int) -> list[str]:
+    """Write one chunk of `rows` of each array, whose first axis is `length` long. Gives the arrays' paths.
+
+    The first region brings the arrays' metadata, so nothing need be made beforehand.
+    """
+    assert start % rows == 0, "a chunk has one writer"
+    contents: dict[str, bytes] = {}
+    for path, (dims, values, attributes) in variables.items():
+        files: dict[str, Any] = {}  # Zarr asks a store many small questions. Memory answers at once, and S3 does not.
+        shape, metadata = (length, *values.shape[1:]), {"dimension_names": dims, "attributes": attributes}
+        array = _create_array(MemoryStore(files), shape, min(rows, length), values.dtype, **metadata)
+        array[start : start + len(values)] = values
+        if start:
+            del files["zarr.json"]
+        contents |= {f"{url}/{path}/{name}": content.to_bytes() for name, content in files.items()}
+    locations.write_many(contents)
+    return list(variables)
 
 
 def write_rows(url: str, start: int, values: np.ndarray) -> None:
@@ -185,9 +209,14 @@ def holds_rows(url: str, rows: range) -> bool:
     return True
 
 
-def read_rows(url: str, name: str, start: int, stop: int, complete: bool = True) -> np.ndarray:
+def read_variable(url: str, name: str) -> Variable:
+    metadata = root_of(f"{url}/{name}")
+    return Variable(metadata["dimension_names"], read_rows(url, name), metadata["attributes"])
+
+
+def read_rows(url: str, name: str, start: int = 0, stop: int = 2**62, complete: bool = True) -> np.ndarray:
     array = zarr.open_array(store_at(url, complete=complete), path=name, mode="r", zarr_format=3)
-    size = array.chunks[0]
+    size, stop = array.chunks[0], min(stop, array.shape[0])
     values = np.empty((stop - start, *array.shape[1:]), array.dtype)
     for chunk in range(start // size, -(-stop // size)):
         low, high = max(start, chunk * size), min(stop, (chunk + 1) * size)
@@ -206,36 +235,39 @@ def _damage_named(what: str) -> Iterator[None]:
         raise DamagedError(f"{what} is damaged: {cause_of(error)}. {_REMEDY}") from None
 
 
-def finish(url: str, role: str, groups: Mapping[str, "xr.Dataset"], preallocated: Collection[str] = ()) -> None:
-    """Write small datasets beside any preallocated arrays, and consolidate each group, the root last."""
+def finish(
+    url: str, role: str, groups: Mapping[str, "xr.Dataset"], written: Collection[str] = (), sized: Collection[str] = ()
+) -> None:
+    """Write small datasets beside the arrays that are `written` already, and consolidate each group, the root last.
+
+    The root notes the bytes of the `sized` arrays, by which `check_whole` finds a chunk that was cut short.
+    """
     import xarray as xr  # workers do without
 
     parents = {name.rsplit("/", depth)[0] for name in groups for depth in range(name.count("/") + 1)}
     paths = sorted({"", *parents})
-    # Zarr asks a store thousands of small questions. Memory answers at once, and S3 does not.
     files: dict[str, Any] = {}
-    for name in preallocated:
-        metadata = locations.read(f"{url}/{name}/zarr.json")
-        files[f"{name}/zarr.json"] = cpu.Buffer.from_bytes(metadata or b"")
-    store = MemoryStore(files)
-    already_there = set(files)
+    store = MemoryStore(files)  # as in `write_region`
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
         for path in paths:
             dataset = groups.get(path, xr.Dataset())
             if not path:
                 dataset = dataset.assign_attrs(rgdask=role, format_version=FORMAT_VERSION)
-                if preallocated:
-                    written = locations.files_below(url)
-                    dataset.attrs["stored_bytes"] = {name: _stored_bytes(written, name) for name in preallocated}
+                if sized:
+                    present = locations.files_below(url)
+                    dataset.attrs["stored_bytes"] = {name: _stored_bytes(present, name) for name in sized}
             encoding = {
                 name: {"compressors": _CODECS, "chunks": _chunks(variable.shape)}
                 for name, variable in dataset.variables.items()
             }
             dataset.to_zarr(
-                store, group=path or None, mode="w" if path else "a", encoding=encoding,
+                store, group=path or None, mode="w", encoding=encoding,
                 zarr_format=3, consolidated=False, write_empty_chunks=True,
             )  # fmt: skip
+        already_there = [f"{name}/zarr.json" for name in written]
+        contents = locations.each(locations.read, [f"{url}/{name}" for name in already_there])
+        files |= {name: cpu.Buffer.from_bytes(own or b"") for name, own in zip(already_there, contents, strict=True)}
         for path in reversed(paths):
             zarr.consolidate_metadata(store, path or None, zarr_format=3)
     root = files.pop("zarr.json")
@@ -250,11 +282,12 @@ def _chunks(shape: tuple[int, ...]) -> tuple[int, ...]:
     return (max(1, min(shape[0], 2**17 // int(np.prod(inner)))), *inner) if shape else ()
 
 
-def open_tree(url: str, complete: bool = True) -> "xr.DataTree":
+def open_groups(url: str) -> dict[str, "xr.Dataset"]:
+    """Unread, and so without indexes."""
     import xarray as xr
 
-    with _damage_named(url):  # its indexes are read at once
-        return xr.open_datatree(store_at(url, complete=complete), engine="zarr", zarr_format=3)
+    with _damage_named(url):
+        return xr.open_groups(store_at(url, complete=True), engine="zarr", zarr_format=3, create_default_indexes=False)
 
 
 def load(variables: Any, url: str) -> Any:

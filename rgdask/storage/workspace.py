@@ -9,7 +9,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from rgdask.errors import InputError, StorageError, listed
 from rgdask.storage import locations, replacing, stores
 from rgdask.storage.lock import Lock, LockedError
-from rgdask.storage.parts import Parts
 
 _OURS = re.compile(r"(?:(.+)/)?(?:zarr\.json|c(?:/\d+)*)")
 _LITTER = re.compile(r"(^|/)(\.DS_Store|\._[^/]*|Thumbs\.db)$|\.partial$")
@@ -24,7 +23,7 @@ class Workspace:
         self.output, self.role = locations.real(output), role
         self.url = f"{self.output}.work"
         self.note = f"{self.url}/{_NOTE}"
-        self.parts = Parts(f"{self.url}/parts")
+        self.parts = f"{self.url}/parts"
         self.lock = Lock(f"{self.url}/{_LOCK}", self.output)
 
     def draft(self, signature: str) -> str:

@@ -1,1 +1,1 @@
-"""The stages of a run. `run.py` reads top to bottom."""
+"""From a config to a plan, through its stages, to a result. `run.py` reads top to bottom."""

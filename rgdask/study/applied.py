@@ -1,19 +1,19 @@
 """The layout of an applied dataset, and the tasks that fill its chunks."""
 
 from dataclasses import dataclass
-from uuid import uuid4
+from functools import cached_property
 
 import numpy as np
 
-from rgdask.cluster.tasks import Task, total
-from rgdask.corpus.blocks import Block, Signal, Tile, batches
-from rgdask.corpus.preprocess import Level
 from rgdask.errors import InputError
-from rgdask.signals.windows import Cut, Windows
+from rgdask.methods.model import Model, forward_each
+from rgdask.neighborhoods.grid import Strided
+from rgdask.pipeline.blocks import Block, FilteredTile
+from rgdask.results.fits import FitReader
+from rgdask.runtime.resumable import Resumable
 from rgdask.storage import stores
-from rgdask.storage.parts import digest
 from rgdask.study.plan import Study
-from rgdask.transforms.model import Model, forward_each
+from rgdask.study.survey import Survey
 
 _CHUNK_VALUES = 2**20
 _CHUNK_ROWS = 2**16
@@ -21,80 +21,65 @@ _CHUNKS_PER_TASK = 8
 
 
 @dataclass(frozen=True)
-class Grid:
-    """Where the vectors that are written start: every `stride`-th position, after the filter's start-up."""
+class Applied:
+    study: Study
+    grid: Strided
+    reader: FitReader
+    fit_rows: np.ndarray  # by item
+    components: int  # of the widest model; others leave NaN
 
-    cut: Cut
-    stride: int
-    first_row: int
+    @cached_property
+    def _firsts(self) -> np.ndarray:
+        """The row of each tile's first vector, and then the number of all."""
+        tiles = self.study.tiling.tiles
+        start, stop = (self.grid.before(tiles[edge], tiles["rows"], tiles["columns"]) for edge in ("start", "stop"))
+        return np.append(0, np.cumsum(stop - start))
 
-    def lines(self, tile: Tile) -> tuple[range, range]:
-        first = max(tile.start, self.first_row)
-        first += (self.first_row - first) % self.stride
-        rows = range(first, min(tile.stop, tile.item.rows - self.cut.height + 1), self.stride)
-        return rows, range(0, tile.item.columns - self.cut.width + 1, self.stride)
+    @property
+    def count(self) -> int:
+        if not self._firsts[-1]:
+            raise InputError("source: every item is too small to hold a vector")
+        return int(self._firsts[-1])
 
-    def count(self, tile: Tile) -> int:
-        rows, columns = self.lines(tile)
-        return len(rows) * len(columns)
+    @property
+    def _chunk_rows(self) -> int:
+        return min(_CHUNK_ROWS, _CHUNK_VALUES // self.components)
 
+    def arrays(self) -> dict[str, dict[str, object]]:
+        def array(dtype: object, long_name: str, units: str = "1", *more: int, **attributes: str) -> dict[str, object]:
+            return {
+                "shape": (self.count, *more),
+                "rows_per_chunk": self._chunk_rows,
+                "dtype": dtype,
+                "dimension_names": ["sample", "component"][: 1 + len(more)],
+                "attributes": {"long_name": long_name, "units": units, **attributes},
+            }
 
-def _chunk_rows(d: int) -> int:
-    return min(_CHUNK_ROWS, _CHUNK_VALUES // d)
-
-
-def arrays_for(n: int, d: int, kind: str) -> dict[str, dict[str, object]]:
-    if not n:
-        raise InputError("source: every item is too small to hold a vector")
-    places = (
-        {"row": "top row in the image", "column": "left column in the image"}
-        if kind == "images"
-        else {"position": "first sample or row in the file"}
-    )
-
-    def array(dtype: object, long_name: str, units: str = "1", *more: int, **attributes: str) -> dict[str, object]:
+        places = self.study.preprocessing.kind.places
+        coordinates = " ".join(["item", *places])
         return {
-            "shape": (n, *more),
-            "rows_per_chunk": _chunk_rows(d),
-            "dtype": dtype,
-            "dimension_names": ["sample", "component"][: 1 + len(more)],
-            "attributes": {"long_name": long_name, "units": units, **attributes},
+            "vectors": array("f4", "transformed vectors", "1", self.components, coordinates=coordinates),
+            "log_det_jacobian": array("f4", "log determinant of the Jacobian", "nats", coordinates=coordinates),
+            "log_density": array("f4", "log density of the vector under the model", "nats", coordinates=coordinates),
+            "item": array(str, "item that the vector came from"),
+            **{name: array("i8", meaning) for name, meaning in places.items()},
         }
 
-    coordinates = " ".join(["item", *places])
-    return {
-        "vectors": array("f4", "transformed vectors", "1", d, coordinates=coordinates),
-        "log_det_jacobian": array("f4", "log determinant of the Jacobian", "nats", coordinates=coordinates),
-        "item": array(str, "item that the vector came from"),
-        **{name: array("i8", meaning) for name, meaning in places.items()},
-    }
+    def write(self, draft: str, survey: Survey, runner: Resumable) -> None:
+        stores.create_arrays(draft, arrays := self.arrays())
+        tiling, firsts, step = self.study.tiling, self._firsts, _CHUNKS_PER_TASK * self._chunk_rows
 
+        def share(start: int) -> tuple[_Share]:
+            rows = range(start, min(start + step, self.count))
+            tiles = np.arange(np.searchsorted(firsts, start, "right") - 1, np.searchsorted(firsts, rows.stop))
+            blocks = [
+                (survey.block(own), self.fit_rows[np.searchsorted(tiling.first_tiles, own, "right") - 1], firsts[own])
+                for own in tiling.regrouped(tiles[firsts[tiles + 1] > firsts[tiles]])
+            ]
+            return (_Share(draft, list(arrays), rows, blocks, self.grid, self.reader, self.components),)
 
-def writing_task(
-    draft: str, study: Study, levels: list[Level], models: list[Task], grid: Grid, ends: np.ndarray, components: int
-) -> Task:
-    step = _CHUNKS_PER_TASK * _chunk_rows(components)
-
-    key = uuid4().hex  # a checkpoint cannot vouch for chunks: each run has every share look at its own
-
-    def leaf(index: int) -> Task:
-        rows = range(index * step, min((index + 1) * step, int(ends[-1])))
-        first, last = np.searchsorted(ends, [rows.start, rows.stop - 1], "right")
-        tiles = study.layout.tiles[first : last + 1]
-        blocks = [Block(batch, [levels[t.index] for t in batch], study.preprocessing) for batch in batches(tiles)]
-        own = {models[tile.index].key: models[tile.index] for tile in tiles}
-        share = _Share(
-            draft,
-            blocks,
-            [models[tile.index].key for tile in tiles],
-            grid,
-            rows,
-            int(ends[first]) - grid.count(tiles[0]),
-            components,
-        )
-        return Task(digest(key, index), "apply", _Share.write, [share, own])
-
-    return total(key, "apply", range(-(-int(ends[-1]) // step)), leaf)
+        starts = range(0, self.count, step)
+        runner.each("apply", _Share.write, len(starts), map(share, starts))
 
 
 @dataclass(frozen=True)
@@ -102,49 +87,41 @@ class _Share:
     """Whole chunks of the output, and the tiles that they come from."""
 
     draft: str
-    blocks: list[Block]
-    model_keys: list[str]  # by tile
-    grid: Grid
+    names: list[str]
     rows: range
-    first: int  # the row of the first tile's first vector
-    components: int  # of the widest model; others leave NaN
+    blocks: list[tuple[Block, np.ndarray, np.ndarray]]  # each with its tiles' fits, and their first rows in the output
+    grid: Strided
+    reader: FitReader
+    components: int
 
-    def write(self, models: dict[str, Model | None]) -> None:
-        names = arrays_for(1, self.components, self.blocks[0].preprocessing.kind)
-        if all(stores.holds_rows(f"{self.draft}/{name}", self.rows) for name in names):
+    def write(self) -> None:
+        """A checkpoint cannot vouch for chunks, so each run has every share look at its own."""
+        if all(stores.holds_rows(f"{self.draft}/{name}", self.rows) for name in self.names):
             return
-        at, keys, pieces = self.first, iter(self.model_keys), []
-        for block in self.blocks:
-            for signal in block.signals():
-                count = self.grid.count(signal.tile)
-                wanted, model = (
-                    np.arange(max(self.rows.start - at, 0), min(self.rows.stop - at, count)),
-                    models[next(keys)],
-                )
-                if len(wanted):
-                    pieces.append(self._transformed(signal, wanted, model, block.preprocessing.kind))
-                at += count
-            block.loaded.clear()
-        for name in pieces[0]:
+        pieces = []
+        for block, fits, firsts in self.blocks:
+            models = self.reader.models(fits)
+            for own, fit, first in zip(block.filtered_once(), fits.tolist(), firsts.tolist(), strict=True):
+                pieces.append(self._transformed(own, first, models[fit]))
+        for name in self.names:
             stores.write_rows(
                 f"{self.draft}/{name}", self.rows.start, np.concatenate([piece[name] for piece in pieces])
             )
 
-    def _transformed(self, signal: Signal, wanted: np.ndarray, model: Model | None, kind: str) -> dict[str, np.ndarray]:
-        tile, cut = signal.tile, self.grid.cut
-        rows, columns = self.grid.lines(tile)
-        row, column = rows.start + wanted // len(columns) * rows.step, wanted % len(columns) * columns.step
-        windows = Windows(signal.values, cut, (row - tile.low) * tile.item.columns + column)
-        vectors, log_dets = np.full((len(wanted), self.components), np.nan, "f4"), np.full(len(wanted), np.nan, "f4")
-        defined, done = np.flatnonzero(cut.clear_of(signal.undefined).ravel()[windows.positions]), 0
-        if model is not None:
-            for batch in windows.pick(defined).batches(model.mean):
-                y, log_det = next(forward_each([model], batch))
-                own = defined[done : done + len(log_det)]
-                vectors[own, : len(y)], log_dets[own] = y.T, log_det
-                done += len(own)
-        piece: dict[str, np.ndarray] = {"vectors": vectors, "log_det_jacobian": log_dets}
-        piece["item"] = np.full(len(wanted), tile.item.name, object)
-        if kind == "images":
-            return piece | {"row": row + tile.item.top, "column": column + tile.item.left}
-        return piece | {"position": row + tile.item.top}
+    def _transformed(self, own: FilteredTile, first: int, model: Model | None) -> dict[str, np.ndarray]:
+        tile, item, grid = own.tile, own.tile.item, self.grid
+        start, stop = (int(grid.before(edge, item.rows, item.columns)) for edge in (tile.start, tile.stop))
+        numbers = np.arange(max(self.rows.start - first, 0), min(self.rows.stop - first, stop - start)) + start
+        vectors = grid.vectors(own.bands.values, tile.low, numbers)
+        piece = {name: np.full(len(numbers), np.nan, "f4") for name in ("log_det_jacobian", "log_density")}
+        piece["vectors"] = np.full((len(numbers), self.components), np.nan, "f4")
+        defined = np.flatnonzero(grid.neighborhood.clear_of(own.bands.undefined).ravel()[vectors.positions])
+        for batch in vectors.pick(defined).batches(model.mean) if model else ():
+            assert model
+            y, log_det = next(forward_each([model], batch))
+            rows, defined = defined[: len(log_det)], defined[len(log_det) :]
+            piece["vectors"][rows, : len(y)], piece["log_det_jacobian"][rows] = y.T, log_det
+            piece["log_density"][rows] = model.log_density_at(batch, y, log_det)
+        row, column = grid.corners(numbers, item.columns)
+        places = zip(own.preprocessing.kind.places, (row + item.top, column + item.left), strict=False)
+        return piece | dict(places) | {"item": np.full(len(numbers), item.name, object)}

@@ -2,28 +2,34 @@
 
 import json
 import os
+import posixpath
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from rgdask.cluster.driver import Driver
-from rgdask.cluster.tasks import known
 from rgdask.config import Config, load_config
-from rgdask.corpus.resolve import check_features, signature_of, signatures_at
+from rgdask.corpus.columns import TEXT, Columns, places_in
+from rgdask.corpus.resolve import check_features, extent_of, signature_of, signatures_at
 from rgdask.errors import InputError
+from rgdask.filters import FILTERS
+from rgdask.methods import Method
+from rgdask.neighborhoods.grid import Strided
+from rgdask.results.fits import GLOBAL, StoredFits, choose_extent, choose_method
+from rgdask.results.opening import config_in, open_result
+from rgdask.runtime.keys import key_of
+from rgdask.runtime.resumable import Resumable
 from rgdask.storage import locations, stores
-from rgdask.storage.models import EXTENT, NotFittedError, choose_cut, stored_model
-from rgdask.storage.parts import digest
-from rgdask.storage.results import config_of, open_result
+from rgdask.storage.digests import digest
 from rgdask.storage.workspace import Workspace, restored
-from rgdask.study import session
-from rgdask.study.applied import Grid, arrays_for, writing_task
+from rgdask.study import session, sources
+from rgdask.study.applied import Applied
 from rgdask.study.plan import Study, check_fits_items, plan_study, with_absolute_paths
-from rgdask.study.projection import project
-from rgdask.transforms.model import Model
+from rgdask.study.projection import project_apply
+from rgdask.study.stages import readable_by_block
+from rgdask.study.survey import surveyed
 
 _OVERRIDABLE = ("cluster", "corpus.variable", "corpus.store", "corpus.unreadable")
 
@@ -43,7 +49,7 @@ def apply_model(
     result: PathLike,
     output: PathLike,
     *,
-    method: str = "rg",
+    method: str | type[Method] = "rg",
     size: int | None = None,
     lag: int | None = None,
     stride: int | None = None,
@@ -52,41 +58,78 @@ def apply_model(
     overwrite: bool = False,
     quiet: bool = False,
 ) -> xr.Dataset:
-    """Transform the study's corpus, or `source`, with its stored fit and its own preprocessing. Resumable."""
-    fitted, method = open_result(result), method.lower()
-    request = _Request(*choose_cut(fitted, size, lag), method, stride, source is not None)
-    config = _config(fitted, locations.absolute(result), output, source, list(overrides), request)
-    found = session.find_sources(config)
-    if source is None and fitted.attrs["corpus_signature"] not in signatures_at(
-        found, config.corpus, config.corpus.rate
-    ):
-        raise InputError(
-            "the study's corpus has changed since the fit. To transform it as it is, give it as the source"
-        )
-    sources = fitted.attrs["corpus_signature"] if source is None else signature_of(found, config.corpus)
-    signature = digest(fitted.attrs["signature"], sources, request)
+    """Transform a corpus with a study's stored fit and its own preprocessing. It resumes where it was stopped.
+
+    Parameters
+    ----------
+    result
+        A finished study's store.
+    output
+        The store to write.
+    method
+        One of the study's methods, by its name or its class.
+    size, lag
+        The patch size, if the result has several; or the lag, to transform pairs.
+    stride
+        The step between vectors. By default it is the patch size, and 1 for pairs and for tables.
+    source
+        Other data than the study's corpus.
+    overrides
+        "key.path=value" for `cluster`, `corpus.variable`, `corpus.store` and `corpus.unreadable`.
+    overwrite
+        Whether to replace another applied dataset at `output`.
+    quiet
+        Whether to print no progress.
+
+    Returns
+    -------
+    xarray.Dataset
+        The store, opened lazily.
+    """
+    fitted, url = open_result(result), locations.absolute(result)
+    fits = StoredFits(fitted, *choose_extent(fitted, size, lag), choose_method(fitted, method))
+    request = _Request(fits.experiment.name, fits.extent, fits.method, stride, source is not None)
+    config = _config(fits, url, output, source, list(overrides), request)
+    found = sources.find(config)
+    corpus_signature = signature_of(found, config.corpus) + extent_of(found)
+    if source is None:
+        corpus_signature = fitted.attrs["corpus_signature"]
+        if corpus_signature not in signatures_at(found, config.corpus, config.corpus.kind.asked_rate()):
+            raise InputError(
+                "the study's corpus has changed since the fit. To transform it as it is, give it as the source"
+            )
+    signature = digest(fitted.attrs["signature"], corpus_signature, request)
     workspace = Workspace(config.output, "applied")
     finished = workspace.finished(signature)
     if overwrite or not finished or _is_damaged(workspace.output):
         workspace.check_replaceable(overwrite or finished)
-        catalog, ingest = session.open_sources(found, config)
-        check_features(json.loads(fitted.attrs["features"]), catalog.features, "the source")
-        study = plan_study(config, catalog)
-        if catalog.kind == "vectors" and (features := catalog.items[0].columns) != request.extent:
-            raise InputError(f"source: the vectors have {features} features, and the model has {request.extent}")
-        check_fits_items(study)
-        models = {fit: _model(fitted, request, fit) for fit in dict.fromkeys(_fit_names(study, request))}
-        urls, console = session.first_urls(catalog, ingest), session.console_for(quiet)
-        with session.session(config, workspace, project(study, ingest), urls, console) as driver:
+        limited = source is None and config_in(fitted)["corpus"]["limit"]
+        corpus = sources.Sources.open(
+            found, config, _names(fitted["corpus"].dataset["item"].values) if limited else None
+        )
+        check_features(json.loads(fitted.attrs["features"]), corpus.catalog.features, "the source")
+        applied = _planned(plan_study(config, corpus.catalog, corpus.names), fits, url, request)
+        projection, console = project_apply(applied.study, corpus.ingest, applied.count), session.console_for(quiet)
+        with session.session(config, workspace, projection, [url, *corpus.first_urls()], console) as runner:
             workspace.check_replaceable(overwrite or workspace.finished(signature))  # by a run that ended meanwhile
-            if ingest:
-                study = plan_study(config, session.ingested(ingest, config, driver, overwrite, console))
-            attributes = {"signature": signature, "config": fitted.attrs["config"]}
-            draft = _write(study, request, models, driver, workspace, attributes)
-            session.check_unchanged(found, config)
+            if corpus.ingest:
+                corpus.write(runner, overwrite, console)
+                applied = _planned(plan_study(config, corpus.catalog, corpus.names), fits, url, request)
+            draft = workspace.begin(
+                key_of(signature, applied.study.tiling.key, applied.study.preprocessing, applied.reader)
+            )
+            runner.repairing(lambda: _write(draft, applied, runner))
+            attributes = {"signature": signature, "config": fitted.attrs["config"], "method": request.method}
+            attributes |= {fits.experiment.axis: request.extent, "stride": applied.grid.stride}
+            attributes |= {
+                "skipped": json.dumps(corpus.catalog.unreadable),
+                "rate": int(corpus.catalog.items["rate"][0]),
+            }
+            stores.finish(draft, "applied", {"": xr.Dataset(attrs=attributes)}, applied.arrays(), applied.arrays())
+            sources.check_unchanged(found, config)
             workspace.publish(draft)
             workspace.clear()
-        session.report_skipped(study.catalog, console)
+        corpus.report_skipped(console)
     return xr.open_zarr(stores.store_at(config.output, complete=True))  # type: ignore[no-any-return]
 
 
@@ -98,64 +141,83 @@ def _is_damaged(url: str) -> bool:
     return False
 
 
-def _write(
-    study: Study,
-    request: _Request,
-    models: dict[str | None, Model | None],
-    driver: Driver,
-    workspace: Workspace,
-    attributes: dict[str, Any],
-) -> str:
-    (cut,), catalog, parts = study.cuts, study.catalog, workspace.parts
-    stride = request.stride or (1 if cut.pair or catalog.kind == "vectors" else request.extent)
-    grid = Grid(cut, stride, study.preprocessing.startup)
-    ends = np.cumsum([grid.count(tile) for tile in study.layout.tiles])
-    components = max((model.components for model in models.values() if model), default=cut.dimension)
-    arrays = arrays_for(int(ends[-1]), components, catalog.kind)
-    draft = workspace.begin(digest(attributes["signature"], study.key))
-    stores.create_arrays(draft, arrays)
-    survey, _ = session.surveyed(study, driver, parts)
-    fits = {fit: known(parts, digest("model", fit), model) for fit, model in models.items()}
-    by_item = [fits[fit] for fit in _fit_names(study, request)]
-    driver.run(parts, [writing_task(draft, study, survey.levels, by_item, grid, ends, components)])
-    attributes |= {"method": request.method, EXTENT[request.study]: request.extent, "stride": stride}
-    attributes |= {"skipped": json.dumps(catalog.unreadable), "rate": catalog.rate}
-    stores.finish(draft, "applied", {"": xr.Dataset(attrs=attributes)}, arrays)
-    return draft
+def _names(names: np.ndarray) -> Columns:
+    return Columns(len(names), name=names.astype(TEXT))
 
 
-def _fit_names(study: Study, request: _Request) -> list[str | None]:
-    own = study.config.fit == "item" and not request.new_data
-    return [item.name if own else None for item in study.catalog.items]
+def _planned(study: Study, fits: StoredFits, url: str, request: _Request) -> Applied:
+    (neighborhood,), items, kind = study.neighborhoods, study.catalog.items, study.preprocessing.kind
+    if neighborhood.dimension != (d := fits.variables.sizes.get("feature", neighborhood.dimension)):
+        raise InputError(f"source: the vectors have {neighborhood.dimension} features, and the model has {d}")
+    check_fits_items(study)
+    if request.new_data or fits.names[0] == GLOBAL:
+        fits.arrays()  # refuses a fit that failed, and one of several
+        rows = np.zeros(len(items), int)
+    else:
+        rows = places_in(_names(fits.names).hashes("name"), items.hashes("name"))
+        if (rows < 0).any():
+            raise fits.lacking(items["name"][rows.argmin()])
+    stride = request.stride or (1 if fits.experiment.is_pair or kind.columns_are_variables else request.extent)
+    components = fits.variables.sizes.get("component", neighborhood.dimension)
+    return Applied(
+        study, Strided(neighborhood, stride, study.preprocessing.startup), fits.reader(url), rows, components
+    )
 
 
-def _model(fitted: xr.DataTree, request: _Request, fit: str | None) -> Model | None:
-    try:
-        return stored_model(fitted, request.study, request.extent, request.method, fit)
-    except NotFittedError:
-        if fit is None:
-            raise
-        return None  # this item's vectors are NaN, and the rest go on
+def _write(draft: str, applied: Applied, runner: Resumable) -> None:
+    survey = surveyed(readable_by_block(applied.study, runner), runner, only_tiled=True)
+    replace(applied, study=survey.study).write(draft, survey, runner)
 
 
 def _config(
-    fitted: xr.DataTree, url: str, output: PathLike, source: object, overrides: list[str], request: _Request
+    fits: StoredFits, url: str, output: PathLike, source: object, overrides: list[str], request: _Request
 ) -> Config:
-    """The study's config with only the cut that is asked for, and with nothing costly to fit or measure."""
+    """The study's config with only the size or lag that is asked for, and with no method of a user's to import."""
     if request.stride is not None and not 1 <= request.stride <= 2**32:
         raise InputError("stride: should be between 1 and 2**32")
     for override in overrides:
         if not override.startswith(_OVERRIDABLE):
             raise InputError(f"--set {override.partition('=')[0]}: apply takes only {', '.join(_OVERRIDABLE)}")
-    settings: dict[str, Any] = config_of(fitted).resolved() | {"output": output, "model": url, "cluster": {}}
-    corpus, fit = settings["corpus"], settings.pop("fit")
-    extents = {} if corpus["kind"] == "vectors" else {"lags" if request.study == "pairs" else "sizes": request.extent}
-    settings |= {"methods": "pca", "patches": None, "pairs": None, request.study: {"samples": 1, **extents}}
-    if source is not None:
-        corpus |= {"source": source, "store": None, "limit": None}
-    else:  # the files may be gone, and the folder of results moved
-        for store in (locations.beside(url, ".corpus.zarr"), corpus.pop("store")):  # never replace a shared store
-            attributes = stores.our_attributes(restored(store), "corpus") or {}
-            if attributes.get("signature") == fitted.attrs["corpus_signature"] and stores.written_by_us(store):
-                corpus["source"] = store
-    return with_absolute_paths(load_config(settings, overrides)).model_copy(update={"fit": fit})
+    stored = config_in(fits.result)
+    if (filter := FILTERS.known(name := stored["filter"]["kind"])) is None:
+        module = name.partition(":")[0]
+        raise InputError(
+            f"the study's filter is {name}, and a result never imports what it names. "
+            f"Import {module} first, or give `rgdask apply` --using {module}"
+        )
+    _, key = fits.experiment.key.split(".")
+    extents = {key: request.extent} if key in stored[request.study] else {}
+    settings: dict[str, Any] = stored | {
+        "output": output,
+        "model": url,
+        "cluster": {},
+        "methods": "pca",
+        "fit": "global",
+    }
+    settings |= {"filter": stored["filter"] | {"kind": filter}, "patches": None, "pairs": None, request.study: extents}
+    new = {} if source is None else {"source": source, "limit": None}
+    settings["corpus"] = stored["corpus"] | {"store": None} | new
+    config = load_config(settings, overrides)
+    if source is None and (held := _store_with_the_corpus(fits.result, url, config.corpus.store)):
+        config = config.changed(corpus=config.corpus.changed(source=[held], store=None))
+    return with_absolute_paths(config)
+
+
+def _store_with_the_corpus(result: xr.DataTree, url: str, given: str | None) -> str | None:
+    """The files may be gone, and the folder of results moved. A store that holds other files is never replaced."""
+    stored = config_in(result)
+    then = [own for own in (stored["corpus"]["store"], stored["output"]) if locations.is_local(own)]
+    moved = (
+        posixpath.relpath(then[0], posixpath.dirname(then[1])) if len(then) == 2 and locations.is_local(url) else None
+    )
+    places = [given, moved and f"{posixpath.dirname(url)}/{moved}", locations.beside(url, ".corpus.zarr")]
+    for store in map(locations.absolute, filter(None, [*places, stored["corpus"]["store"]])):
+        attributes: dict[str, Any] = stores.our_attributes(restored(store), "corpus") or {}
+        same = attributes.get("signature") == result.attrs["corpus_signature"] and stores.written_by_us(store)
+        if same and (not attributes.get("partial") or _holds_every_item(store, result)):
+            return store
+    return None
+
+
+def _holds_every_item(store: str, result: xr.DataTree) -> bool:
+    return set(result["corpus"].dataset["origin"].values) <= set(stores.read_rows(store, "file").tolist())

@@ -1,54 +1,93 @@
 """A config and a corpus, turned into what will be computed."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rgdask.config import Config
-from rgdask.config.schema import MOST_COMPONENTS, MOST_LAG
-from rgdask.corpus.blocks import Layout
+from rgdask.config.experiments import Experiment
+from rgdask.corpus.catalog import Catalog, Item
+from rgdask.corpus.columns import Columns
 from rgdask.corpus.discover import absolute_sources
-from rgdask.corpus.items import Catalog
-from rgdask.corpus.preprocess import Preprocessing
+from rgdask.corpus.resolve import chosen
 from rgdask.errors import InputError
-from rgdask.signals.gammatone import carrier_zeros
-from rgdask.signals.windows import Cut
+from rgdask.measures.base import Conditions, Measure
+from rgdask.methods import METHODS, Method
+from rgdask.methods.diagnostics import Diagnostics
+from rgdask.methods.frame import Frame, fit_frame
+from rgdask.methods.ica import ICA
+from rgdask.methods.rg import RG
+from rgdask.neighborhoods.moments import Moments
+from rgdask.neighborhoods.neighborhood import Neighborhood
+from rgdask.pipeline.measuring import Measuring
+from rgdask.pipeline.preprocessing import Preprocessing
+from rgdask.pipeline.tiles import Tiling
+from rgdask.runtime.keys import key_of, outside_code
 from rgdask.storage import locations
-from rgdask.storage.parts import code_version, digest
-from rgdask.transforms.ica import Search
-from rgdask.transforms.methods import METHODS, Options, sample_size, uses_ica
 
-MOST_IMAGE_SIDE = 65_536
-OWN_FIT_METHODS = ("pca", "rg")
-_PAIRS_HELD_AT_ONCE = 4_000_000
+VECTORS_PER_COMPONENT = 100
+DIAGNOSTICS = "(diagnostics)"  # in place of a method's name
 
 
 @dataclass(frozen=True)
-class Branch:
-    """Patch sizes, or some lags, that share their passes over the data."""
+class Plan:
+    """Of one experiment."""
 
-    study: str
-    cuts: dict[int, Cut]  # by size or lag
-    methods: list[str]  # in the order of METHODS, where neighbours share work
-    options: Options
-    samples: int | None
-    fit_samples: int | None
-    neighbors: int
-    per_item: bool
-    features: list[str] | None
-    beside_shared: bool = False  # each item's own fit, only to be compared with a fit that all share
+    experiment: Experiment
+    neighborhoods: dict[int, Neighborhood]  # by size or lag
+    methods: dict[str, Method]  # by name, in the result's order
+    measures: list[Measure]
+    conditions: Conditions
+    diagnostics: Diagnostics
 
     @property
-    def pairs(self) -> bool:
-        return self.study == "pairs"
+    def name(self) -> str:
+        return self.experiment.name
 
     @property
-    def has_errors(self) -> bool:
-        return self.per_item and not self.beside_shared
+    def methods_in_turn(self) -> dict[str, Method]:
+        """In the order of `METHODS`, where neighbours share work."""
+        places = {cls: at for at, cls in enumerate(METHODS.ours.values())}
+        return dict(sorted(self.methods.items(), key=lambda named: places.get(type(named[1]), -1)))
 
-    def fit_sample_size(self, cut: Cut) -> int:
-        return sample_size(cut.dimension, self.fit_samples)
+    @property
+    def kept_methods(self) -> dict[str, Method]:
+        """Those whose models are stored."""
+        return {name: method for name, method in self.methods.items() if name not in self.experiment.baseline()}
+
+
+class Cell(NamedTuple):
+    """A place in the result, for every item."""
+
+    experiment: str
+    extent: int
+    method: str
+    measure: str = ""  # none for the model itself
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """What is computed for a cell, item by item. Its key names it in the ledger."""
+
+    preprocessing: Preprocessing
+    seed: int
+    neighborhood: Neighborhood
+    method: Method
+    measuring: Measuring | None = None
+    shared: object = None  # what it depends on beside the item: a model, and the corpus's quantisation steps
+
+    @cached_property
+    def key(self) -> str:
+        return key_of(self)
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Column) and self.key == other.key
 
 
 @dataclass(frozen=True)
@@ -56,114 +95,113 @@ class Study:
     config: Config
     catalog: Catalog  # only what is studied
     preprocessing: Preprocessing
-    layout: Layout
-    branches: list[Branch]
+    tiling: Tiling
+    plans: list[Plan]
 
     @property
-    def key(self) -> str:
-        """Names the filtered signals: every task's key starts from it."""
-        corpus = self.config.corpus
-        view = corpus.crop, corpus.segment, corpus.limit, self.config.seed, sorted(self.catalog.unreadable)
-        stored = self.catalog.signature, self.catalog.format_version, self.catalog.state
-        return digest(code_version(), stored, self.preprocessing, view)
+    def per_item(self) -> bool:
+        return self.config.fit == "item"
 
     @property
-    def cuts(self) -> list[Cut]:
-        return list(dict.fromkeys(cut for branch in self.branches for cut in branch.cuts.values()))
+    def compares_own_fits(self) -> bool:
+        """Whether some methods are fitted to each item, beside a fit that all share."""
+        return not self.per_item and bool(self.config.model or len(self.catalog.items) > 1)
 
-    def columns_of(self, branch: Branch) -> list[int]:
-        """Where the branch's cuts are in `cuts`."""
-        return [self.cuts.index(cut) for cut in branch.cuts.values()]
+    @property
+    def neighborhoods(self) -> list[Neighborhood]:
+        return list(dict.fromkeys(own for plan in self.plans for own in plan.neighborhoods.values()))
+
+    def column(self, neighborhood: Neighborhood, method: Method, measuring: Measuring | None = None) -> Column:
+        return Column(self.preprocessing, self.config.seed, neighborhood, method, measuring)
+
+    def estimates(self, plan: Plan) -> dict[Cell, Column]:
+        """Those of one size or lag and one measure share their `Measuring`."""
+        columns = {}
+        for (extent, neighborhood), measure in product(plan.neighborhoods.items(), plan.measures):
+            measuring = Measuring(neighborhood, measure, plan.conditions)
+            for name, method in plan.methods_in_turn.items():
+                columns[Cell(plan.name, extent, name, measure.name)] = self.column(neighborhood, method, measuring)
+        return columns
+
+
+@dataclass(frozen=True)
+class Framing:
+    """What a study asks of the moments before it fits anything to them."""
+
+    in_subspace: bool
+
+    def __call__(self, moments: Moments, keep: int | None) -> Frame:
+        if moments.count < (needed := VECTORS_PER_COMPONENT * len(moments.mean)):
+            raise InputError(f"too few vectors to fit: {needed:,} are needed")
+        frame = fit_frame(moments, keep)
+        # A filter's weakest directions fade without a gap, so what is left would depend on the rounding.
+        if frame.redundant and not self.in_subspace:
+            raise InputError("singular covariance: the filter leaves fewer dimensions than this size has")
+        return frame
 
 
 def with_absolute_paths(config: Config) -> Config:
-    config = config.model_copy(deep=True)
-    config.output = locations.absolute(config.output)
-    config.model = config.model and locations.absolute(config.model)
-    config.corpus.source = absolute_sources(config.corpus.source)
-    config.corpus.store = locations.absolute(config.corpus.store or locations.beside(config.output, ".corpus.zarr"))
-    return config
+    output, corpus = locations.absolute(config.output), config.corpus
+    store = locations.absolute(corpus.store or locations.beside(output, ".corpus.zarr"))
+    corpus = corpus.changed(source=absolute_sources(corpus.source), store=store)
+    return config.changed(output=output, model=config.model and locations.absolute(config.model), corpus=corpus)
 
 
 def science_of(config: Config) -> dict[str, Any]:
-    """The keys that can change a number. The sources are named by their content instead."""
+    """All that can change a number, but our own code. The sources are named by their content instead."""
     settings = config.resolved()
     del settings["cluster"], settings["output"], settings["model"]
     del settings["corpus"]["source"], settings["corpus"]["store"]
-    return settings
+    return settings | ({"code": outside_code(*outside)} if (outside := config.outside_classes) else {})
 
 
-def plan_study(config: Config, whole: Catalog) -> Study:
-    config, corpus = config.model_copy(deep=True), config.corpus
-    catalog = whole.studied(corpus.crop, corpus.segment, corpus.limit, config.seed)
-    _check_limits(catalog)
-    preprocessing = Preprocessing.of(config, catalog.rate)
-    if corpus.kind == "sounds":
-        config.corpus.rate = catalog.rate
-        if config.pairs and not config.pairs.lags:
-            config.pairs.lags = [lag for lag in carrier_zeros(config.filter.frequency, catalog.rate) if lag <= MOST_LAG]
-    branches = _branches(config, catalog, preprocessing)
-    return Study(config, catalog, preprocessing, Layout.of(catalog.items, preprocessing), branches)
+def plan_study(config: Config, whole: Catalog, names: Columns | None = None) -> Study:
+    """`names` are the items of an earlier study, in place of those that `corpus.limit` draws."""
+    kind = config.corpus.kind.at_rate(int(whole.items["rate"][0]))
+    items = chosen(whole.items, config.corpus, config.seed, names)
+    kind.check_limits(items)
+    preprocessing = Preprocessing(kind, config.filter)
+    pairs = config.pairs and config.pairs.with_lags(preprocessing)
+    config = config.changed(corpus=config.corpus.changed(kind=kind), pairs=pairs)
+    catalog = replace(whole, items=items)
+    plans = [_plan(config, experiment, catalog, preprocessing) for experiment in config.experiments]
+    return Study(config, catalog, preprocessing, Tiling.of(items, preprocessing), [p for p in plans if p.neighborhoods])
 
 
-def _branches(config: Config, catalog: Catalog, preprocessing: Preprocessing) -> list[Branch]:
-    methods = [name for name in METHODS if name in config.methods]
-
-    def branch(study: str, extents: list[int], search: Search, samples: int | None, neighbors: int = 0) -> Branch:
-        cuts = {extent: preprocessing.cut(extent, study == "pairs") for extent in extents}
-        if any(map(uses_ica, methods)):
-            search.check(max(cut.dimension for cut in cuts.values()))
-        options, fit_samples = (
-            Options(config.seed, search),
-            config.ica.samples if study == "patches" else None,
-        )
-        return Branch(
-            study,
-            cuts,
-            methods,
-            options,
-            samples,
-            fit_samples,
-            neighbors,
-            config.fit == "item",
-            catalog.features,
-        )
-
-    branches = []
-    if patches := config.patches:
-        sizes = [catalog.items[0].columns] if catalog.kind == "vectors" else patches.sizes
-        search = Search(config.ica.algorithm, config.ica.contrast, config.ica.deflation)
-        branches.append(branch("patches", sizes[::-1], search, patches.samples))  # the longest fit starts first
-    if (pairs := config.pairs) and pairs.lags:
-        groups = -(-len(pairs.lags) // max(1, _PAIRS_HELD_AT_ONCE // pairs.samples))
-        for lags in np.array_split(pairs.lags, groups):
-            branches.append(branch("pairs", lags.tolist(), Search("radical"), pairs.samples, pairs.neighbors))
-    compared = [name for name in methods if name in OWN_FIT_METHODS]
-    if config.fit != "item" and compared and (config.model or len(catalog.items) > 1):
-        branches += [replace(shared, methods=compared, per_item=True, beside_shared=True) for shared in branches]
-    return branches
-
-
-def _check_limits(catalog: Catalog) -> None:
-    if catalog.kind == "vectors" and (columns := catalog.items[0].columns) > MOST_COMPONENTS:
-        raise InputError(
-            f"corpus.source: the vectors have {columns:,} features, and the limit is {MOST_COMPONENTS:,}. "
-            "Rows are samples: transpose the array, or reduce it first"
-        )
-    for item in catalog.items if catalog.kind == "images" else ():
-        if max(item.rows, item.columns) > MOST_IMAGE_SIDE:
-            raise InputError(f"{item.name} is over {MOST_IMAGE_SIDE:,} pixels a side, the limit. Set corpus.crop")
+def _plan(config: Config, experiment: Experiment, catalog: Catalog, preprocessing: Preprocessing) -> Plan:
+    kind, filtered = preprocessing.kind, preprocessing.filter.filters
+    neighborhoods, methods = experiment.neighborhoods(preprocessing, catalog.items), config.methods_of(experiment)
+    for method in methods.values():
+        for neighborhood in neighborhoods.values():
+            method.check(neighborhood.dimension)
+    conditions = Conditions(
+        seed=config.seed,
+        filtered=filtered,
+        independent_share=preprocessing.independent_share,
+        rows_may_be_slow=kind.may_be_slow and not filtered,
+        columns_are_series=kind.columns_are_variables,
+        flat_kept=kind.flat == "keep",
+        features=catalog.features,
+        with_errors=config.fit == "item",
+    )
+    ica = methods.get("ica")
+    diagnostics = Diagnostics(
+        rg=config.completed(RG(), experiment),
+        ica=ica if isinstance(ica, ICA) and not (ica.n_components or experiment.is_pair) else None,
+        joint=experiment.is_pair,
+        pooled=config.fit != "item",
+    )
+    methods, diagnostics = experiment.baseline() | methods, config.completed(diagnostics, experiment)
+    return Plan(experiment, neighborhoods, methods, experiment.all_measures(), conditions, diagnostics)
 
 
 def check_fits_items(study: Study) -> None:
-    catalog = study.catalog
-    shapes = {(item.rows, item.columns) for item in catalog.items}
-    rows, columns = max(shapes, key=lambda shape: shape[0] * shape[1])
-    for branch in study.branches:
-        for extent, cut in branch.cuts.items():
-            if not any(rows >= cut.height and columns >= cut.width for rows, columns in shapes):
-                largest = f"{rows}×{columns}" if catalog.kind == "images" else f"{rows:,} samples"
+    items, kind = study.catalog.items, study.preprocessing.kind
+    for plan in study.plans:
+        for extent, own in plan.neighborhoods.items():
+            if not ((items["rows"] >= own.height) & (items["columns"] >= own.width)).any():
+                largest = next(items.take(np.argmax(items["rows"] * items["columns"], keepdims=True)).rows(Item))
                 raise InputError(
-                    f"{'pairs.lags' if branch.pairs else 'patches.sizes'}: {extent} is larger than every "
-                    f"{catalog.kind[:-1]} (the largest has {largest}). Choose smaller ones"
+                    f"{plan.experiment.key}: {extent} is larger than every {kind.noun} "
+                    f"(the largest has {kind.shape_label(largest)}). Choose smaller ones"
                 )

@@ -1,7 +1,9 @@
-"""A study's outcomes as the datasets of its result."""
+"""Writing a study's result: the items' rows by region, and then what is said of them all."""
 
 import json
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
@@ -10,237 +12,189 @@ import psutil
 import xarray as xr
 
 from rgdask import __version__
-from rgdask.cluster.progress import Stage
-from rgdask.corpus.survey import Survey
+from rgdask.corpus.catalog import groups_of
+from rgdask.methods import diagnostics
 from rgdask.report.summary import summarize
-from rgdask.storage import models as stored
-from rgdask.storage.models import EXTENT, GLOBAL
-from rgdask.study.graph import Outcome
-from rgdask.study.plan import OWN_FIT_METHODS, Branch, Study
-from rgdask.transforms import diagnostics
+from rgdask.results.fits import GLOBAL
+from rgdask.results.variables import declared
+from rgdask.runtime.ledger import Index, Rows, padded, stacked
+from rgdask.runtime.progress import Stage
+from rgdask.runtime.resumable import Resumable
+from rgdask.storage import locations, stores
+from rgdask.storage.stores import variable
+from rgdask.study.item_rows import ItemRows, cube, extents_by_group, model_groups, reasons_in
+from rgdask.study.own_fits import diagnosed_items
+from rgdask.study.plan import DIAGNOSTICS, Cell, Column, Plan, Study
+from rgdask.study.shared_fit import corpus_key
+from rgdask.study.survey import Survey
 
 _LIBRARIES = ["numpy", "scipy", "numba", "dask", "distributed", "xarray", "zarr"]
-_MEASURES = {
-    "patches": ("delta_i", "multi-information removed", "bits per component"),
-    "pairs": ("mi", "mutual information left", "bits"),
-}
+MOST_ROWS_PER_REGION = 2**15
+_MOST_BYTES_PER_REGION = 2**25
 
 
-def _variable(dims: Any, values: Any, long_name: str, units: str = "1") -> xr.Variable:
-    array = np.asarray(values)
-    return xr.Variable(
-        dims,
-        array.astype(object) if array.dtype.kind == "U" else array,
-        {"long_name": long_name, "units": units},
+@dataclass(frozen=True)
+class Computed:
+    """Where the stages have left a study's numbers."""
+
+    survey: Survey
+    index: Index
+    own: dict[Cell, Column]
+    shared: dict[Cell, Column]
+    shared_fits: dict[Cell, dict[str, Any]]  # the arrays of its models and diagnostics
+
+
+def write_result(
+    draft: str, computed: Computed, runner: Resumable, attributes: dict[str, Any], kept: dict[str, int]
+) -> None:
+    study = computed.survey.study
+    locations.remove(draft)
+    _write_items(draft, computed, runner)
+    written = [name.removesuffix("/zarr.json") for name in locations.files_below(draft) if name.endswith("/zarr.json")]
+    groups = {"": xr.Dataset(attrs=attributes | _attributes(study)), "corpus": xr.Dataset()}
+    groups["run"] = _run(runner.progress.stages, kept)
+    if unreadable := dict(sorted(study.catalog.unreadable.items())):
+        groups["skipped"] = xr.Dataset(declared(cause=list(unreadable.values())), {"file": _text(list(unreadable))})
+    for plan in study.plans:
+        groups[plan.name] = _all_items(plan, computed)
+        groups[f"summary/{plan.name}"] = _summary(draft, plan, study, groups[plan.name], written)
+        groups |= _fits(plan, computed)
+    stores.finish(draft, "result", groups, written)
+
+
+def _write_items(draft: str, computed: Computed, runner: Resumable) -> None:
+    survey, index, study = computed.survey, computed.index, computed.survey.study
+    own, shared = (
+        {cell: column.key for cell, column in columns.items()} for columns in (computed.own, computed.shared)
     )
+    estimates = shared or {cell: column for cell, column in own.items() if cell.measure}
+    models = {cell: column for cell, column in own.items() if not cell.measure and cell.method != DIAGNOSTICS}
+    compared = {} if study.per_item else own
+    if shared and not study.compares_own_fits:  # a lone item has no others: its fit is its own
+        compared = {cell: shared[cell] for cell, column in computed.shared.items() if column.method.fitted_per_item_too}
+    shapes = {cell: index.shapes.get(column, {}) for cell, column in models.items()}
+    item_bytes = sum(8 * math.prod(shape) for own in shapes.values() for shape, _ in own.values()) + 50 * len(estimates)
+    count, step = len(study.catalog.items), int(np.clip(_MOST_BYTES_PER_REGION // item_bytes, 1, MOST_ROWS_PER_REGION))
+    rows = ItemRows(
+        draft, count, step, study.preprocessing, study.plans, survey.columns, estimates, compared, models, shapes
+    )
+    columns = {*estimates.values(), *compared.values(), *models.values()}
+
+    def arguments(start: int) -> tuple[Any, ...]:
+        stop = min(start + step, count)
+        first, end = study.tiling.first_tiles[[start, stop]]
+        surveyed = survey.index.ledger, survey.index.parts_with(set(survey.columns.all), first, end - 1)
+        estimated = index.ledger, index.parts_with(columns, start, stop - 1)
+        return start, study.tiling.of_items(slice(start, stop)), surveyed, estimated
+
+    runner.each("write", rows.write, len(range(0, count, step)), map(arguments, range(0, count, step)))
 
 
-def _text(values: Sequence[str]) -> np.ndarray:
+def _text(values: list[str]) -> np.ndarray:
     return np.array(values, object)
 
 
-def result_groups(
-    study: Study,
-    survey: Survey,
-    outcomes: list[Outcome],
-    quotas: list[np.ndarray],
-    stages: dict[str, Stage],
-    signature: str,
-) -> dict[str, xr.Dataset]:
-    catalog, coordinates = study.catalog, _item_coordinates(study, survey)
-    attributes = {
-        "signature": signature,
+def _attributes(study: Study) -> dict[str, Any]:
+    catalog = study.catalog
+    return {
         "config": json.dumps(study.config.resolved()),
         "versions": json.dumps({"rgdask": __version__} | {name: version(name) for name in _LIBRARIES}),
+        "filter": study.config.filter.describe(),
         "corpus_signature": catalog.signature,
         "corpus_format_version": catalog.format_version,
         "features": json.dumps(catalog.features),
         "synthetic": catalog.synthetic,
         "passed_over": catalog.passed_over,
     }
-    groups = {
-        "": xr.Dataset(attrs=attributes),
-        "corpus": _corpus(study, survey).assign_coords(coordinates),
-        "run": _run(stages),
-    }
-    if catalog.unreadable:
-        causes = _variable("file", _text(list(catalog.unreadable.values())), "why the file could not be read")
-        groups["skipped"] = xr.Dataset({"cause": causes}, {"file": _text(list(catalog.unreadable))})
-    for name in dict.fromkeys(branch.study for branch in study.branches):
-        of_study = [at for at, branch in enumerate(study.branches) if branch.study == name]
-        parts = {at: _measures(study, study.branches[at], survey, outcomes[at], quotas[at]) for at in of_study}
-        own = [at for at in of_study if not study.branches[at].beside_shared]
-        transforms = ["raw"] * (name == "pairs") + study.config.methods
-        measures = xr.concat([parts.pop(at) for at in own], EXTENT[name]).sortby(EXTENT[name])
-        if study.config.fit != "item" and set(transforms) & set(OWN_FIT_METHODS):
-            measures = _with_own_fits(measures, list(parts.values()), name)
-        measures = measures.sel(transform=transforms)
-        if catalog.kind == "sounds":
-            milliseconds = 1000 * measures[EXTENT[name]].values / catalog.rate
-            label = "lag_ms" if name == "pairs" else "duration_ms"
-            measures.coords[label] = _variable(EXTENT[name], milliseconds, label[:-3], "ms")
-        groups[name] = measures.assign_coords(coordinates).assign_coords(transform=_text(transforms))
-        groups[f"summary/{name}"] = summarize(groups[name])
-        groups |= _fits(study, study.branches[own[0]], [outcomes[at] for at in own])
-    return groups
 
 
-def _with_own_fits(measures: xr.Dataset, own_fits: list[xr.Dataset], study: str) -> xr.Dataset:
-    """Beside a shared fit's estimates, those under each item's own. A lone item has no others: its fit is its own."""
-    name, meaning, units = _MEASURES[study]
-    shared = measures[name]
-    own = xr.concat([part[name] for part in own_fits], EXTENT[study]).reindex_like(shared) if own_fits else shared
-    if own_fits and "redundant" in measures:  # ΔI of other columns is no comparison
-        own = own.where(own_fits[0]["redundant"] == measures["redundant"])
-    own = own.where(own["transform"].isin(OWN_FIT_METHODS)).where(own["transform"] != "raw", shared)
-    return measures.assign({f"{name}_own": _variable(shared.dims, own, f"{meaning}, with the item's own fit", units)})
-
-
-def _item_coordinates(study: Study, survey: Survey) -> dict[str, xr.Variable]:
-    items = study.catalog.items
-    coordinates = {
-        "item": _variable("item", _text([item.name for item in items]), "path below the source folder"),
-        "group": _variable("item", _text([item.group for item in items]), "first subfolder"),
-        "origin": _variable("item", _text([i.origin or i.file for i in items]), "what the item is, or is a part of"),
-        "rms": _variable("item", survey.rms, "root mean square after the filter, before normalising"),
-    }
-    if study.config.corpus.segment:
-        coordinates["file"] = _variable("item", _text([item.file for item in items]), "recording")
-        coordinates["start_s"] = _variable(
-            "item", [item.top / item.rate for item in items], "start in the recording", "s"
-        )
-    return coordinates
-
-
-def _corpus(study: Study, survey: Survey) -> xr.Dataset:
-    items = study.catalog.items
-    corpus = xr.Dataset(
-        {
-            "rows": _variable("item", [item.rows for item in items], "image rows, sound samples or vectors"),
-            "columns": _variable("item", [item.columns for item in items], "image columns or features"),
-            "lossy": _variable("item", [item.lossy for item in items], "whether the file's compression loses detail"),
-            "floored": _variable("item", survey.floored, "share of live pixels that the floor raised"),
-            "missing": _variable("item", survey.missing, "share of values that are NaN or infinite"),
-            "clipped": _variable("item", survey.clipped, "share of values that pile up at the end of their range"),
-        }
-    )
-    if study.catalog.kind == "sounds":
-        corpus["own_rate"] = _variable("item", [i.own_rate or i.rate for i in items], "the file's sample rate", "Hz")
-        corpus["step"] = _variable("item", [item.step for item in items], "the file's quantisation step, or 0")
-    return corpus
-
-
-def _run(stages: dict[str, Stage]) -> xr.Dataset:
+def _run(stages: dict[str, Stage], kept: dict[str, int]) -> xr.Dataset:
     own = list(stages.values())
+    variables = declared(
+        tasks=np.array([stage.done for stage in own], int),
+        seconds=[stage.ended - stage.began for stage in own],
+        core_seconds=[stage.core_seconds for stage in own],
+        peak_memory=np.array([stage.peak_bytes for stage in own], int),
+    )
     return xr.Dataset(
-        {
-            "tasks": _variable(
-                "stage", np.array([s.done for s in own], int), "tasks of the run that finished the result"
-            ),
-            "seconds": _variable("stage", [s.ended - s.began for s in own], "time from first to last task", "s"),
-            "core_seconds": _variable("stage", [s.core_seconds for s in own], "summed time of the tasks", "s"),
-            "peak_memory": _variable(
-                "stage",
-                np.array([s.peak_bytes for s in own], int),
-                "largest resident memory of a worker",
-                "bytes",
-            ),
-        },
-        {"stage": _text(list(stages))},
-        {"client_memory": psutil.Process().memory_info().rss},
+        variables, {"stage": _text(list(stages))}, {"client_memory": psutil.Process().memory_info().rss, **kept}
     )
 
 
-def _measures(study: Study, branch: Branch, survey: Survey, outcome: Outcome, quotas: np.ndarray) -> xr.Dataset:
-    name, meaning, units = _MEASURES[branch.study]
-    extent, columns = EXTENT[branch.study], study.columns_of(branch)
-    cell, cube = ("item", extent), ("item", extent, "transform")
-    shape = len(study.catalog.items), len(branch.cuts)
-    table, reasons = outcome.estimates.table.reshape(shape), _text(outcome.estimates.reasons).reshape(shape)
-    used = np.add.reduceat(quotas["used"], study.layout.first_tiles)
-    usable, defined = survey.usable[:, columns], survey.defined[:, columns]
-    sounds = study.catalog.kind == "sounds"
-    reasons[usable == 0] = (
-        "only silence, rounding or leakage in this band" if sounds else "no vector is clear of flat regions"
+def _rows_of(computed: Computed, columns: Mapping[Cell, Column], positions: np.ndarray, keys: Any) -> dict[Cell, Rows]:
+    """A few rows, known by their positions in the study's index and by their keys."""
+    index, wanted = computed.index, {column.key for column in columns.values()}
+    parts = {name for at in positions for name in index.parts_with(wanted, at, at)}
+    read = Index(index.ledger, np.array(keys, "S16"), parts).collect(wanted)
+    return {cell: read[column.key] for cell, column in columns.items()}
+
+
+def _all_items(plan: Plan, computed: Computed) -> xr.Dataset:
+    """The experiment's coordinates, and its pooled estimates."""
+    study, experiment = computed.survey.study, plan.experiment
+    axis, kind, extents = experiment.axis, study.preprocessing.kind, np.array(list(plan.neighborhoods))
+    coordinates: dict[str, Any] = {axis: variable(axis, extents, axis.replace("_", " "), kind.unit)}
+    coordinates["transform"] = _text(list(plan.methods))
+    if (milliseconds := kind.milliseconds(extents)) is not None:
+        label = experiment.time_coordinate
+        coordinates[label] = variable(axis, milliseconds, label.removesuffix("_ms"), "ms")
+    variables = {}
+    if computed.shared:
+        pooled = _rows_of(computed, computed.shared, np.array([len(study.catalog.items)]), [corpus_key(study)])
+        variables = declared(axis, reason_pooled=reasons_in(plan, pooled)[0])
+        for measure in plan.measures:
+            values, meaning = (
+                cube(plan, pooled, measure, measure.name)[0],
+                f"{measure.long_name}, all items' vectors together",
+            )
+            variables[f"{measure.name}_pooled"] = variable([axis, "transform"], values, meaning, measure.units)
+    further = " ".join(measure.name for measure in plan.measures[1:])
+    return xr.Dataset(variables, coordinates, {"further_measures": further} if further else {})
+
+
+def _summary(draft: str, plan: Plan, study: Study, described: xr.Dataset, written: list[str]) -> xr.Dataset:
+    names = [measure.name + ending for measure in plan.measures for ending in ("", "_own")]
+    paths = {name: f"{plan.name}/{name}" for name in names}
+    measures = described.assign(
+        {name: stores.read_variable(draft, path) for name, path in paths.items() if path in written}
     )
-    for index, item in enumerate(study.catalog.items):
-        if study.preprocessing.unrecorded(item):
-            reasons[index] = f"recorded at {item.own_rate} Hz, so it holds nothing above {item.own_rate / 2:g} Hz"
-    reasons[survey.constant] = "silent" if sounds else "constant"
-    reasons[defined == 0] = "too small"
-    reasons[(defined == 0) & (survey.missing > 0)[:, None]] = "too small, or no vector is clear of missing values"
-    variables = {
-        name: _variable(cube, table["value"], meaning, units),
-        "n_vectors": _variable(cell, np.minimum(used, branch.samples or used), "vectors used"),
-        "excluded": _variable(cell, (defined - usable) / np.maximum(defined, 1), "share of vectors left out as flat"),
-        "reason": _variable(cell, reasons, "why the estimate is NaN"),
-        "converged": _variable(cube, table["converged"], "whether the fit converged"),
-    }
-    if study.catalog.kind == "vectors":
-        redundant = _text(outcome.estimates.redundant).reshape(shape)
-        variables["redundant"] = _variable(cell, redundant, "columns that the others determine, which are left out")
-    if branch.has_errors:
-        variables[f"{name}_se"] = _variable(cube, table["error"], f"standard error of the {meaning}", units)
-    if branch.pairs:
-        variables["mi_gaussian"] = _variable(
-            cell, table["gaussian"], "raw MI of a Gaussian with this correlation", units
-        )
-    if pooled := outcome.pooled:
-        meaning += ", all items' vectors together"
-        variables[f"{name}_pooled"] = _variable(cube[1:], pooled.table["value"], meaning, units)
-        variables["reason_pooled"] = _variable(extent, _text(pooled.reasons), "why the pooled estimate is NaN")
-    step = {"images": "pixels", "sounds": "samples", "vectors": "features"}[study.catalog.kind]
-    extents = _variable(extent, list(branch.cuts), extent.replace("_", " "), step)
-    return xr.Dataset(variables, {extent: extents, "transform": ["raw"] * branch.pairs + branch.methods})
+    items = study.catalog.items
+    labels, groups = np.unique(groups_of(items), return_inverse=True)
+    origins = np.unique(items.hashes("origin"), return_inverse=True)[1]
+    return summarize(measures.assign_coords(group=("item", labels.astype(object)[groups]), origin=("item", origins)))
 
 
-def _fits(study: Study, branch: Branch, outcomes: list[Outcome]) -> dict[str, xr.Dataset]:
-    """The models and diagnostics of all the branches of one study, which keep the same items' fits."""
-    name, items = branch.study, study.catalog.items
-    fits = [GLOBAL if fit.item is None else items[fit.item].name for fit in outcomes[0].fits]
-    by_fit = list(zip(*(outcome.fits for outcome in outcomes), strict=True))
-    models = [{extent: own for fit in parts for extent, own in fit.models.items()} for parts in by_fit]
-    summaries = [{extent: own for fit in parts for extent, own in fit.diagnostics.items()} for parts in by_fit]
-    extents = sorted(models[0])
-    groups = {}
-    for index, method in enumerate(branch.methods):
-        for together in [extents] if branch.pairs else [[extent] for extent in extents]:
-            cells = [[None if isinstance(m := own[e][index], str) else m for e in together] for own in models]
-            groups[stored.group_of(name, together[0], method)] = stored.to_dataset(cells, fits, name, together)
-
-    layouts = {
-        "radial_counts": (["radius"], "whitened vectors by radius, up to the next"),
-        "g": (["radius"], "radius after RG"),
-        "marginal_density": (["signal", "value"], "density of the standardised components"),
-        "joint_counts": (["signal", "first", "second"], "pairs of the fit's sample"),
-        "kurtosis": (["copy", "projection"], "kurtosis of a random projection"),
+def _fits(plan: Plan, computed: Computed) -> dict[str, xr.Dataset]:
+    """The groups of the models, to which the regions have given each item's, and of the diagnostics."""
+    study, axis = computed.survey.study, plan.experiment.axis
+    groups = {path: xr.Dataset(coords={axis: own}) for path, (_, own) in extents_by_group(plan).items()}
+    cells = [Cell(plan.name, extent, DIAGNOSTICS) for extent in plan.neighborhoods]
+    if study.per_item:
+        items = diagnosed_items(computed.survey)[plan.name]
+        fits, columns = study.catalog.items["name"][items].tolist(), {cell: computed.own[cell] for cell in cells}
+        rows = _rows_of(computed, columns, items, study.tiling.item_keys[items]) if fits else {}
+    else:
+        fits, rows = [GLOBAL], {cell: stacked([arrays]) for cell, arrays in computed.shared_fits.items()}
+        shapes = {cell: {name: (own.shape[1:], own.dtype) for name, own in row.items()} for cell, row in rows.items()}
+        groups = {path: groups[path].assign(own) for path, own in model_groups(plan, rows, shapes, fits).items()}
+    names = dict.fromkeys(name for cell in cells for name in rows.get(cell, {}))
+    if not names:
+        return groups
+    values = {name: padded([rows.get(cell, {}).get(name) for cell in cells]).swapaxes(0, 1) for name in names}
+    described, joint = xr.Dataset(declared(axis, **values)), _centres(diagnostics.JOINT_EDGES)
+    axes = {
+        "radius": diagnostics.RADIUS_EDGES[:-1],
+        "value": _centres(diagnostics.VALUE_EDGES),
+        "first": joint,
+        "second": joint,
+        "signal": _text(diagnostics.SIGNALS),
+        "copy": _text(diagnostics.COPIES),
+        "fit": _text(fits),
+        axis: list(plan.neighborhoods),
     }
-    variables = {
-        key: _variable(
-            ["fit", EXTENT[name], *dims],
-            stored.padded([[own[e].get(key) for e in extents] for own in summaries]),
-            meaning,
-        )
-        for key, (dims, meaning) in layouts.items()
-        if any(key in cell for own in summaries for cell in own.values())
+    return groups | {
+        f"diagnostics/{plan.name}": described.assign_coords({d: axes[d] for d in axes if d in described.dims})
     }
-    if variables:
-        joint = _centres(diagnostics.JOINT_EDGES)
-        axes = {
-            "radius": diagnostics.RADIUS_EDGES[:-1],
-            "value": _centres(diagnostics.VALUE_EDGES),
-            "first": joint,
-            "second": joint,
-        }
-        axes |= {
-            "signal": _text(diagnostics.SIGNALS),
-            "copy": _text(diagnostics.COPIES),
-            "fit": _text(fits),
-            EXTENT[name]: np.array(extents),
-        }
-        dataset = xr.Dataset(variables)
-        groups[f"diagnostics/{name}"] = dataset.assign_coords({d: axes[d] for d in axes if d in dataset.dims})
-    return groups
 
 
 def _centres(edges: np.ndarray) -> np.ndarray:

@@ -1,50 +1,50 @@
 """Measuring with an earlier result's global fit: `model:` in a config."""
 
 from itertools import product
-from typing import Any
 
 import xarray as xr
 
 from rgdask.config import Config
 from rgdask.errors import InputError
-from rgdask.storage.models import choose_cut, stored_model
-from rgdask.storage.results import config_of
-from rgdask.study.plan import Branch
-from rgdask.transforms.model import Model
+from rgdask.methods import METHODS
+from rgdask.methods.model import Model
+from rgdask.results.fits import StoredFits, choose_extent, choose_method
+from rgdask.results.opening import config_in, methods_in
+from rgdask.study.plan import Cell, Study
 
-_MUST_MATCH = ["corpus.kind", "corpus.log", "corpus.floor", "corpus.normalize", "corpus.rate"]
-_MUST_MATCH += ["filter.kind", "filter.band", "filter.edge", "filter.frequency"]
+_MAY_DIFFER = ("flat", "crop", "segment")  # they choose among the vectors, and change none
 
 
-def adopt(config: Config, earlier: xr.DataTree) -> None:
-    """Take over the fit's sample rate, and refuse any other difference in preprocessing."""
-    theirs = config_of(earlier)
-    if theirs.fit != "global":
+def adopted(config: Config, earlier: xr.DataTree) -> Config:
+    """With the fit's sample rate. Any other difference in preprocessing is refused."""
+    theirs, kind = config_in(earlier), config.corpus.kind
+    if theirs["fit"] != "global":
         raise InputError(f"model: {config.model} has a fit for each item. Run that study with `fit: global`")
-    if config.corpus.kind == "sounds":
-        config.corpus.rate = config.corpus.rate or theirs.corpus.rate
-
-    def value(settings: Config, path: str) -> Any:
-        section, key = path.split(".")
-        return settings.resolved()[section].get(key)
-
-    for path in _MUST_MATCH:
-        if value(config, path) != value(theirs, path):
+    if not kind.asked_rate() and (rate := theirs["corpus"].get("rate")):
+        config = config.changed(corpus=config.corpus.changed(kind=kind.at_rate(rate)))
+    ours = config.resolved()
+    paths = [("corpus", key) for key in ("kind", *type(kind).model_fields) if key not in _MAY_DIFFER]
+    for section, key in [*paths, *(("filter", key) for key in ours["filter"])]:
+        if ours[section][key] != theirs[section].get(key):
             raise InputError(
-                f"{path} is {value(config, path)}, but the model was fitted with {value(theirs, path)}. "
+                f"{section}.{key} is {ours[section][key]}, but the model was fitted with {theirs[section].get(key)}. "
                 "Preprocessing must match"
             )
+    return config
 
 
-def given_models(earlier: xr.DataTree | None, branch: Branch) -> dict[int, dict[str, Model]]:
-    """By size or lag, then method."""
-    given: dict[int, dict[str, Model]] = {}
-    if earlier is None or branch.per_item:
-        return given
-    for extent, method in product(branch.cuts, branch.methods):
-        try:
-            choose_cut(earlier, *((None, extent) if branch.pairs else (extent, None)))
-            given.setdefault(extent, {})[method] = stored_model(earlier, branch.study, extent, method)
-        except InputError as error:
-            raise InputError(f"model: it has no {method} fit for {branch.study} of {extent}: {error}") from None
-    return given
+def stored_models(earlier: xr.DataTree | None, study: Study) -> dict[Cell, Model]:
+    """Refuses a size, a lag or a method that the fit lacks."""
+    models = {}
+    for plan in study.plans if earlier is not None else ():
+        for extent, (name, method) in product(plan.neighborhoods, plan.kept_methods.items()):
+            assert earlier is not None
+            try:
+                experiment, _ = choose_extent(earlier, **{"size": None, "lag": None, plan.experiment.word: extent})
+                theirs = choose_method(earlier, name)
+                if (stored := methods_in(earlier)[theirs]["method"]) != METHODS.name_of(type(method)):
+                    raise InputError(f"its {theirs} is a fit of {stored}")
+                models[Cell(plan.name, extent, name)] = StoredFits(earlier, experiment, extent, theirs).model()
+            except InputError as error:
+                raise InputError(f"model: it has no {name} fit for {plan.name} of {extent}: {error}") from None
+    return models

@@ -1,16 +1,6 @@
-"""One reader to a suffix."""
-
-from pathlib import PurePosixPath
-
-from rgdask.corpus.readers import images, sounds, synthetic
-from rgdask.corpus.readers.base import Reader
-
-READERS = {"images": images.READERS, "sounds": sounds.MONO, "vectors": sounds.CHANNELS}
+"""One reader to a suffix. Each kind of corpus has its table of them."""
 
 
 def suffix(url: str) -> str:
-    return PurePosixPath(url).suffix.lower()
-
-
-def reader_for(kind: str, url: str) -> Reader:
-    return synthetic.READERS[kind] if url in synthetic.NAMES.get(kind, ()) else READERS[kind][suffix(url)]
+    stem, dot, ending = url.rpartition("/")[2].rpartition(".")
+    return f"{dot}{ending}".lower() if stem and ending else ""

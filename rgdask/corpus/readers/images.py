@@ -6,7 +6,7 @@ from typing import IO
 
 import numpy as np
 
-from rgdask.corpus.limits import check_claim
+from rgdask.corpus.limits import check_image_claim
 from rgdask.corpus.readers import pictures, tiff
 from rgdask.corpus.readers.base import Header, Reader, luminance
 from rgdask.corpus.readers.excerpts import bytes_at, size_of
@@ -79,7 +79,7 @@ def _probe(url: str) -> list[Header]:
         probe, _ = _format_of(file)
         headers = probe(file)
     for header in headers:
-        check_claim("images", header.rows, header.columns)
+        check_image_claim(header.rows, header.columns)
     return headers
 
 

@@ -14,20 +14,19 @@ from rgdask.corpus.readers.decoders import Sound, check_unchanged, decoded
 from rgdask.corpus.readers.excerpts import size_of
 from rgdask.signals.channels import channel_products, mixed, polarities
 from rgdask.signals.levels import clipped_count, extremes, finest_change, quantisation_step
-from rgdask.signals.masks import flat_mask
+from rgdask.signals.masks import flat_mask, shortest_silence
 from rgdask.storage.reading import opened
 
-_SILENCE_SECONDS = 0.01
 _MOST_VALUES_PER_BYTE = 1000  # only digital silence packs tighter
 
 
-def _probe(kind: str, url: str) -> list[Header]:
+def _probe(mono: bool, url: str) -> list[Header]:
     with opened(url) as file, decoded(file, first_stream(file)) as sound:
         size = size_of(file)
         believable = 0 < sound.stated * sound.channels <= size * _MOST_VALUES_PER_BYTE
         rows = sound.stated if believable else max(1, size // sound.channels)
-        check_claim(kind, rows, sound.channels, sound.rate)
-        columns = 1 if kind == "sounds" else sound.channels
+        check_claim(rows, sound.channels, sound.rate)
+        columns = 1 if mono else sound.channels
         return [Header(rows, columns, sound.wide, lossy=sound.lossy, rate=sound.rate, own_rate=sound.rate)]
 
 
@@ -84,11 +83,6 @@ def _read_mono(url: str, header: Header) -> Iterator[np.ndarray]:
     yield from resampled(bands, header.own_rate, header.rate)
 
 
-def shortest_silence(rate: int) -> int:
-    """How many equal samples in a row are digital silence."""
-    return max(2, round(_SILENCE_SECONDS * rate))
-
-
 def resampled(bands: Iterator[np.ndarray], rate: int, new_rate: int) -> Iterator[np.ndarray]:
     """Silent and missing stretches ride along as further channels, so that they come out as they went in."""
     if rate == new_rate:
@@ -110,13 +104,9 @@ def resampled(bands: Iterator[np.ndarray], rate: int, new_rate: int) -> Iterator
     yield convert(np.empty((0, 3)), last=True)
 
 
-def at_rate(header: Header, rate: int) -> Header:
-    return replace(header, rows=round(header.rows * rate / header.rate), rate=rate)
-
-
 _SUFFIXES = [
     *(".wav", ".wave", ".rf64", ".w64", ".aif", ".aiff", ".aifc"),
     *(".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a"),
 ]
-MONO = dict.fromkeys(_SUFFIXES, Reader(partial(_probe, "sounds"), _read_mono, _scan))
-CHANNELS = dict.fromkeys(_SUFFIXES, Reader(partial(_probe, "vectors"), _read_channels, _scan))
+MONO = dict.fromkeys(_SUFFIXES, Reader(partial(_probe, True), _read_mono, _scan))
+CHANNELS = dict.fromkeys(_SUFFIXES, Reader(partial(_probe, False), _read_channels, _scan))

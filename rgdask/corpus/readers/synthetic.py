@@ -11,16 +11,12 @@ from rgdask.numerics import stream
 
 _RATE, _SECONDS = 44_100, 5
 _ROWS, _FEATURES = 50_000, 8
-NAMES = {
-    "sounds": [f"synthetic-noise-{index}" for index in range(4)],
-    "vectors": [f"synthetic-student-t-{index}" for index in range(4)],
-}
 
 
 def _noise_under_an_envelope(name: str, header: Header) -> Iterator[np.ndarray]:
     rng, n = stream(0, name), _RATE * _SECONDS
     slow = ndimage.gaussian_filter1d(rng.normal(size=n // 100 + 1), 8)  # varies over some 20 ms
-    depth = 0.5 + 0.2 * NAMES["sounds"].index(name)
+    depth = 0.5 + 0.2 * list(SOUNDS).index(name)
     envelope = np.exp(depth * np.interp(np.arange(n) / 100, np.arange(len(slow)), slow / slow.std()))
     yield from resampled(iter([0.01 * (envelope * rng.normal(size=n))[:, None]]), _RATE, header.rate)
 
@@ -31,7 +27,7 @@ def _mixed_student_t(name: str, header: Header) -> Iterator[np.ndarray]:
     yield spherical @ (np.eye(_FEATURES) + 0.3 * stream(0, "mixing").normal(size=(_FEATURES, _FEATURES)))
 
 
-READERS = {
-    "sounds": Reader(lambda name: [Header(_RATE * _SECONDS, 1, rate=_RATE, own_rate=_RATE)], _noise_under_an_envelope),
-    "vectors": Reader(lambda name: [Header(_ROWS, _FEATURES)], _mixed_student_t),
-}
+_NOISE = Reader(lambda name: [Header(_RATE * _SECONDS, 1, rate=_RATE, own_rate=_RATE)], _noise_under_an_envelope)
+_STUDENT = Reader(lambda name: [Header(_ROWS, _FEATURES)], _mixed_student_t)
+SOUNDS = {f"synthetic-noise-{index}": _NOISE for index in range(4)}
+TABLES = {f"synthetic-student-t-{index}": _STUDENT for index in range(4)}

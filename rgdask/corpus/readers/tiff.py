@@ -8,7 +8,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from rgdask.corpus.limits import check_claim
+from rgdask.corpus.limits import check_image_claim
 from rgdask.corpus.readers import pictures
 from rgdask.corpus.readers.base import BAND_VALUES, Header
 from rgdask.corpus.readers.losses import page_is_lossy
@@ -27,7 +27,7 @@ def probe(file: IO[bytes]) -> list[Header]:
         if page.index == 0 and page.imagej_description:
             stated = re.search(r"^images=(\d+)", page.imagej_description, re.MULTILINE)
             imagej_planes = int(stated[1]) if stated else 1
-            check_claim("images", page.imagelength, page.imagewidth, items=imagej_planes)
+            check_image_claim(page.imagelength, page.imagewidth, items=imagej_planes)
         if page.is_reduced or page.is_mask:
             continue
         headers += _items_of(file, page, _stacked_planes(page), len(headers), measured=bool(imagej_planes))
@@ -52,8 +52,8 @@ def _stacked_planes(page: Any) -> int:
 def _items_of(file: IO[bytes], page: Any, stacked: int, earlier: int, measured: bool) -> list[Header]:
     rows, columns = page.imagelength, page.imagewidth
     bands, planes = [0, *further_bands(page)], stacked * page.imagedepth
-    check_claim("images", rows, columns, items=planes * len(bands))
-    check_claim("images", 1, 1, items=earlier + planes * len(bands))
+    check_image_claim(rows, columns, items=planes * len(bands))
+    check_image_claim(1, 1, items=earlier + planes * len(bands))
     if not rows * columns:
         raise ValueError("the file is empty")
     if page.dtype is None or page.dtype.kind not in "fiub":

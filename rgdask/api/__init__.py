@@ -1,0 +1,1 @@
+"""Lazy arrays, scikit-learn estimators and measures: thin adapters over the pipeline."""

@@ -1,0 +1,52 @@
+"""How much multi-information a fitted estimator removes."""
+
+from sklearn.utils.validation import check_is_fitted
+
+from rgdask.api import tables
+from rgdask.api.outside import as_model
+from rgdask.api.tables import TableLike
+from rgdask.api.transform import Transform
+from rgdask.errors import InputError
+from rgdask.information.series import Series
+from rgdask.measures.base import check_density
+from rgdask.measures.delta_i import REDUCES, SLOW_SERIES, chance_bits, delta_i_of, is_chance
+from rgdask.signals.dither import atom_bits, dither_rows
+
+
+def delta_i(estimator: object, x: TableLike, *, series: Series = "auto", random_state: int = 0) -> float:
+    """The multi-information that a fitted estimator removes from the rows of `x`, in bits per component.
+
+    Parameters
+    ----------
+    estimator
+        One of ours, or any other that is linear, has `log_det_jacobian`, or has `score_samples`; or a Pipeline of
+        those. From a density alone comes what Gaussianizing by that density removes at least.
+    x
+        A (sample, component) array. Large input is measured on a seeded sample of 2**26 values, and quantised
+        columns are dithered by one step. Columns that a fit of ours found redundant are left out.
+    series
+        As for `multi_information`.
+    random_state
+        The seed of the sample and the dither.
+
+    Raises
+    ------
+    InputError
+        Where the data has no ΔI, or the estimator gives none.
+    """
+    names, columns = tables.column_names(x), tables.sample_for_estimate(x, tables.MOST_VALUES, random_state)
+    centred = dither_rows(columns, random_state)
+    if isinstance(estimator, Transform):
+        check_is_fitted(estimator)
+        tables.check_columns(x, estimator._labels)
+    model = estimator.model_ if isinstance(estimator, Transform) else as_model(estimator, centred, names)
+    if model.discarded:
+        raise InputError(REDUCES)
+    if len(columns) != len(model.mean):
+        raise InputError(f"x has {len(columns)} columns, but the estimator was fitted on {len(model.mean)}")
+    centred -= model.mean[:, None]
+    check_density(centred, model, atom_bits(columns), names)
+    removed = float(delta_i_of(centred, [model])[0])
+    if is_chance(removed, chance_bits(centred, model, series)):
+        raise InputError(SLOW_SERIES)
+    return removed

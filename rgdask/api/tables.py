@@ -1,0 +1,180 @@
+"""(sample, component) arrays of NumPy, Dask and xarray, handled alike. A row with NaN or inf is missing."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, TypeAlias
+
+import dask
+import dask.array as da
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from rgdask.corpus.kinds import Tables
+from rgdask.errors import InputError, listed
+from rgdask.neighborhoods.sampling import Population
+from rgdask.neighborhoods.vectors import Rows
+from rgdask.runtime.tasks import Call, InMemory, Total, branches, on_block
+from rgdask.sums import add_all
+
+Table = np.ndarray | da.Array
+TableLike: TypeAlias = ArrayLike | da.Array | xr.DataArray | pd.DataFrame
+Rowwise = np.ndarray | da.Array | xr.DataArray  # as the input was
+
+MOST_VALUES = 2**26
+_FEWEST_ROWS = 20
+
+
+def _oriented(x: Any) -> Any:
+    """With samples first, where the names of an xarray's dimensions say that they are not."""
+    if not (isinstance(x, xr.DataArray) and x.ndim == 2):
+        return x
+    try:
+        return x.T if Tables.axes.roles_of(x.shape, x.dims, {}) == ("column", "row") else x
+    except ValueError:  # both names mean the same, as in (channel, band)
+        return x
+
+
+def values_of(x: Any) -> Any:
+    return x.data if isinstance(x, xr.DataArray) else x
+
+
+def unmasked(values: Any) -> Any:
+    """With NaN for what is masked. Any chunk of a Dask array may be masked, whatever its first one says."""
+    if isinstance(values, da.Array):
+        return values.map_blocks(_filled, meta=np.empty((0,) * values.ndim, np.result_type(values.dtype, np.float32)))
+    return _filled(values) if np.ma.isMaskedArray(values) else values
+
+
+def _filled(values: np.ndarray) -> np.ndarray:
+    return np.ma.filled(values.astype(np.result_type(values.dtype, np.float32), copy=False), np.nan)
+
+
+def unwrapped(x: Any) -> Any:
+    """The data of an xarray, with NaN for what is masked; a Dask array with whole rows in each chunk."""
+    data = unmasked(values_of(_oriented(x)))
+    if not isinstance(data, da.Array):
+        return data
+    if data.ndim != 2:
+        raise InputError(f"expected a (sample, component) array, not one of {data.ndim} dimension(s)")
+    return data.rechunk({1: -1})
+
+
+def column_names(x: Any) -> list[object] | None:
+    if isinstance(x := _oriented(x), xr.DataArray):
+        return x[x.dims[1]].values.tolist() if x.ndim == 2 and x.dims[1] in x.coords else None
+    return list(x.columns) if hasattr(x, "columns") else None
+
+
+def check_columns(x: Any, fitted: list[object] | None) -> None:
+    """Refuse named columns that are not the fit's, in the fit's order."""
+    ours, theirs = ([str(name) for name in names or ()] for names in (fitted, column_names(x)))
+    numbered = [str(position) for position in range(len(ours))] in (ours, theirs)  # as pandas does without names
+    if ours and theirs and ours != theirs and (not numbered or set(ours) == set(theirs)):
+        raise InputError(
+            f"X has the columns {listed(theirs)}, but the fit had {listed(ours)}. "
+            "The feature names should match, in the same order"
+        )
+
+
+def rewrapped(values: Table, like: Any) -> Rowwise:
+    """As xarray if the input was, with the coordinates of its samples."""
+    if not isinstance(like := _oriented(like), xr.DataArray):
+        return values
+    coordinates = {name: own for name, own in like.coords.items() if like.dims[1] not in own.dims}
+    return xr.DataArray(values, coordinates, like.dims[: values.ndim])
+
+
+def map_rows(function: Callable[[np.ndarray], np.ndarray], table: Table, width: int | None) -> Table:
+    """Apply a function of (component, vector) arrays. `width` is None where it gives one number a row."""
+    on_block = partial(_map_block, function, width)
+    if not isinstance(table, da.Array):
+        return on_block(table)
+    if width is None:
+        return table.map_blocks(on_block, drop_axis=1, meta=np.empty(0))
+    return table.map_blocks(on_block, chunks=(table.chunks[0], (width,)), meta=np.empty((0, 0)))
+
+
+def _map_block(function: Callable[[np.ndarray], np.ndarray], width: int | None, block: np.ndarray) -> np.ndarray:
+    result = np.full((len(block),) if width is None else (len(block), width), np.nan)
+    step = max(1024, 2**19 // block.shape[1])
+    for start in range(0, len(block), step):
+        rows = block[start : start + step]
+        complete = np.isfinite(rows).all(axis=1)
+        if complete.any():
+            result[start : start + step][complete] = function(rows[complete].T.astype(np.float64, order="C")).T
+    return result
+
+
+def with_known_rows(table: Table) -> Table:
+    return table.copy().compute_chunk_sizes() if np.isnan(table.shape[0]) else table  # type: ignore[union-attr]
+
+
+@dataclass(frozen=True)
+class _Chunk:
+    """Some rows, as a block of the pipeline."""
+
+    rows: np.ndarray
+    population: Population
+
+    def vectors(self, neighborhood: object = None) -> Iterator[Rows]:
+        yield self._vectors
+
+    @cached_property
+    def _vectors(self) -> Rows:
+        return Rows.of(self.rows, self.population)
+
+
+def _on_chunk(calls: Callable[[Any], Iterator[Any]], rows: np.ndarray, population: Population) -> dict[int, Any]:
+    return dict(enumerate(calls(_Chunk(rows, population))))
+
+
+def _sum_over(table: Table, calls: Sequence[Call]) -> list[Any]:
+    """One pass, which for a Dask array is one `compute`."""
+    work, count = partial(on_block, calls=calls), table.shape[0]
+    if not isinstance(table, da.Array):
+        return list(_on_chunk(work, table, Population("", count)).values())
+    shared, firsts = dask.delayed(work, traverse=False), np.cumsum((0, *table.chunks[0])).tolist()
+    chunks = table.to_delayed().ravel()
+
+    def total(own: range) -> Any:
+        if len(own) == 1:
+            return dask.delayed(_on_chunk)(shared, chunks[own[0]], Population("", count, firsts[own[0]]))
+        return dask.delayed(add_all)([total(below) for below in branches(own)])
+
+    return list(total(range(len(chunks))).compute().values())
+
+
+def runner() -> InMemory:
+    """For tasks whose blocks are a table's chunks."""
+    return InMemory(_sum_over)
+
+
+def sample_of(table: Table, count: int, seed: int) -> np.ndarray:
+    """The complete rows among `count` drawn by seed and position, as (component, vector)."""
+    if isinstance(table, np.ndarray) and len(table) <= count and np.isfinite(table).all():
+        return table.T.astype(np.float64, order="C")
+    (parts,) = runner().results([Total("", with_known_rows(table), _drawn, count, seed)])
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+
+
+def _drawn(chunk: _Chunk, count: int, seed: int) -> list[np.ndarray]:
+    return [rows.drawn(count, seed, "rows").array() for rows in chunk.vectors()]
+
+
+def as_table(x: Any) -> Table:
+    from sklearn.utils import check_array  # the lazy API does without scikit-learn
+
+    data = unwrapped(x)
+    return data if isinstance(data, da.Array) else check_array(data, ensure_all_finite=False)  # type: ignore[no-any-return]
+
+
+def sample_for_estimate(x: Any, most_rows: int, seed: int) -> np.ndarray:
+    """Complete rows of what a user passed, in their order, as (component, vector)."""
+    table = as_table(x)
+    columns = sample_of(table, min(most_rows, MOST_VALUES // table.shape[1]), seed)
+    if columns.shape[1] < _FEWEST_ROWS:
+        raise InputError(f"{columns.shape[1]} complete rows are too few for an estimate; rows are samples")
+    return columns

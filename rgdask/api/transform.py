@@ -1,0 +1,147 @@
+"""What all the estimators share: fitting out of core, and mapping rows lazily."""
+
+from functools import partial
+from numbers import Integral
+from typing import Any, Self
+
+import dask.array as da
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from rgdask.api import tables
+from rgdask.api.tables import Rowwise, Table, TableLike
+from rgdask.config.load import explained
+from rgdask.errors import InputError
+from rgdask.methods import Method
+from rgdask.methods.model import Failed, Model
+from rgdask.neighborhoods.neighborhood import Neighborhood
+from rgdask.pipeline.fitting import Data, fit
+
+RandomState = int | np.random.Generator | np.random.RandomState | None
+
+
+class Transform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """An invertible map with a density. Rows with NaN or inf are left out of a fit, and map to NaN.
+
+    Its methods take (sample, component) arrays of NumPy, pandas, Dask or xarray, and give lazy for lazy.
+
+    Attributes
+    ----------
+    mean_
+        Of each column.
+    components_, mixing_
+        The matrix of its linear step, and the inverse of that.
+    n_components_
+        The dimension of the subspace that the data spans, or that `n_components` keeps.
+    redundant_
+        The columns that the others determine, which are left out.
+    converged_
+        Whether an iterative fit converged.
+    model_
+        The fitted `Model`, whose `steps` and `density` hold every parameter.
+    """
+
+    model_: Model
+    mean_: np.ndarray
+    components_: np.ndarray
+    mixing_: np.ndarray
+    n_components_: int
+    redundant_: list[object]
+    converged_: bool
+    _labels: list[object] | None = None
+    _method_class: type[Method]
+
+    def _method(self) -> Method:
+        """An estimator's parameters are its method's settings."""
+        settings = self.get_params()
+        settings["random_state"] = _seed(settings.get("random_state", 0))
+        settings = {name: own.item() if isinstance(own, np.generic) else own for name, own in settings.items()}
+        with explained():
+            return self._method_class.variant(settings)(**settings)
+
+    def fit(self, X: TableLike, y: object = None) -> Self:
+        """Fit to the rows of `X`: in one pass for whitening, and in two for our other methods. `y` is ignored."""
+        method, table = self._method(), tables.with_known_rows(self._table(X, reset=True))
+        method.check(table.shape[1])
+        runner, wanted = tables.runner(), (Data(table, Neighborhood.patch(1, table.shape[1])), method)
+        (model,) = runner.results([fit(runner, [wanted])[wanted]])
+        if isinstance(model, Failed):
+            raise InputError(model.reason)
+        return self._adopt(model)
+
+    def _adopt(self, model: Model) -> Self:
+        linear = model.linear
+        self.model_, self.mean_, self.converged_ = model, model.mean, model.converged
+        self.components_, self.mixing_ = linear.matrix, linear.mixing
+        self._n_features_out, self.n_features_in_ = linear.matrix.shape
+        self.n_components_ = model.components
+        self.redundant_ = [self._labels[column] if self._labels else column for column in model.redundant]
+        return self
+
+    def _table(self, X: Any, reset: bool = False) -> Table:
+        data = tables.unwrapped(X)
+        if reset:
+            self._labels = tables.column_names(X)
+        tables.check_columns(X, self._labels)
+        if isinstance(data, da.Array):
+            validate_data(self, np.empty((0, data.shape[1])), reset=reset, skip_check_array=True)
+            return data
+        return validate_data(self, data, reset=reset, ensure_all_finite=False)  # type: ignore[no-any-return]
+
+    def _mapped(self, X: Any, function: Any, width: int | None = None) -> Rowwise:
+        return tables.rewrapped(tables.map_rows(partial(function, self.model_), self._table(X), width), X)
+
+    def transform(self, X: TableLike) -> Rowwise:
+        """The output for each row of `X`."""
+        check_is_fitted(self)
+        return self._mapped(X, _output, self._n_features_out)
+
+    def inverse_transform(self, X: TableLike) -> Rowwise:
+        """The input that gives each row of `X`."""
+        check_is_fitted(self)
+        table = tables.as_table(X)
+        if table.shape[1] != self._n_features_out:
+            raise InputError(f"X has {table.shape[1]} components, but the transform gives {self._n_features_out}")
+        return tables.rewrapped(tables.map_rows(self.model_.inverse, table, self.n_features_in_), X)
+
+    def log_det_jacobian(self, X: TableLike) -> Rowwise:
+        """log |det ∂y/∂x| at each row, in nats."""
+        check_is_fitted(self)
+        return self._mapped(X, _log_det)
+
+    def score_samples(self, X: TableLike) -> Rowwise:
+        """The log density of each row under the fitted model, in nats."""
+        check_is_fitted(self)
+        return self._mapped(X, Model.log_density)
+
+    def score(self, X: TableLike, y: object = None) -> float:
+        """The mean of `score_samples`."""
+        return float(np.nanmean(tables.values_of(self.score_samples(X))))
+
+    def sample(self, n_samples: int = 1, random_state: RandomState = None) -> np.ndarray:
+        """Draw `n_samples` rows from the fitted density."""
+        check_is_fitted(self)
+        return self.model_.sample(n_samples, np.random.default_rng(_seed(random_state))).T
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+def _seed(random_state: Any) -> int:
+    if isinstance(random_state, Integral):
+        return int(random_state)
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31))
+    return int(check_random_state(random_state).randint(2**31))
+
+
+def _output(model: Model, x: np.ndarray) -> np.ndarray:
+    return model.forward(x)[0]
+
+
+def _log_det(model: Model, x: np.ndarray) -> np.ndarray:
+    return model.forward(x)[1]

@@ -1,1 +1,0 @@
-"""Running graphs of checkpointed tasks on a Dask cluster."""

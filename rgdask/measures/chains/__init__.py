@@ -1,0 +1,1 @@
+"""Multi-information in many dimensions, as what chains of transforms remove."""

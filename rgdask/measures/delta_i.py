@@ -1,0 +1,163 @@
+"""How much multi-information models remove: ΔI = Σ H(x_k) - Σ H(y_k) + E log|det J|, over d, in bits."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rgdask import costs
+from rgdask.information import entropy
+from rgdask.information.series import Series, rows_per_independent
+from rgdask.information.uncertainty import standard_error
+from rgdask.measures.base import Conditions, Estimate, Measure, Seen, Variable, check_sample
+from rgdask.methods.model import Failed, Model, forward_each
+from rgdask.neighborhoods.vectors import Vectors
+from rgdask.numerics import LN2
+
+REDUCES = "ΔI needs an invertible transform, and this one reduces the dimension"
+SLOW_SERIES = (
+    "too few independent samples: neighbouring rows are dependent, as in a slow series. "
+    "Use a longer one, filter out its drift, or shuffle rows that are only ordered"
+)
+_VALUES_FOR_AN_ERROR = 2**22
+_VALUES_AT_ONCE = 2**21
+_MOST_CHANCE_BITS, _MOST_CHANCE_SHARE = 0.01, 0.25
+_FULLEST_RESOLVED_BIN = 0.1  # a Gaussian puts under 1% in any bin
+
+
+class DeltaI(Measure):
+    name, long_name, units = "delta_i", "multi-information removed", "bits per component"
+
+    def variables(self, conditions: Conditions) -> dict[str, Variable]:
+        error = {"delta_i_se": Variable(f"standard error of the {self.long_name}", self.units)}
+        return super().variables(conditions) | (error if conditions.with_errors else {})
+
+    def streams(self, population: int, conditions: Conditions) -> bool:
+        return conditions.filtered and population >= entropy.FEWEST_FOR_HISTOGRAM
+
+    def sample_size(self, d: int, population: int, conditions: Conditions) -> int:
+        if self.streams(population, conditions):
+            return _VALUES_FOR_AN_ERROR // d if conditions.with_errors else 0
+        return self.most_sampled(d)
+
+    def accumulate(self, sums: "Histograms | None", vectors: Vectors, models: Sequence[Model]) -> "Histograms":
+        sums = sums or Histograms.empty(models)
+        sums.count(vectors, models)
+        return sums
+
+    def estimate(self, seen: Seen, models: Sequence[Model], conditions: Conditions) -> list[Estimate]:
+        if seen.sums is None:
+            check_sample(seen, models[0], conditions)
+        removed = seen.sums.delta_i() if seen.sums else delta_i_of(seen.sample, models)
+        estimates: list[Estimate] = [{"delta_i": value} for value in removed.tolist()]
+        if conditions.with_errors:
+            errors = _errors(seen.sample, models, seen.population if seen.sums else seen.sample.shape[1])
+            estimates = [{"delta_i": value, "delta_i_se": error} for value, error in zip(removed, errors, strict=True)]
+        # The components of a window are one series, and meet by no chance. Those of a table may.
+        chance = chance_bits(seen.sample, models[0]) if conditions.columns_are_series else 0
+        for at, model in enumerate(models):
+            if model.discarded:
+                estimates[at] = Failed(REDUCES)
+            elif seen.sums and not conditions.flat_kept and not seen.sums.resolved(at):  # flat regions do pile up
+                estimates[at] = Failed("too few distinct values at the fit's level: try normalize: rms or fit: item")
+            elif is_chance(removed[at], chance):
+                estimates[at] = Failed(SLOW_SERIES)
+        return estimates
+
+    def seconds(self, d: int, vectors: np.ndarray, products: Sequence[float], conditions: Conditions) -> float:
+        streamed = (vectors >= entropy.FEWEST_FOR_HISTOGRAM) & conditions.filtered
+        for_errors = 2 * np.minimum(vectors, _VALUES_FOR_AN_ERROR // d) * conditions.with_errors
+        sorting = super().seconds(d, np.append(vectors[~streamed], for_errors), products, conditions)
+        each = sum(products) * costs.product(d) + d * (1 + len(products)) * costs.COUNT_A_VALUE
+        return sorting + float(vectors[streamed].sum()) * each
+
+    def bytes(self, d: int, vectors: int, models: int, conditions: Conditions) -> dict[str, float]:
+        held = min(vectors, entropy.FEWEST_FOR_HISTOGRAM) if conditions.filtered else vectors
+        ((remedy, sample),) = super().bytes(d, held, models, conditions).items()
+        histograms = 4 * (1 + models) * d * entropy.BINS * 8 * conditions.filtered
+        return {remedy: max(sample, histograms) + d * d * 8 * (8 + 4 * models)}
+
+
+def _terms(models: Sequence[Model], centred: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each model's output, whose marginal entropies count against it, and each vector's term in its favour.
+
+    A model that has only a density leaves no output, and its term is the log likelihood.
+    """
+    for model, (y, log_det) in zip(models, forward_each(models, centred), strict=True):
+        yield (y, log_det) if model.density.after_transform else (y[:0], model.log_density_at(centred, y, log_det))
+
+
+def _terms_of_sample(models: Sequence[Model], centred: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The same, in the memory of one output, which is overwritten by the next."""
+    if centred.size <= _VALUES_AT_ONCE:
+        yield from _terms(models, centred)
+        return
+    output, terms, step = np.empty_like(centred), np.empty(centred.shape[1]), _VALUES_AT_ONCE // len(centred)
+    for model in models:
+        for own in (slice(start, start + step) for start in range(0, len(terms), step)):
+            y, terms[own] = next(_terms([model], np.ascontiguousarray(centred[:, own])))
+            output[: len(y), own] = y
+        yield output[: len(y)], terms
+
+
+@dataclass
+class Histograms:
+    """Of the marginals of the input (first) and of each model's output. They add up exactly."""
+
+    counts: np.ndarray
+    terms: np.ndarray  # summed over the vectors, from the input as it was scaled
+
+    @classmethod
+    def empty(cls, models: Sequence[Model]) -> "Histograms":
+        shape = (1 + len(models), len(models[0].mean), entropy.BINS)
+        return cls(np.zeros(shape, np.int64), np.zeros(len(models)))
+
+    def __add__(self, other: "Histograms") -> "Histograms":
+        return Histograms(self.counts + other.counts, self.terms + other.terms)
+
+    def count(self, vectors: Vectors, models: Sequence[Model]) -> None:
+        first = min(models, key=lambda model: bool(model.discarded))  # all that keep every axis agree
+        for batch in vectors.batches(first.mean, np.float32 if first.single_precision else np.float64):
+            entropy.add_to_histograms(self.counts[0], batch, 1 / first.spread)
+            for at, (y, terms) in enumerate(_terms(models, batch)):
+                entropy.add_to_histograms(self.counts[1 + at], y, 1.0)
+                self.terms[at] += terms.sum() + batch.size * np.log(first.spread)
+
+    def delta_i(self) -> np.ndarray:
+        sums = np.array([entropy.histogram_entropy(counts[counts.any(axis=1)]).sum() for counts in self.counts])
+        return (sums[0] - sums[1:] + self.terms / self.counts[0, 0].sum()) / self.counts.shape[1] / LN2
+
+    def resolved(self, model: int) -> bool:
+        """False where values pile up: far off centre, or at a level that the bins do not reach."""
+        fullest = max(self.counts[0].max(), self.counts[1 + model].max())
+        return bool(fullest < _FULLEST_RESOLVED_BIN * self.counts[0, 0].sum())
+
+
+def delta_i_of(centred: np.ndarray, models: Sequence[Model]) -> np.ndarray:
+    """From m-spacings, which suit any scale and shape. Quantised input must have been dithered."""
+    kept = models[0].without_redundant(centred)
+    after = [entropy.spacing_entropy(y).sum() - terms.mean() for y, terms in _terms_of_sample(models, centred)]
+    return (entropy.spacing_entropy(kept).sum() - np.array(after)) / len(kept) / LN2
+
+
+def _errors(centred: np.ndarray, models: Sequence[Model], population: int) -> np.ndarray:
+    """The standard error of ΔI over `population` vectors, from some of them in the signal's order."""
+    kept = models[0].without_redundant(centred)
+    before = entropy.surprisal(kept)
+    shares = (before - entropy.surprisal(y) + terms for y, terms in _terms_of_sample(models, centred))
+    return np.array([standard_error(share, population) for share in shares]) / len(kept) / LN2
+
+
+def chance_bits(centred: np.ndarray, model: Model, series: Series = "auto") -> float:
+    """The ΔI that the correlations of slow, unrelated series would give by chance."""
+    columns = model.without_redundant(centred)
+    if rows_per_independent(columns, series) == 1:
+        return 0.0
+    d, n = columns.shape
+    # Shifted against each other, the columns keep their slowness and lose their dependence.
+    unrelated = [np.roll(column, index * n // d) for index, column in enumerate(columns)]
+    return float((-np.linalg.slogdet(np.atleast_2d(np.corrcoef(unrelated)))[1] / 2 / d - (d - 1) / 4 / n) / LN2)
+
+
+def is_chance(removed: float, chance: float) -> bool:
+    return chance > max(_MOST_CHANCE_BITS, _MOST_CHANCE_SHARE * removed)

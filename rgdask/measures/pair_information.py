@@ -1,0 +1,70 @@
+"""The mutual information that is left between the two components of a pair, by k-NN."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from rgdask import costs
+from rgdask.errors import InputError
+from rgdask.information.pairs import pair_information
+from rgdask.information.series import series_estimate
+from rgdask.information.uncertainty import standard_error
+from rgdask.measures.base import Conditions, Estimate, Measure, Seen, Variable, check_sample
+from rgdask.methods.model import Failed, Model, forward_each
+from rgdask.settings import Count
+
+MOST_PAIRS = 20_000_000
+Samples = Annotated[Count, Field(le=MOST_PAIRS)]
+Neighbors = Annotated[Count, Field(le=100)]
+
+
+class PairInformation(Measure):
+    samples: Samples = 1_000_000
+    neighbors: Neighbors = 3
+
+    name, long_name, units = "mi", "mutual information left", "bits"
+    fewest_independent = 400
+
+    def variables(self, conditions: Conditions) -> dict[str, Variable]:
+        variables = super().variables(conditions)
+        if conditions.with_errors:
+            variables["mi_se"] = Variable(f"standard error of the {self.long_name}", self.units)
+        return variables | {"mi_gaussian": Variable("raw MI of a Gaussian with this correlation", self.units, False)}
+
+    def most_sampled(self, d: int) -> int:
+        return self.samples
+
+    def vectors_used(self, available: np.ndarray) -> np.ndarray:
+        return np.minimum(available, self.samples)
+
+    def estimate(self, seen: Seen, models: Sequence[Model], conditions: Conditions) -> list[Estimate]:
+        check_sample(seen, models[0], conditions)
+        gaussian = -np.log2(max(1 - np.asarray(np.corrcoef(seen.sample))[0, 1] ** 2, 1e-16)) / 2
+
+        def left(pair: np.ndarray, model: Model) -> Estimate:
+            if len(pair) != 2 or not model.density.after_transform:
+                return Failed("it gives no transformed pair")
+            try:
+                return {**self._information(pair, conditions), "mi_gaussian": gaussian}
+            except InputError as error:
+                return Failed(str(error))
+
+        return [left(y, model) for model, (y, _) in zip(models, forward_each(models, seen.sample), strict=True)]
+
+    def _information(self, pair: np.ndarray, conditions: Conditions) -> dict[str, float]:
+        """Pairs that no filter has thinned are thinned as far as their own memory asks."""
+        terms = pair_information(pair, self.neighbors, conditions.seed)
+
+        def mean(some: np.ndarray) -> float:
+            return float((terms if some is pair else pair_information(some, self.neighbors, conditions.seed)).mean())
+
+        value = series_estimate(mean, pair, self.fewest_independent) if conditions.rows_may_be_slow else mean(pair)
+        return {"mi": value} | ({"mi_se": standard_error(terms)} if conditions.with_errors else {})
+
+    def seconds(self, d: int, vectors: np.ndarray, products: Sequence[float], conditions: Conditions) -> float:
+        return float(self.vectors_used(vectors).sum() * len(products) * costs.FIND_NEIGHBOURS)
+
+    def bytes(self, d: int, vectors: int, models: int, conditions: Conditions) -> dict[str, float]:
+        return {"lower pairs.samples": min(vectors, self.samples) * 200}

@@ -1,0 +1,167 @@
+"""What the first pass finds, and every method starts from. It whitens exactly, however far apart the scales are."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from rgdask.errors import InputError
+from rgdask.methods.model import Density, Discarded, Linear, Model, Normal, Step
+from rgdask.methods.redundancy import independent_columns
+from rgdask.neighborhoods.moments import Moments
+
+_SINGLE_PRECISION_ABOVE = 1e-10
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The mean and the covariance of the vectors, in the subspace that they span.
+
+    Attributes
+    ----------
+    count
+        The number of vectors.
+    mean
+        Of every column.
+    covariance
+        Of the columns that are not `redundant`. A method is given those alone, less their mean.
+    """
+
+    count: int
+    mean: np.ndarray
+    spread: float
+    pca: Linear
+    to_zca: np.ndarray  # the rotation back to the input's axes; none where the dimension was reduced
+    single_precision: bool  # whether float32 is enough to apply the map
+    redundant: Sequence[int] = ()
+    discarded: Discarded | None = None
+
+    @classmethod
+    def of(cls, model: Model) -> "Frame":
+        """The frame of a model that is fitted already. It whitens if that model's first step does."""
+        turn = np.eye(model.components)
+        return cls(0, model.mean, model.spread, model.linear, turn, model.single_precision, model.redundant)
+
+    @property
+    def kept(self) -> np.ndarray:
+        return np.delete(np.arange(len(self.mean)), list(self.redundant))
+
+    @property
+    def covariance(self) -> np.ndarray:
+        mixing = self.pca.mixing[self.kept]
+        return mixing @ mixing.T
+
+    def model(self, *steps: Step, density: Density | None = None, converged: bool = True) -> Model:
+        """The model that centres the vectors, drops any redundant columns, and then takes these steps.
+
+        Parameters
+        ----------
+        steps
+            Invertible maps, in order.
+        density
+            That of their output. By default it is the standard normal, and ΔI comes from the output's marginals.
+            With a density of your own, ΔI comes from the likelihood.
+        converged
+            False is noted in the report.
+        """
+        kept = self.kept
+        selection = np.eye(len(self.mean))[kept]
+        restoring = np.linalg.solve(self.pca.mixing[kept].T, self.pca.mixing.T).T if self.redundant else selection
+        chain = (Linear(selection, restoring, 0.0), *steps)
+        return Model(
+            self.mean, self.spread, chain, density or Normal(), converged, self.single_precision, self.redundant
+        )
+
+    def whitened(self, rotation: np.ndarray | None = None) -> Model:
+        """The model that whitens by PCA, and then turns by a well-conditioned matrix."""
+        linear = self.pca if rotation is None else self.pca.then(rotation)
+        return Model(
+            self.mean, self.spread, (linear,), Normal(), True, self.single_precision, self.redundant, self.discarded
+        )
+
+    def whiten_in_place(self, centred: np.ndarray) -> np.ndarray:
+        """In whichever basis is quickest, for callers that want only radii: a triangle is half the work."""
+        if not 32 <= len(self.pca.matrix) == len(centred):
+            return self.pca.forward(centred)[0]
+        multiply = blas.get_blas_funcs("trmm", [centred])
+        return multiply(1, self._triangle.astype(centred.dtype).T, centred.T, side=1, lower=1, overwrite_b=1).T
+
+    @cached_property
+    def _triangle(self) -> np.ndarray:
+        return np.linalg.qr(self.pca.matrix).R
+
+
+def fit_frame(moments: Moments, keep: int | None = None) -> Frame:
+    """Whiten along the principal axes that the data spans, largest variance first; with `keep`, at most so many."""
+    d = len(moments.mean)
+    if moments.count <= (keep or d):
+        raise InputError(f"{moments.count} sample(s) cannot span {keep or d} columns: more samples are needed")
+    kept = independent_columns(moments)
+    if not len(kept):
+        raise InputError("every column is constant")
+    if keep is not None and keep < len(kept):
+        # With fewer rows than columns, the rank says nothing of where further rows will lie.
+        return _strongest_axes(moments, keep, kept if moments.count > d else np.arange(d))
+
+    # The correlations of the kept columns are whitened first; any rotation after that leaves the whitening exact.
+    scale, directions, roots = _factors(moments.covariance[np.ix_(kept, kept)])
+    whitening = np.zeros((len(kept), d))
+    whitening[:, kept] = (directions / roots).T / scale
+    mixing = moments.covariance @ whitening.T
+    mixing[kept] = scale[:, None] * directions * roots
+    axes, _, turn = _principal(mixing)
+    pca = Linear(turn @ whitening, mixing @ turn.T, -float(np.log(roots).sum() + np.log(scale).sum()))
+    to_zca = axes if len(kept) == d else nearest_rotation(pca.mixing[kept])
+    single = roots[0] ** 2 > _SINGLE_PRECISION_ABOVE * roots[-1] ** 2 and 1e-30 < scale.min() < 1e30
+    return Frame(moments.count, moments.mean, _spread(moments), pca, to_zca, bool(single), _others(kept, d))
+
+
+def _strongest_axes(moments: Moments, keep: int, kept: np.ndarray) -> Frame:
+    scale, directions, roots = _factors(moments.covariance)
+    axes, spreads, _ = _principal(scale[:, None] * directions * roots)
+    axes, rest = axes[:, : len(kept)], spreads[keep : len(kept)]
+    discarded = Discarded(axes[:, keep:], float(np.sqrt(np.mean(rest**2))), -float(np.linalg.slogdet(axes[kept])[1]))
+    axes, spreads = axes[:, :keep], spreads[:keep]
+    pca = Linear((axes / spreads).T.copy(), axes * spreads, -float(np.log(spreads).sum()))
+    return Frame(
+        moments.count, moments.mean, _spread(moments), pca, np.eye(keep), False, _others(kept, len(scale)), discarded
+    )
+
+
+def _spread(moments: Moments) -> float:
+    return float(np.sqrt(np.trace(moments.scatter) / moments.count / len(moments.mean)))
+
+
+def _others(kept: np.ndarray, d: int) -> list[int]:
+    return sorted(set(range(d)) - set(kept.tolist()))
+
+
+def _factors(covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The deviations, and the correlations' eigenvectors and roots of eigenvalues, smallest first."""
+    scale = np.sqrt(np.maximum(np.diag(covariance), 0))
+    divisor = np.where(scale > 0, scale, 1)
+    variances, directions = np.linalg.eigh(covariance / np.outer(divisor, divisor))
+    return scale, directions, np.sqrt(np.maximum(variances, np.finfo(float).eps))
+
+
+def _principal(mixing: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The singular value decomposition, with signs that rounding does not change."""
+    axes, spreads, turn = _svd(mixing)
+    signs = np.where(np.sqrt(np.arange(len(axes), 0, -1) + np.pi) @ axes < 0, -1, 1)  # no symmetric axis ties on this
+    return axes * signs, spreads, turn * signs[:, None]
+
+
+def _svd(mixing: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    sizes = np.linalg.norm(mixing, axis=1)
+    if mixing.shape[0] > mixing.shape[1] or not 0 < 1e4 * sizes.min() < sizes.max():
+        return np.linalg.svd(mixing, full_matrices=False)
+    # Only Jacobi's method finds the small axes beside much larger ones.
+    spreads, right, left, work, _, _ = lapack.dgejsv(mixing.T, joba=0, jobr=0)
+    return left, spreads * work[0] / work[1], right.T
+
+
+def nearest_rotation(matrix: np.ndarray) -> np.ndarray:
+    left, _, right = np.linalg.svd(matrix, full_matrices=False)
+    return left @ right

@@ -1,0 +1,48 @@
+"""The methods that need the moments alone."""
+
+from typing import Any
+
+import numpy as np
+
+from rgdask.methods.base import Method, Whitens, chosen
+from rgdask.methods.frame import Frame
+from rgdask.methods.model import Model
+
+
+class Raw(Method):
+    """Leaves the vectors as they are, so that they are measured like any method's output."""
+
+    style = "#000000", "o"
+    products = 0
+
+    def start(self, frame: Frame) -> Model:
+        return frame.model()
+
+    def takes_from_study(self) -> set[str]:
+        return set()
+
+    def seconds_to_fit(self, d: int, vectors: np.ndarray) -> float:
+        return 0
+
+
+class PCA(Whitens):
+    style = "#0072B2", "s"
+    fitted_per_item_too = True
+
+    @classmethod
+    def variant(cls, settings: dict[str, Any]) -> type[Method]:
+        return chosen("kind", settings.pop("kind"), {"pca": PCA, "zca": ZCA}) if "kind" in settings else cls
+
+    def start(self, frame: Frame) -> Model:
+        return frame.whitened()
+
+    def seconds_to_fit(self, d: int, vectors: np.ndarray) -> float:
+        return 0
+
+
+class ZCA(PCA):
+    style = "#56B4E9", "v"
+    fitted_per_item_too = False
+
+    def start(self, frame: Frame) -> Model:
+        return frame.whitened(frame.to_zca)

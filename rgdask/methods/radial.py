@@ -1,0 +1,124 @@
+"""The histogram of radii, and the map that gives them the Gaussian's law."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+from scipy import special
+
+from rgdask.methods.model import Step
+from rgdask.numerics import kernel
+
+# As for the marginals, a bin is the leading bits of a float: here of the squared radius, 256 to an octave.
+_SHIFT = 52 - 8
+_LOWEST = (1023 - 64) << 8
+BINS = 128 << 8
+_SMALLEST_RADIUS = 1e-300
+
+
+@kernel(fastmath={"contract"})
+def squared_radii(z: np.ndarray) -> np.ndarray:
+    total = np.zeros(z.shape[1])
+    for row in range(len(z)):
+        values = z[row]
+        for i in range(len(total)):
+            total[i] += np.float64(values[i]) ** 2
+    return total
+
+
+def radii(z: np.ndarray, p: float = 2) -> np.ndarray:
+    if p == 2:
+        return np.sqrt(squared_radii(z))
+    return (np.abs(z) ** z.dtype.type(p)).sum(axis=0, dtype=np.float64) ** (1 / p)
+
+
+def radial_histogram(squares: np.ndarray) -> np.ndarray:
+    counts = np.zeros(BINS, np.int64)
+    add_to_radial_histogram(counts, squares)
+    return counts
+
+
+@kernel()
+def add_to_radial_histogram(counts: np.ndarray, squares: np.ndarray) -> None:
+    for bits in squares.view(np.int64):
+        counts[min(max((bits >> _SHIFT) - _LOWEST, 0), BINS - 1)] += 1
+
+
+def log_radius_at(edges: np.ndarray) -> np.ndarray:
+    """The log radius at the lower edge of these bins."""
+    return np.log(((edges.astype(np.int64) + _LOWEST) << _SHIFT).view(np.float64)) / 2
+
+
+@dataclass(frozen=True)
+class Radial(Step):
+    """y = g(r) z / r, where r is the Lp norm of z and log g is piecewise linear in log r."""
+
+    stored_as, takes_float32 = "radial", True
+    axes: ClassVar = {"log_radius": ["radial_knot"], "log_target": ["radial_knot"]}
+
+    log_radius: np.ndarray
+    log_target: np.ndarray
+    p: float = 2.0
+
+    def forward(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        log_gain, log_slope = self._gain(radii(x, self.p), self.log_radius, self.log_target, self._slopes)
+        # g'(r) = slope g / r, so the log determinant is log slope + d log(g / r).
+        return x * np.exp(log_gain).astype(x.dtype), log_slope + len(x) * log_gain
+
+    def inverse(self, y: np.ndarray) -> np.ndarray:
+        return y * np.exp(self._gain(radii(y, self.p), self.log_target, self.log_radius, 1 / self._slopes)[0])
+
+    def g(self, radius: np.ndarray) -> np.ndarray:
+        return radius * np.exp(self._gain(radius, self.log_radius, self.log_target, self._slopes)[0])
+
+    @cached_property
+    def _slopes(self) -> np.ndarray:
+        """Proportional below the first knot, so that the origin is smooth; never steeper past the last."""
+        inner = np.diff(self.log_target) / np.diff(self.log_radius)
+        back = max(0, len(inner) - 4)
+        tail = (self.log_target[-1] - self.log_target[back]) / (self.log_radius[-1] - self.log_radius[back])
+        return np.concatenate([[1], inner, [min(tail, 1)]])
+
+    @staticmethod
+    def _gain(
+        radius: np.ndarray, knots: np.ndarray, values: np.ndarray, slopes: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        log_radius = np.log(np.maximum(radius, _SMALLEST_RADIUS))
+        return _interpolate_gain(log_radius, knots, values - knots, slopes - 1, np.log(slopes))
+
+
+@kernel()
+def _interpolate_gain(
+    at: np.ndarray, knots: np.ndarray, gains: np.ndarray, slopes: np.ndarray, log_slopes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    gain, log_slope = np.empty(len(at)), np.empty(len(at))
+    # A table of the piece at evenly spaced points leaves a step or none to search.
+    cells = 1024
+    scale = cells / (knots[-1] - knots[0])
+    table = np.searchsorted(knots, knots[0] + (np.arange(cells + 1) - 0.001) / scale)
+    for i in range(len(at)):
+        cell = (at[i] - knots[0]) * scale
+        piece = table[int(min(cell, cells)) if cell > 0 else 0]
+        while piece < len(knots) and knots[piece] <= at[i]:
+            piece += 1
+        anchor = max(piece - 1, 0)
+        gain[i] = gains[anchor] + slopes[piece] * (at[i] - knots[anchor])
+        log_slope[i] = log_slopes[piece] if at[i] == at[i] else np.nan
+    return gain, log_slope
+
+
+def fit_radial(counts: np.ndarray, d: int, p: float = 2) -> Radial:
+    """Match quantiles of the radii, evenly spaced in normal score, with those of the p-generalised normal."""
+    filled = np.flatnonzero(counts)
+    cumulative = np.cumsum(counts[filled])
+    n = int(cumulative[-1])
+    extreme = -special.ndtri(min(3 / n, 0.25))
+    scores = np.linspace(-extreme, extreme, int(np.clip(1.5 * n ** (1 / 3), 2, 128)))
+    ranks = special.ndtr(scores) * n
+    index = np.searchsorted(cumulative, ranks)
+    low, high = log_radius_at(filled[index]), log_radius_at(filled[index] + 1)
+    log_radius = high - (high - low) * (cumulative[index] - ranks) / counts[filled[index]]
+    log_target = np.log(p * special.gammainccinv(d / p, special.ndtr(-scores))) / p
+    distinct = np.diff(log_radius, prepend=-np.inf) > 1e-12
+    return Radial(log_radius[distinct], log_target[distinct], float(p))

@@ -1,0 +1,49 @@
+"""Radial Gaussianization (Lyu and Simoncelli 2008), from the radii of all the vectors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rgdask import costs
+from rgdask.methods import radial
+from rgdask.methods.base import Method, Statistic, Whitens, chosen
+from rgdask.methods.frame import Frame
+from rgdask.methods.lp import IcaRG
+from rgdask.methods.model import Model
+from rgdask.neighborhoods.vectors import Rows, Vectors
+
+
+@dataclass(frozen=True)
+class Radii(Statistic):
+    """The histogram of the whitened vectors' radii."""
+
+    stage = "radii"
+
+    def of(self, vectors: Vectors, frame: Frame) -> np.ndarray:
+        counts = np.zeros(radial.BINS, np.int64)
+        # A user's array may be chunked in any way, which in float32 could move a radius into the next bin.
+        single = frame.single_precision and not isinstance(vectors, Rows)
+        for batch in vectors.batches(frame.mean, np.float32 if single else np.float64):
+            radial.add_to_radial_histogram(counts, radial.squared_radii(frame.whiten_in_place(batch)))
+        return counts
+
+
+class RG(Whitens):
+    style = "#D55E00", "D"
+    products = 0.2
+    fitted_per_item_too = True
+
+    @classmethod
+    def variant(cls, settings: dict[str, Any]) -> type[Method]:
+        return chosen("basis", settings.pop("basis", "pca"), {"pca": cls, "ica": IcaRG})
+
+    def needs(self) -> Sequence[Statistic]:
+        return [Radii()]
+
+    def update(self, frame: Frame, state: None, *sums: np.ndarray) -> Model:
+        return frame.whitened().then(radial.fit_radial(sums[0], len(frame.pca.matrix)))
+
+    def seconds_to_fit(self, d: int, vectors: np.ndarray) -> float:
+        return float(vectors.sum() * costs.product(d))

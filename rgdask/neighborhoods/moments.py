@@ -1,0 +1,118 @@
+"""Means and covariances of vectors, in a form that merges across chunks without loss."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rgdask.neighborhoods.neighborhood import Neighborhood, Window
+from rgdask.neighborhoods.vectors import Vectors
+from rgdask.numerics import kernel
+from rgdask.signals.precision import Precision
+
+
+@dataclass(frozen=True)
+class Moments:
+    count: int
+    mean: np.ndarray
+    scatter: np.ndarray  # the sum of outer products about the mean
+    precision: Precision | None = None  # of stored columns; computed values are taken as float64
+
+    def __add__(self, other: "Moments") -> "Moments":
+        if not (self.count and other.count):
+            return self if self.count else other
+        count, gap = self.count + other.count, other.mean - self.mean
+        between = np.outer(gap, gap) * (self.count * other.count / count)
+        precision = self.precision + other.precision if self.precision and other.precision else None
+        return Moments(
+            count, self.mean + gap * (other.count / count), self.scatter + other.scatter + between, precision
+        )
+
+    @property
+    def covariance(self) -> np.ndarray:
+        return self.scatter / self.count
+
+
+def moments_of(vectors: Vectors) -> Moments:
+    d, n = vectors.neighborhood.dimension, len(vectors)
+    if not n:
+        return Moments(0, np.zeros(d), np.zeros((d, d)))
+    # Sums are taken about a median: it is near the mean, and leaves a constant column exactly zero.
+    few = np.sort(vectors.pick(slice(None, None, max(1, n // 32))).array(), axis=1)
+    centre = few[:, few.shape[1] // 2].copy()
+    window, *others = vectors.neighborhood.windows
+    overlapping = not others and min(window.height, window.width) > 1 and n > 5000
+    if overlapping and np.count_nonzero(np.diff(vectors.positions) != 1) < n // 32:
+        centre[:] = np.median(centre)
+        sums, products = _sums_by_shifting(vectors.signal[window.band] - centre[0], vectors.positions, window)
+    else:
+        sums, products = np.zeros(d), np.zeros((d, d))
+        for batch in vectors.batches(centre):
+            sums += batch.sum(axis=1)
+            products += batch @ batch.T
+    precision = Precision.of(vectors.signal[0]) if vectors.as_stored else None
+    return Moments(n, centre + sums / n, products - np.outer(sums, sums) / n, precision)
+
+
+def _sums_by_shifting(signal: np.ndarray, positions: np.ndarray, window: Window) -> tuple[np.ndarray, np.ndarray]:
+    """Sums and sums of products of overlapping patches, with some 60 times fewer multiplications at 15×15.
+
+    Moving both pixels of a product one step right or down moves the set of positions instead, which
+    changes the sum only at that set's border. So only products that cannot move up or left are summed.
+    """
+    height, width, columns = window.height, window.width, signal.shape[1]
+    offsets = Neighborhood.patch(height, width).offsets(signal[None].shape)
+    used = np.zeros(signal.size, bool)
+    used[positions] = True
+
+    def border(step: int) -> tuple[np.ndarray, np.ndarray]:
+        moved = np.roll(used, step)
+        return np.flatnonzero(moved & ~used), np.flatnonzero(used & ~moved)
+
+    def change(step: int, patch: Neighborhood) -> np.ndarray:
+        total = np.zeros((patch.dimension,) * 2)
+        for sign, where in zip((1, -1), border(step), strict=True):
+            for batch in Vectors(signal[None], patch, where).batches(np.zeros(patch.dimension)):
+                total += sign * (batch @ batch.T)
+        return total.reshape(patch.height, patch.width, patch.height, patch.width)
+
+    stops, starts = border(1)
+    row, column = np.divmod(np.arange(height * width), width)
+    anchored = (np.minimum.outer(row, row) == 0) & (np.minimum.outer(column, column) == 0)
+    first, second = np.nonzero(np.triu(anchored))
+    sums, anchors = _run_sums(signal.ravel(), starts, stops, offsets, offsets[first], offsets[second])
+    products = np.zeros(anchored.shape)
+    products[first, second] = products[second, first] = anchors
+
+    grid = products.reshape(height, width, height, width)
+    right = change(1, Neighborhood.patch(height, width - 1))
+    down = change(columns, Neighborhood.patch(height - 1, width))
+    for c in range(1, width):
+        grid[:, c, :, 1:] = grid[:, c - 1, :, :-1] + right[:, c - 1]
+    for r in range(1, height):
+        grid[r, :, 1:] = grid[r - 1, :, :-1] + down[r - 1]
+    return sums, (products + products.T) / 2
+
+
+@kernel(fastmath={"reassoc", "contract"})
+def _run_sums(
+    signal: np.ndarray,
+    starts: np.ndarray,
+    stops: np.ndarray,
+    offsets: np.ndarray,
+    first: np.ndarray,
+    second: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    sums, products = np.zeros(len(offsets)), np.zeros(len(first))
+    for run in range(len(starts)):
+        start, length = starts[run], stops[run] - starts[run]
+        for k in range(len(offsets)):
+            values, total = signal[start + offsets[k] :], 0.0
+            for i in range(length):
+                total += values[i]
+            sums[k] += total
+        for k in range(len(first)):
+            values, others, total = signal[start + first[k] :], signal[start + second[k] :], 0.0
+            for i in range(length):
+                total += values[i] * others[i]
+            products[k] += total
+    return sums, products

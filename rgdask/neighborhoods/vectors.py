@@ -1,0 +1,93 @@
+"""Vectors as views of a signal: patches, pairs and rows are all a neighbourhood at a set of positions."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from rgdask.neighborhoods.neighborhood import Neighborhood
+from rgdask.neighborhoods.sampling import Population
+from rgdask.numerics import kernel
+
+_BATCH_VALUES = 2**18
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """They are never held all at once."""
+
+    signal: np.ndarray  # (band, row, column)
+    neighborhood: Neighborhood
+    positions: np.ndarray  # of the corners in one flattened band, in order
+    populations: tuple[Population, ...] = ()  # their item's, and then the corpus's where its items are pooled
+    as_stored: bool = False  # each component is a column of the user's, whose rounding shows in its values
+    atoms: np.ndarray | float = 0.0  # `atom_bits` of each component, once it is dithered
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def pick(self, indices: np.ndarray | slice) -> Self:
+        return replace(self, positions=self.positions[indices])
+
+    def drawn(self, count: int, *purpose: str | int, among: Population | None = None) -> Self:
+        """Those that belong to a draw of `count` from a population, by default the widest."""
+        return self.pick((among or self.populations[-1]).draw(count, len(self), *purpose)[0])
+
+    def array(self, centre: np.ndarray | None = None, dtype: DTypeLike = np.float64) -> np.ndarray:
+        """All the vectors less `centre`, as (component, vector)."""
+        return self._gathered(self.positions, centre, dtype)
+
+    def batches(self, centre: np.ndarray, dtype: DTypeLike = np.float64) -> Iterator[np.ndarray]:
+        """The same in pieces that stay in the processor's cache."""
+        step = max(_BATCH_VALUES // self.neighborhood.dimension // 32 * 32, 512) + 16  # never a power of two
+        for start in range(0, len(self), step):
+            yield self._gathered(self.positions[start : start + step], centre, dtype)
+
+    def _gathered(self, positions: np.ndarray, centre: np.ndarray | None, dtype: DTypeLike) -> np.ndarray:
+        offsets = self.neighborhood.offsets(self.signal.shape)
+        vectors = np.empty((len(offsets), len(positions)), dtype)
+        _gather(self.signal.ravel(), positions, offsets, np.zeros(len(offsets)) if centre is None else centre, vectors)
+        return vectors
+
+
+class Rows(Vectors):
+    """The complete rows of a (sample, component) array. Draws are among all its rows, which are known unread."""
+
+    @classmethod
+    def of(cls, rows: np.ndarray, population: Population) -> Self:
+        complete = np.flatnonzero(np.isfinite(rows).all(axis=1))
+        signal, d = np.ascontiguousarray(rows, np.float64)[None], rows.shape[1]
+        return cls(signal, Neighborhood.patch(1, d), complete * d, (population,), as_stored=True)
+
+    def drawn(self, count: int, *purpose: str | int, among: Population | None = None) -> Self:
+        _, length, d = self.signal.shape
+        rows = self.populations[-1].draw(count, length, *purpose)[0]
+        return replace(self, positions=np.intersect1d(self.positions, rows * d, assume_unique=True))
+
+
+@kernel()
+def _gather(
+    signal: np.ndarray, positions: np.ndarray, offsets: np.ndarray, centre: np.ndarray, vectors: np.ndarray
+) -> None:
+    start = 0
+    while start < len(positions):
+        stop = start + 1
+        while stop < len(positions) and positions[stop] == positions[stop - 1] + 1:
+            stop += 1
+        if stop - start < 16:
+            stop = min(start + 16, len(positions))
+            for k in range(len(offsets)):
+                for i in range(start, stop):
+                    vectors[k, i] = signal[np.uint64(positions[i] + offsets[k])] - centre[k]
+        else:  # neighbouring windows: each component is one run of the signal
+            for k in range(len(offsets)):
+                source, target, mean = (
+                    signal[positions[start] + offsets[k] :],
+                    vectors[k, start:stop],
+                    centre[k],
+                )
+                for i in range(stop - start):
+                    target[i] = source[i] - mean
+        start = stop

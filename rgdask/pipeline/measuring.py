@@ -1,0 +1,86 @@
+"""Measuring models on each item of a block, and on all items together."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rgdask.errors import InputError, listed
+from rgdask.measures.base import Conditions, Estimate, Measure, Seen
+from rgdask.methods.model import Failed, Model
+from rgdask.neighborhoods.neighborhood import Neighborhood
+from rgdask.neighborhoods.sampling import Population
+from rgdask.neighborhoods.vectors import Vectors
+from rgdask.pipeline.blocks import Block
+from rgdask.settings import MOST_COMPONENTS
+from rgdask.sums import add
+
+Fits = Sequence[Model | Failed]
+
+
+@dataclass(frozen=True, eq=False)
+class Measuring:
+    """One measure of one neighbourhood's vectors. A model's estimate does not depend on the others beside it."""
+
+    neighborhood: Neighborhood
+    measure: Measure
+    conditions: Conditions
+
+    def see(self, block: Block, fits: Fits, pool: Seen | None = None) -> Iterator[Seen]:
+        """What each tile adds to its item. What it adds to the corpus goes into `pool`, which may share its sums."""
+        if not (models := _models(fits)):
+            yield from (Seen(0) for _ in range(len(block.tiles)))
+            return
+        for vectors in block.vectors(self.neighborhood, dithered=True):
+            own = Seen(0)
+            self._add(own, vectors, vectors.populations[0], models)
+            if pool is not None:
+                self._add(pool, vectors, vectors.populations[1], models, own.sums)
+            yield own
+
+    def _add(self, seen: Seen, vectors: Vectors, population: Population, models: list[Model], sums: Any = None) -> None:
+        measure, conditions, d = self.measure, self.conditions, self.neighborhood.dimension
+        worth = max(population.available, population.size) * self.neighborhood.row_step * conditions.independent_share
+        if min(population.size, measure.most_sampled(d), worth) < measure.fewest_independent:
+            return
+        seen.population = population.size
+        if measure.streams(population.size, conditions):
+            seen.sums = measure.accumulate(seen.sums, vectors, models) if sums is None else add(seen.sums, sums)
+        count = measure.sample_size(d, population.size, conditions)
+        if len(sample := vectors.drawn(count, conditions.seed, "measure", among=population)):
+            seen.samples.append(sample.array(models[0].mean))
+            seen.atoms += vectors.atoms * len(sample)
+
+    def rows(self, seen: Seen, fits: Fits) -> list[dict[str, Any]]:
+        """For each fit: the measure's variables, NaN where there is a `reason`, and what else to know of the fit."""
+        estimates = iter(self._estimates(seen, _models(fits)))
+        return [self._row(fit, next(estimates) if isinstance(fit, Model) else fit) for fit in fits]
+
+    def _estimates(self, seen: Seen, models: list[Model]) -> Sequence[Estimate]:
+        if not (seen.population and models):
+            return [Failed("too few independent samples")] * len(models)
+        try:
+            return self.measure.estimate(seen, models, self.conditions)
+        except InputError as error:
+            return [Failed(str(error))] * len(models)
+
+    def _row(self, fit: Model | Failed, estimate: Estimate) -> dict[str, Any]:
+        if isinstance(estimate, dict) and not np.isfinite(estimate[self.measure.name]):
+            estimate = Failed("the estimate is not finite")
+        row: dict[str, Any] = dict.fromkeys(self.measure.variables(self.conditions), np.nan)
+        row |= {"reason": estimate.reason} if isinstance(estimate, Failed) else {**estimate, "reason": ""}
+        names, redundant = self.conditions.features, fit.redundant if isinstance(fit, Model) else ()
+        row["redundant"] = listed((names[column] if names else column for column in redundant), MOST_COMPONENTS)
+        return row | {"converged": isinstance(fit, Failed) or fit.converged}
+
+
+def _models(fits: Fits) -> list[Model]:
+    return [fit for fit in fits if isinstance(fit, Model)]
+
+
+def see_tile(block: Block, measuring: Measuring, fits: Fits, pooled: bool) -> dict[str, Seen | None]:
+    """For a block that holds one item, or a part of one."""
+    pool = Seen(0) if pooled else None
+    (item,) = measuring.see(block, fits, pool)
+    return {"item": item, "pool": pool}

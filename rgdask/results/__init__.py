@@ -1,0 +1,1 @@
+"""What a result holds: its variables, and how its models are stored and read back."""

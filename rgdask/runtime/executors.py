@@ -1,0 +1,51 @@
+"""Who runs jobs. A plan does not know whether that is this process or a cluster."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from rgdask.runtime.jobs import Cost, Job
+
+
+class Watcher(Protocol):
+    def started(self, stage: str) -> None: ...
+
+    def finished(self, stage: str, cost: Cost) -> None: ...
+
+    def tick(self) -> None:
+        """Called between jobs, and about once a second during a wait. It may raise, to stop the run."""
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a process must have, to run the jobs as this one would."""
+
+    urls: Sequence[str] = ()
+    classes: Sequence[type] = ()  # a user's own, which must be the very same code
+
+
+NOTHING = Needs()
+
+
+class Executor(Protocol):
+    def execute(self, jobs: Iterable[Job], watcher: Watcher, needs: Needs = NOTHING) -> None:
+        """Run them all. Each comes after those that it waits for; a name that never came is finished already.
+
+        If a job fails for good, its error is raised.
+        """
+
+    def threads(self) -> int:
+        """How many jobs can run at once just now."""
+
+
+class ThisProcess:
+    """For work that is done before a cluster would have started."""
+
+    def execute(self, jobs: Iterable[Job], watcher: Watcher, needs: Needs = NOTHING) -> None:
+        for job in jobs:
+            watcher.tick()
+            watcher.started(job.stage)
+            watcher.finished(job.stage, job())
+
+    def threads(self) -> int:
+        return 1

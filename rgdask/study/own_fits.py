@@ -1,0 +1,163 @@
+"""Fitting and measuring each item alone. An item's rows stay valid whatever else is in the corpus."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rgdask.corpus.catalog import first_drawn, keys_of
+from rgdask.methods.diagnostics import Diagnosis, Diagnostics
+from rgdask.methods.model import Failed, Model
+from rgdask.pipeline.blocks import Block
+from rgdask.pipeline.fitting import Data, Fit, fit, known
+from rgdask.pipeline.measuring import Measuring, see_tile
+from rgdask.results.models import arrays_of, classes_for, model_from
+from rgdask.runtime.ledger import Index, Ledger
+from rgdask.runtime.resumable import Resumable
+from rgdask.runtime.tasks import InMemory, Runner, Task, Total
+from rgdask.study.plan import DIAGNOSTICS, Cell, Column, Framing, Study
+from rgdask.study.survey import Blocks, Survey
+
+MOST_DIAGNOSED = 32
+
+Entries = dict[str, list[tuple[bytes, dict[str, Any]]]]
+
+
+def own_columns(study: Study) -> dict[Cell, Column]:
+    """Under `fit: item` everything, and beside a shared fit the estimates of the quick methods."""
+    columns: dict[Cell, Column] = {}
+    for plan in study.plans:
+        estimates = study.estimates(plan)
+        if study.compares_own_fits:
+            columns |= {cell: own for cell, own in estimates.items() if own.method.fitted_per_item_too}
+        elif study.per_item:
+            columns |= estimates | {
+                Cell(plan.name, extent, name): study.column(neighborhood, method)
+                for extent, neighborhood in plan.neighborhoods.items()
+                for name, method in (plan.kept_methods | {DIAGNOSTICS: plan.diagnostics}).items()
+            }
+    return columns
+
+
+def diagnosed_items(survey: Survey) -> dict[str, np.ndarray]:
+    """By experiment: a few of the items that have vectors."""
+    study, chosen = survey.study, {}
+    for plan in study.plans:
+        usable = np.flatnonzero(np.any([survey.used(own) > 0 for own in plan.neighborhoods.values()], axis=0))
+        names = study.catalog.items.only(["name"]).take(usable)
+        chosen[plan.name] = usable[first_drawn(names, MOST_DIAGNOSED, study.config.seed, "diagnostics")]
+    return chosen
+
+
+class _Work(NamedTuple):
+    """What one item lacks."""
+
+    key: bytes
+    blocks: Any
+    columns: list[Column]
+    stored: dict[Column, Model]  # the fits that an earlier run kept
+
+
+def fit_each_item(survey: Survey, columns: Mapping[Cell, Column], index: Index, runner: Resumable) -> None:
+    tiling, count = survey.study.tiling, len(survey.study.catalog.items)
+    diagnosed = diagnosed_items(survey) if survey.study.per_item else {}
+    lacking = {}
+    for cell, column in columns.items():
+        wanted = np.isin(np.arange(count), diagnosed[cell.experiment]) if cell.method == DIAGNOSTICS else True
+        lacking[column] = ~index.holds(column.key)[:count] & wanted
+    undone = np.any([np.zeros(count, bool), *lacking.values()], axis=0)
+    models = [column.key for column in lacking if not column.measuring and index.holds(column.key).any()]
+
+    def parts_for(items: np.ndarray) -> list[str]:
+        return index.parts_with(models, items[0], items[-1]) if models else []
+
+    def arguments(tiles: np.ndarray) -> tuple[Any, ...]:
+        items = np.searchsorted(tiling.first_tiles, tiles)
+        return (
+            survey.block(tiles),
+            {column: own[items] for column, own in lacking.items()},
+            index.ledger,
+            parts_for(items),
+        )
+
+    is_whole = np.diff(tiling.first_tiles) == 1
+    blocks = tiling.regrouped(tiling.first_tiles[:-1][undone & is_whole])
+    runner.each("measure", _fit_block, len(blocks), map(arguments, blocks))
+
+    for turn in survey.in_turns(np.flatnonzero(undone & ~is_whole).tolist(), runner):
+        items = np.array(turn)
+        keys, masks = tiling.item_keys[items], {column: own[items] for column, own in lacking.items()}
+        each = [Blocks(survey, tiling.blocks_of_item(item), pooled=False) for item in turn]
+        small, large, tasks = _rows(runner, _work(keys, each, masks, index.ledger, parts_for(items)))
+        index.ledger.add(small, large)
+        runner.forget(tasks)
+
+
+def _work(
+    keys: np.ndarray, blocks: Sequence[Any], lacking: Mapping[Column, np.ndarray], ledger: Ledger, parts: list[str]
+) -> list[_Work]:
+    work = [_Work(key, blocks[at], [c for c in lacking if lacking[c][at]], {}) for at, key in enumerate(keys)]
+    models = {own.key: own for own in lacking if not (own.measuring or isinstance(own.method, Diagnostics))}
+    for column, positions, rows in Index(ledger, keys, parts).read(models):
+        classes, unknown = classes_for(rows["chain"])
+        for row, at in enumerate([] if unknown else positions):
+            if model := model_from({name: array[row] for name, array in rows.items()}, classes):
+                work[at].stored[models[column]] = model
+    return work
+
+
+def _fit_block(block: Block, lacking: Mapping[Column, np.ndarray], ledger: Ledger, parts: list[str]) -> None:
+    small: Entries = defaultdict(list)
+    large: Entries = defaultdict(list)
+    for item in _work(keys_of(block.tiles), [[own] for own in block.each_item()], lacking, ledger, parts):
+        # One neighbourhood at a time, since here a pass costs no reading, and samples take memory.
+        for neighborhood in dict.fromkeys(column.neighborhood for column in item.columns):
+            own = item._replace(columns=[column for column in item.columns if column.neighborhood == neighborhood])
+            _rows(InMemory(), [own], small, large)
+    ledger.add(small, large)
+
+
+def _rows(
+    runner: Runner, work: Sequence[_Work], small: Entries | None = None, large: Entries | None = None
+) -> tuple[Entries, Entries, list[Task]]:
+    """The entries for the ledger, and the tasks that they came from."""
+    small, large = defaultdict(list) if small is None else small, defaultdict(list) if large is None else large
+    fits: dict[tuple[bytes, Column], Fit] = {}
+    given: dict[Fit, Task] = {}
+    for item in work:
+        framing = Framing(item.columns[0].preprocessing.kind.columns_are_variables)
+        data = {own: Data(item.blocks, own, framing) for own in {column.neighborhood for column in item.columns}}
+        fits |= {(item.key, column): (data[column.neighborhood], column.method) for column in item.columns}
+        given |= {(data[c.neighborhood], c.method): known(m) for c, m in item.stored.items() if c.neighborhood in data}
+    fitted = fit(runner, fits.values(), given)
+
+    wanted: list[tuple[bytes, list[Column], Task]] = []
+    for item in work:
+        together: dict[Measuring | None, list[Column]] = defaultdict(list)
+        for column in item.columns:
+            together[column.measuring].append(column)
+        wanted += [(item.key, [column], fitted[fits[item.key, column]]) for column in together.pop(None, [])]
+        for measuring, columns in together.items():
+            models = [fitted[fits[item.key, column]] for column in columns]
+            seen = Total("measure", item.blocks, see_tile, measuring, models, False)
+            wanted.append((item.key, columns, Task("measure", _item_rows, measuring, seen, models)))
+
+    tasks = [task for _, _, task in wanted]
+    for (key, columns, _), result in zip(wanted, runner.results(tasks), strict=True):
+        if columns[0].measuring:
+            for column, row in zip(columns, result, strict=True):
+                small[column.key].append((key, row))
+        else:
+            large[columns[0].key].append((key, stored_form(isinstance(columns[0].method, Diagnostics), result)))
+    return small, large, tasks
+
+
+def _item_rows(measuring: Measuring, seen: dict[str, Any], models: list[Model]) -> list[dict[str, Any]]:
+    return measuring.rows(seen["item"], models)
+
+
+def stored_form(is_diagnosis: bool, fitted: Diagnosis | Model | Failed) -> dict[str, Any]:
+    if isinstance(fitted, Diagnosis):
+        return fitted.summaries
+    return {} if is_diagnosis else arrays_of(fitted)

@@ -1,0 +1,56 @@
+"""The stages of a study, in order. Each passes over what an earlier run has left in the checkpoints."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rgdask.corpus.rechunking import rechunked
+from rgdask.methods.model import Model
+from rgdask.runtime.ledger import Index, Ledger
+from rgdask.runtime.resumable import Resumable
+from rgdask.study.own_fits import fit_each_item, own_columns, stored_form
+from rgdask.study.plan import DIAGNOSTICS, Cell, Column, Study
+from rgdask.study.result import Computed
+from rgdask.study.shared_fit import corpus_key, fit_corpus, measure_corpus, shared_columns
+from rgdask.study.survey import surveyed
+
+
+def readable_by_block(study: Study, runner: Resumable) -> Study:
+    return replace(study, tiling=replace(study.tiling, tiles=rechunked(study.tiling.tiles, runner)))
+
+
+def index_of(study: Study, ledger: Ledger) -> Index:
+    """A row for each item, and a last one for all items together."""
+    return Index(ledger, np.append(study.tiling.item_keys, np.array(corpus_key(study), "S16")))
+
+
+def compute(study: Study, stored: dict[Cell, Model], runner: Resumable) -> tuple[Computed, dict[str, int]]:
+    """Also counts what was there already. `stored` are an earlier result's models, under `model:`."""
+    survey = surveyed(readable_by_block(study, runner), runner)
+    index = index_of(survey.study, Ledger(runner.checkpoints, "rows"))
+    models = {} if study.per_item else fit_corpus(survey, stored, runner)
+    own, shared = own_columns(study), shared_columns(survey, models) if models else {}
+    kept = _kept(index, [*own.values(), *shared.values()])
+
+    measure_corpus(survey, shared, models, index, runner)
+    fit_each_item(survey, own, index, runner)
+
+    index.refresh()
+    runner.used |= {
+        name + ending
+        for name in index.parts_with({c.key for c in [*own.values(), *shared.values()]})
+        for ending in ("", ".large")
+    }
+    results = zip(models, runner.results(list(models.values())), strict=True)
+    return Computed(
+        survey, index, own, shared, {cell: stored_form(cell.method == DIAGNOSTICS, fit) for cell, fit in results}
+    ), kept
+
+
+def _kept(index: Index, columns: list[Column]) -> dict[str, int]:
+    held = [index.holds(key)[:-1] for key in {column.key for column in columns if column.measuring}]
+    return {
+        "items_kept": int(np.all(held, axis=0).sum()),
+        "estimates_kept": int(np.sum(held)),
+        "estimates": int(np.size(held)),
+    }

@@ -1,0 +1,203 @@
+"""The first look at each item: its level, and how many of its vectors are flat, missing or usable."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from rgdask.corpus.columns import Columns
+from rgdask.neighborhoods.neighborhood import Neighborhood
+from rgdask.neighborhoods.sampling import Population
+from rgdask.pipeline.blocks import Block, corners
+from rgdask.pipeline.levels import Level, band_sums, lattice_steps, mean_of, raw_sums, sums_of_tile
+from rgdask.pipeline.preprocessing import Preprocessing, Raw
+from rgdask.pipeline.tiles import Tile, is_whole, keys_of_tiles, read
+from rgdask.runtime.keys import Keyed, key_of
+from rgdask.runtime.ledger import Index, Ledger
+from rgdask.runtime.resumable import Resumable
+from rgdask.runtime.tasks import Total
+from rgdask.signals.levels import extremes
+from rgdask.study.plan import Study
+
+LEVEL_SUMS = ["live", "total", "varies", "responses", "response", "power"]
+_FEWEST_BLOCKS_AT_ONCE = 256
+
+
+@dataclass(frozen=True)
+class SurveyColumns:
+    """The keys under which a survey's rows, one for each tile, are in the ledger."""
+
+    sums: str
+    steps: str
+    counts: dict[Neighborhood, str]
+
+    @classmethod
+    def of(cls, preprocessing: Preprocessing, neighborhoods: Sequence[Neighborhood]) -> "SurveyColumns":
+        counts = {own: key_of(corners, preprocessing, own) for own in neighborhoods}
+        return cls(key_of(_facts, preprocessing), key_of(lattice_steps, preprocessing), counts)
+
+    @property
+    def all(self) -> list[str]:
+        return [self.sums, self.steps, *self.counts.values()]
+
+
+def _facts(tile: Tile, raw: Raw, floor: float) -> dict[str, object]:
+    own = raw.values[tile.own]
+    return {
+        "values": own.size,
+        "missing": np.count_nonzero(raw.missing[tile.own]),
+        "floored": np.count_nonzero(tile.live(raw.values, raw.dead) < floor) if floor else 0,
+        "extremes": extremes(own),
+    }
+
+
+def _survey_block(
+    tiles: Columns, preprocessing: Preprocessing, mean: float | None, columns: SurveyColumns, ledger: Ledger
+) -> None:
+    """`mean` is that of a tiled item, where it is needed."""
+    entries: dict[str, list[tuple[bytes, dict[str, object]]]] = {column: [] for column in columns.all}
+    for key, (tile, raw) in zip(keys_of_tiles(tiles), read(tiles, preprocessing), strict=True):
+        sums = raw_sums(tile, raw, preprocessing)
+        level = mean_of(sums) if mean is None else mean
+        bands = preprocessing.respond(tile.item, raw, level)
+        facts = _facts(tile, raw, preprocessing.kind.log_floor() * level)
+        entries[columns.sums].append((key, {**sums, **band_sums(tile, bands), **facts}))
+        entries[columns.steps].append((key, {"steps": lattice_steps(raw, preprocessing)}))
+        for neighborhood, column in columns.counts.items():
+            usable, defined = (
+                np.count_nonzero(corners(tile, own, neighborhood)) for own in (bands.dead, bands.undefined)
+            )
+            entries[column].append((key, {"usable": usable, "defined": defined}))
+    ledger.add(entries)
+
+
+def surveyed(study: Study, runner: Resumable, only_tiled: bool = False) -> "Survey":
+    """With `only_tiled`, just enough to filter with: whole items need no survey for that."""
+    tiling, preprocessing = study.tiling, study.preprocessing
+    columns = SurveyColumns.of(preprocessing, [] if only_tiled else study.neighborhoods)
+    index = Index(Ledger(runner.checkpoints, "survey"), tiling.tile_keys)
+    lacking = ~np.all([index.holds(column) for column in columns.all], axis=0)
+    blocks = tiling.regrouped(np.flatnonzero(lacking & ~(only_tiled & is_whole(tiling.tiles))))
+
+    # The floor is a share of the whole image's mean.
+    tiled = [
+        item
+        for item in tiling.tiled_items
+        if preprocessing.kind.log_floor() and lacking[tiling.tiles_of_item(item)].any()
+    ]
+    parts = ([tiling.tiles.take(tiling.tiles_of_block(at)) for at in tiling.blocks_of_item(item)] for item in tiled)
+    totals = [Total("survey", _Tiles(own), sums_of_tile, preprocessing) for own in parts]
+    means = dict(zip(tiled, map(mean_of, runner.results(totals)), strict=True))
+
+    arguments = (
+        (tiling.tiles.take(tiles), preprocessing, means.get(tiling.item_at(tiles[0])), columns, index.ledger)
+        for tiles in blocks
+    )
+    runner.each("survey", _survey_block, len(blocks), arguments)
+    index.refresh()
+    runner.used |= set(index.parts_with(columns.all))
+    return Survey.of(study, columns, index, complete=not only_tiled)
+
+
+class _Tiles(list[Columns], Keyed):
+    @cached_property
+    def key(self) -> str:
+        return key_of([keys_of_tiles(tiles) for tiles in self])
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What the blocks of a study cannot know by themselves."""
+
+    study: Study
+    columns: SurveyColumns
+    index: Index
+    usable: dict[Neighborhood, np.ndarray]  # by tile
+    levels: dict[int, Level]  # of the tiled items
+    steps_of_item: dict[int, np.ndarray]  # of the same
+    steps: np.ndarray  # of the quantisation in the whole corpus, by variable
+
+    @classmethod
+    def of(cls, study: Study, columns: SurveyColumns, index: Index, complete: bool) -> "Survey":
+        tiling = study.tiling
+        rows = index.collect([columns.sums, *columns.counts.values()], complete, [*LEVEL_SUMS, "usable"])
+        sums = {name: tiling.by_item(values) for name, values in rows[columns.sums].items()}
+        levels = {
+            item: Level.of({name: sums[name][item] for name in LEVEL_SUMS}, study.preprocessing)
+            for item in tiling.tiled_items.tolist()
+        }
+        varies = np.repeat(sums.get("varies", 0) > 0, np.diff(tiling.first_tiles)) if complete else False
+        usable = {own: rows.pop(column)["usable"] * varies for own, column in columns.counts.items()}
+        steps, steps_of_item = np.full(1, np.inf), dict.fromkeys(levels, np.full(1, np.inf))
+        for _, tiles, own in index.read([columns.steps]):
+            steps = np.minimum(steps, own["steps"].min(axis=0))
+            if (item := tiling.item_at(tiles[0])) in levels:
+                steps_of_item[item] = np.minimum(steps_of_item[item], own["steps"][0])
+        return cls(study, columns, index, usable, levels, steps_of_item, steps)
+
+    def used(self, neighborhood: Neighborhood) -> np.ndarray:
+        """By item."""
+        usable = self.study.tiling.by_item(self.usable[neighborhood])
+        return np.minimum(usable, neighborhood.most or usable)
+
+    @cached_property
+    def _corpus(self) -> dict[Neighborhood, tuple[np.ndarray, int, int]]:
+        """For each block the vectors of the items before its first; then all that are used, and all that are usable."""
+        tiling = self.study.tiling
+        firsts = np.searchsorted(tiling.first_tiles, tiling.edges[:-1], "right") - 1
+        ends = ((own, np.append(0, np.cumsum(self.used(own)))) for own in self.usable)
+        return {own: (end[firsts], int(end[-1]), int(self.usable[own].sum())) for own, end in ends}
+
+    def block(self, tiles: np.ndarray | slice) -> Block:
+        """Of one tile, or of whole items that are each fitted alone."""
+        study, first = self.study, tiles.start if isinstance(tiles, slice) else tiles[0]
+        block = Block(study.tiling.tiles.take(tiles), study.preprocessing, study.config.seed)
+        if (item := study.tiling.item_at(first)) not in self.levels:
+            return block
+        name, own = study.tiling.items["name"][item], study.tiling.tiles_of_item(item)
+        in_item = {
+            neighborhood: Population(name, int(usable[own].sum()), int(usable[own.start : first].sum()))
+            for neighborhood, usable in self.usable.items()
+        }
+        return replace(block, level=self.levels[item], steps=self.steps_of_item[item], in_item=in_item)
+
+    def pooled_block(self, at: int) -> Block:
+        in_corpus = {
+            neighborhood: Population("", used, int(before[at]), usable)
+            for neighborhood, (before, used, usable) in self._corpus.items()
+        }
+        return replace(self.block(self.study.tiling.tiles_of_block(at)), steps=self.steps, in_corpus=in_corpus)
+
+    def in_turns(self, items: Sequence[int], runner: Resumable) -> Iterator[list[int]]:
+        """Tiled items, enough at a time to keep the workers busy, since their sums take room until they are used."""
+        turn, blocks = list[int](), 0
+        for item in items:
+            turn.append(item)
+            blocks += len(self.study.tiling.blocks_of_item(item))
+            if blocks >= max(_FEWEST_BLOCKS_AT_ONCE, 8 * runner.executor.threads()) or item == items[-1]:
+                yield turn
+                turn, blocks = [], 0
+
+
+@dataclass(frozen=True, eq=False)
+class Blocks(Keyed):
+    """Some of a study's blocks, each made when it is needed. The survey follows from what the key holds."""
+
+    survey: Survey
+    numbers: range
+    pooled: bool
+
+    @cached_property
+    def key(self) -> str:
+        study = self.survey.study
+        tiles = study.tiling.tile_keys[study.tiling.edges[self.numbers.start] : study.tiling.edges[self.numbers.stop]]
+        return key_of(study.preprocessing, study.config.seed, tiles, self.pooled and study.tiling.key)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, at: int) -> Block:
+        if self.pooled:
+            return self.survey.pooled_block(self.numbers[at])
+        return self.survey.block(self.survey.study.tiling.tiles_of_block(self.numbers[at]))
