@@ -11,9 +11,16 @@ def add(first: Any, second: Any) -> Any:
         return second if first is None else first
     if isinstance(first, dict):
         return {key: add(first.get(key), second.get(key)) for key in {**first, **second}}
-    if isinstance(first, tuple):
-        raise TypeError("a sum cannot be a tuple. Use a dict to add several things, or a list to collect them")
     return first + second
+
+
+def checked(term: Any) -> Any:
+    """Of a user's sum. Tuples would be joined, where their parts are meant to be added."""
+    if isinstance(term, tuple):
+        raise TypeError("a sum cannot be a tuple. Use a dict to add several things, or a list to collect them")
+    for inner in term.values() if isinstance(term, dict) else ():
+        checked(inner)
+    return term
 
 
 def add_all(parts: Iterable[Any]) -> Any:

@@ -121,10 +121,10 @@ class Config(Settings):
         return [experiment for experiment in (self.patches, self.pairs) if experiment is not None]
 
     @property
-    def outside_classes(self) -> list[type]:
-        """The user's own."""
+    def outside(self) -> list[Settings]:
+        """The user's own filter, methods and measures."""
         measures = [measure for experiment in self.experiments for measure in experiment.all_measures()]
-        return [type(own) for own in (self.filter, *self.methods.values(), *measures) if not is_ours(type(own))]
+        return [own for own in (self.filter, *self.methods.values(), *measures) if not is_ours(type(own))]
 
     def methods_of(self, experiment: Experiment) -> dict[str, Method]:
         """With the study's seed and `ica` for the settings that they were not given themselves."""

@@ -11,7 +11,7 @@ from rgdask.errors import InputError
 from rgdask.methods.frame import Frame
 from rgdask.neighborhoods.vectors import Vectors
 from rgdask.settings import Count, Seed, Settings
-from rgdask.sums import add_all
+from rgdask.sums import add_all, checked
 
 
 class Statistic:
@@ -96,7 +96,7 @@ def accumulated(vectors: Vectors, method: Method, frame: Frame, state: Any, pass
     if method.max_samples:
         vectors = _sample(vectors, frame, method.max_samples, method.random_state, "pass", passes)
     kept = frame.kept if frame.redundant else slice(None)
-    return add_all(method.accumulate(state, batch[kept]) for batch in vectors.batches(frame.mean))
+    return add_all(checked(method.accumulate(state, batch[kept])) for batch in vectors.batches(frame.mean))
 
 
 def _sample(vectors: Vectors, frame: Frame, count: int, *purpose: str | int) -> Vectors:

@@ -14,6 +14,7 @@ from rgdask.methods import METHODS, Method
 from rgdask.methods.model import Model
 from rgdask.results.models import classes_for, model_from
 from rgdask.results.opening import methods_in
+from rgdask.runtime.keys import is_ours, outside_code
 from rgdask.storage import stores
 
 GLOBAL = "(global)"
@@ -122,6 +123,11 @@ class StoredFits:
         model = model_from(arrays, self._classes([str(arrays["chain"])]))
         assert model
         return model
+
+    def outside_code(self) -> list[str]:
+        """Of each of the user's own steps."""
+        classes = self._classes(set(self.variables["chain"].values))
+        return sorted(outside_code(cls) for cls in classes.values() if not is_ours(cls))
 
     def reader(self, url: str) -> "FitReader":
         names, classes = list(map(str, self.variables.data_vars)), self._classes(set(self.variables["chain"].values))

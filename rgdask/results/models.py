@@ -11,7 +11,7 @@ import numpy as np
 from rgdask.errors import InputError
 from rgdask.methods.model import Discarded, Failed, Model, Part
 from rgdask.runtime.ledger import padded
-from rgdask.storable import Storable, name_of
+from rgdask.storable import defined, name_of
 
 _MEANINGS = {"chain": "the steps in order, then the density", "layout": "types and shapes that NaN cannot mark"}
 
@@ -73,9 +73,9 @@ def _fields_of(part: Any) -> list[tuple[str, np.ndarray]]:
 
 def classes_for(chains: Iterable[str]) -> tuple[dict[str, type], list[str]]:
     """The classes that these chains name and that are defined by now, and the names of the others."""
-    defined = {_stored_as(cls): cls for cls in Storable.defined.values() if issubclass(cls, Part)}
+    parts = {_stored_as(cls): cls for cls in defined().values() if issubclass(cls, Part)}
     names = {name for chain in chains for name in chain.split()}
-    return {name: defined[name] for name in names & defined.keys()}, sorted(names - defined.keys())
+    return {name: parts[name] for name in names & parts.keys()}, sorted(names - parts.keys())
 
 
 def model_from(arrays: Mapping[str, Any], classes: Mapping[str, type]) -> Model | None:

@@ -12,7 +12,7 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from rgdask.errors import InputError
 from rgdask.runtime.keys import is_ours
-from rgdask.storable import Storable, name_of
+from rgdask.storable import Storable, defined, name_of
 
 _COUNTS = Blosc("lz4", 1)  # histograms are mostly zeros; measured floats do not compress
 
@@ -67,13 +67,23 @@ def decode(file: Any, size: int) -> Any:
             return instance
         return state
 
-    return msgpack.unpackb(take().data, object_hook=built, strict_map_key=False, unicode_errors="surrogateescape")
+    def built_from(pairs: list[tuple[Any, Any]]) -> Any:
+        return built({_hashable(key): value for key, value in pairs})
+
+    return msgpack.unpackb(
+        take().data, object_pairs_hook=built_from, strict_map_key=False, unicode_errors="surrogateescape"
+    )
+
+
+def _hashable(key: Any) -> Any:
+    """A tuple comes back as a list, which will do anywhere but as a key."""
+    return tuple(map(_hashable, key)) if isinstance(key, list) else key
 
 
 def _class_named(name: str) -> type:
     module, _, attribute = name.partition(":")
     ours = getattr(import_module(module), attribute, None) if module.startswith("rgdask.") else None
-    if not (isinstance(found := ours or Storable.defined.get(name), type) and is_dataclass(found)):
+    if not (isinstance(found := ours or defined().get(name), type) and is_dataclass(found)):
         raise UnknownClassError(f"a checkpoint holds a {name}, which is not defined here. Import its module")
     return found
 

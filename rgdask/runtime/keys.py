@@ -1,9 +1,11 @@
 """Keys that are derived from what is computed: the code, its arguments, and the keys of its inputs."""
 
+import dis
 import sys
 import sysconfig
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
+from enum import Enum
 from functools import cache, partial
 from hashlib import blake2b
 from importlib import metadata
@@ -12,8 +14,8 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
+from pydantic import BaseModel
 
-from rgdask.settings import Settings
 from rgdask.storage.digests import digest
 
 NUMERICAL_LIBRARIES = ["numpy", "scipy", "numba", "llvmlite", "scikit-learn", "python-picard"]
@@ -34,9 +36,9 @@ def key_of(*values: object) -> str:
     return digest(code_version(), _described(values, []))
 
 
-def outside_code(*classes: type) -> str:
-    """Changes with the code of a user's own classes, and not with ours."""
-    return digest(_described(classes, []))
+def outside_code(*things: object) -> str:
+    """Changes with the code of a user's own classes and the settings of their instances, and not with our code."""
+    return digest(_described(things, []))
 
 
 @cache
@@ -52,6 +54,8 @@ def is_ours(code: Any) -> bool:
 
 def _described(value: Any, within: list[object]) -> Any:
     """As built-in values, whose `repr` is the same in every process. `within` holds the code being described."""
+    if isinstance(value, Enum):
+        return type(value).__name__, _described(value.value, within)
     if value is None or isinstance(value, str | bytes | int | float | complex | range | np.generic | Path):
         return value
     if isinstance(value, Keyed):
@@ -69,8 +73,8 @@ def _described(value: Any, within: list[object]) -> Any:
         return _code(value, within)
     if isinstance(value, ModuleType):
         return _package_state(value.__name__)
-    if isinstance(value, Settings):
-        return _described((type(value), dict(value)), within)
+    if isinstance(value, BaseModel):
+        return [_described(type(value), within), _described(dict(value), [*within, BaseModel])]
     if is_dataclass(value):
         return _described((type(value), [getattr(value, own.name) for own in fields(value) if own.compare]), within)
     return _wrapped(value, within)
@@ -105,7 +109,7 @@ def _code(code: Any, within: list[object]) -> Any:
     if isinstance(code, type):
         own = vars(code).items()
         members = {key: member for key, member in own if not key.startswith(("__", "_abc", "model_config"))}
-        members |= {key: member for key, member in own if key in ("__call__", "__post_init__")}
+        members |= {key: member for key, member in own if _is_written_in(member, code.__module__)}
         return name, state, _described((code.__bases__, sorted(members.items())), [*within, code])
     used = {key: code.__globals__[key] for key in sorted(_names(code.__code__)) if key in code.__globals__}
     enclosed = [cell.cell_contents for cell in code.__closure__ or ()]
@@ -113,12 +117,20 @@ def _code(code: Any, within: list[object]) -> Any:
     return name, state, _described(parts, [*within, code])
 
 
+def _is_written_in(member: object, module: str) -> bool:
+    return isinstance(member, FunctionType) and member.__module__ == module
+
+
 def _names(code: CodeType) -> set[str]:
-    return set(code.co_names).union(*(_names(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
+    """Of the globals that it reads. Those of attributes would bring in a notebook's unrelated variables."""
+    loaded = {own.argval for own in dis.get_instructions(code) if own.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+    return loaded.union(*(_names(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
 
 
 def _file_of(module: str) -> Path | None:
-    file = getattr(sys.modules.get(module.partition(".")[0]), "__file__", None)
+    """Its package's, or its own where the package is only a folder."""
+    files = (getattr(sys.modules.get(name), "__file__", None) for name in (module.partition(".")[0], module))
+    file = next(filter(None, files), None)
     return Path(file) if file and module != "__main__" else None
 
 
@@ -135,7 +147,20 @@ def _package_state(module: str) -> object:
     top, file = module.partition(".")[0], _file_of(module)
     if not file or top in ("rgdask", *sys.stdlib_module_names):
         return top
-    return _installed_state(top, file) if _is_library(module) else _sources_at(file)
+    return _installed_state(top, file) if _is_library(module) else sorted(map(_sources_at, _files_reached(module)))
+
+
+def _files_reached(module: str) -> set[Path]:
+    """Of a user's module, and of those that it has imported, in turn."""
+    files, pending = {}, [module]
+    while pending:
+        name = pending.pop()
+        if name not in files and (file := _file_of(name)) and not (_is_library(name) or file.is_relative_to(_PACKAGE)):
+            files[name] = file
+            held = vars(sys.modules.get(name, sys)).values()
+            pending += [own.__name__ for own in held if isinstance(own, ModuleType)]
+            pending += [own.__module__ or "" for own in held if isinstance(own, type | FunctionType)]
+    return set(files.values())
 
 
 @cache

@@ -30,7 +30,7 @@ class Resumable:
         return (self.checkpoints.load(task.key) for task in tasks)
 
     def run(self, tasks: Sequence[Task]) -> None:
-        self.used |= {task.key for together in undone(tasks, lambda _: False) for task in together}
+        self.used |= {task.key for together in undone(tasks, lambda task: task.key in self.used) for task in together}
         done = self.checkpoints.keys()
         job_for: dict[str, str] = {}
         counts: Counter[str] = Counter()

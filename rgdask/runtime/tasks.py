@@ -77,15 +77,14 @@ def undone(tasks: Iterable[Task], is_done: Callable[[Task], bool]) -> Iterator[l
     """What is needed for these tasks, each after its inputs: a lone task, or the totals that share a pass."""
     passes_below: dict[Task, int] = {}
 
-    def visit(task: Task) -> int:
-        if task not in passes_below:
-            if is_done(task):
-                return 0
-            passes_below[task] = max(map(visit, task.inputs), default=0) + isinstance(task, Total)
-        return passes_below[task]
-
-    for task in tasks:
-        visit(task)
+    pending = [task for task in tasks if not is_done(task)][::-1]
+    while pending:  # not by recursion, since a fit may take thousands of passes
+        task = pending[-1]
+        if inputs := [own for own in task.inputs if own not in passes_below and not is_done(own)]:
+            pending += inputs[::-1]
+        else:
+            below = max((passes_below.get(own, 0) for own in task.inputs), default=0)
+            passes_below[pending.pop()] = below + isinstance(task, Total)
     together: dict[object, list[Task]] = {}
     # The sort is stable, and so keeps a task behind its inputs.
     for task in sorted(passes_below, key=lambda task: (passes_below[task], not isinstance(task, Total))):

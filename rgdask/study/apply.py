@@ -29,6 +29,7 @@ from rgdask.study.applied import Applied
 from rgdask.study.plan import Study, check_fits_items, plan_study, with_absolute_paths
 from rgdask.study.projection import project_apply
 from rgdask.study.stages import readable_by_block
+from rgdask.study.stored_fit import check_filter_code
 from rgdask.study.survey import surveyed
 
 _OVERRIDABLE = ("cluster", "corpus.variable", "corpus.store", "corpus.unreadable")
@@ -90,6 +91,7 @@ def apply_model(
     fits = StoredFits(fitted, *choose_extent(fitted, size, lag), choose_method(fitted, method))
     request = _Request(fits.experiment.name, fits.extent, fits.method, stride, source is not None)
     config = _config(fits, url, output, source, list(overrides), request)
+    check_filter_code(config.filter, fitted)
     found = sources.find(config)
     corpus_signature = signature_of(found, config.corpus) + extent_of(found)
     if source is None:
@@ -98,7 +100,7 @@ def apply_model(
             raise InputError(
                 "the study's corpus has changed since the fit. To transform it as it is, give it as the source"
             )
-    signature = digest(fitted.attrs["signature"], corpus_signature, request)
+    signature = digest(fitted.attrs["signature"], corpus_signature, request, *fits.outside_code())
     workspace = Workspace(config.output, "applied")
     finished = workspace.finished(signature)
     if overwrite or not finished or _is_damaged(workspace.output):

@@ -152,7 +152,7 @@ def science_of(config: Config) -> dict[str, Any]:
     settings = config.resolved()
     del settings["cluster"], settings["output"], settings["model"]
     del settings["corpus"]["source"], settings["corpus"]["store"]
-    return settings | ({"code": outside_code(*outside)} if (outside := config.outside_classes) else {})
+    return settings | ({"code": outside_code(*outside)} if (outside := config.outside) else {})
 
 
 def plan_study(config: Config, whole: Catalog, names: Columns | None = None) -> Study:

@@ -26,6 +26,7 @@ from rgdask.study.item_rows import ItemRows, cube, extents_by_group, model_group
 from rgdask.study.own_fits import diagnosed_items
 from rgdask.study.plan import DIAGNOSTICS, Cell, Column, Plan, Study
 from rgdask.study.shared_fit import corpus_key
+from rgdask.study.stored_fit import filter_code
 from rgdask.study.survey import Survey
 
 _LIBRARIES = ["numpy", "scipy", "numba", "dask", "distributed", "xarray", "zarr"]
@@ -100,6 +101,7 @@ def _attributes(study: Study) -> dict[str, Any]:
         "config": json.dumps(study.config.resolved()),
         "versions": json.dumps({"rgdask": __version__} | {name: version(name) for name in _LIBRARIES}),
         "filter": study.config.filter.describe(),
+        "filter_code": filter_code(study.config.filter),
         "corpus_signature": catalog.signature,
         "corpus_format_version": catalog.format_version,
         "features": json.dumps(catalog.features),

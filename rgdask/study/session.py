@@ -56,6 +56,6 @@ def session(
         else connect.on_cluster(config.cluster, projection.bytes_per_worker, projection.remedy) as executor,
         Progress(console, projection.seconds) as progress,
     ):
-        needs = Needs([workspace.note, *needed] if workspace else needed, config.outside_classes)
+        needs = Needs([workspace.note, *needed] if workspace else needed, [type(own) for own in config.outside])
         progress.checks += [workspace.lock.check] if workspace else []
         yield Resumable(executor, Checkpoints(workspace.parts if workspace else ""), progress, needs)

@@ -1,15 +1,18 @@
 """Measuring with an earlier result's global fit: `model:` in a config."""
 
 from itertools import product
+from typing import Any
 
 import xarray as xr
 
 from rgdask.config import Config
 from rgdask.errors import InputError
-from rgdask.methods import METHODS
+from rgdask.filters import Filter
+from rgdask.methods import METHODS, Method
 from rgdask.methods.model import Model
 from rgdask.results.fits import StoredFits, choose_extent, choose_method
 from rgdask.results.opening import config_in, methods_in
+from rgdask.runtime.keys import is_ours, outside_code
 from rgdask.study.plan import Cell, Study
 
 _MAY_DIFFER = ("flat", "crop", "segment")  # they choose among the vectors, and change none
@@ -30,7 +33,33 @@ def adopted(config: Config, earlier: xr.DataTree) -> Config:
                 f"{section}.{key} is {ours[section][key]}, but the model was fitted with {theirs[section].get(key)}. "
                 "Preprocessing must match"
             )
-    return config
+    check_filter_code(config.filter, earlier)
+    stored = {name.lower(): entry for name, entry in methods_in(earlier).items()}
+    methods = {name: _as_fitted(name, method, stored.get(name.lower(), {})) for name, method in config.methods.items()}
+    return config.changed(methods=methods, ica=type(config.ica)(**theirs["ica"]))
+
+
+def _as_fitted(name: str, method: Method, entry: dict[str, Any]) -> Method:
+    """With the settings that the stored fit was made with."""
+    if entry.get("method") != METHODS.name_of(type(method)):
+        return method  # which `stored_models` refuses
+    fitted = type(method)(**{key: own for key, own in entry.items() if key not in ("method", "name")})
+    for key in method.model_fields_set:
+        if (ours := getattr(method, key)) != (theirs := getattr(fitted, key)):
+            raise InputError(f"methods: {name} has {key} {ours}, but the model was fitted with {theirs}. Remove it")
+    return fitted
+
+
+def filter_code(filter: Filter) -> str:
+    return "" if is_ours(type(filter)) else outside_code(filter)
+
+
+def check_filter_code(filter: Filter, result: xr.DataTree) -> None:
+    if filter_code(filter) != result.attrs.get("filter_code", ""):
+        raise InputError(
+            f"the code of the filter {type(filter).__name__}, or of what it imports, has changed since the fit. "
+            "Restore it, or run that study again with --overwrite"
+        )
 
 
 def stored_models(earlier: xr.DataTree | None, study: Study) -> dict[Cell, Model]:
