@@ -155,15 +155,19 @@ def large_image():
         print(f"one image of 16,384²: {run(folder, 'out', f'{folder}/large.tif', **settings)}")
 
 
-def long_sound():
+def hour_of_sound(folder):
     clips = [soundfile.read(path, always_2d=True)[0].mean(axis=1) for path in sorted(data().glob("sounds/*.wav"))]
     rng = np.random.default_rng(0)
+    with soundfile.SoundFile(f"{folder}/hour.wav", "w", 44_100, 1) as file:
+        while (left := 3600 * 44_100 - file.frames) > 0:
+            clip = clips[rng.integers(len(clips))][:left]
+            file.write(rng.uniform(0.3, 0.9) * clip + 1e-4 * rng.normal(size=len(clip)))  # no exact repeats
+    return f"{folder}/hour.wav"
+
+
+def long_sound():
     with tempfile.TemporaryDirectory() as folder:
-        with soundfile.SoundFile(f"{folder}/hour.wav", "w", 44_100, 1) as file:
-            while (left := 3600 * 44_100 - file.frames) > 0:
-                clip = clips[rng.integers(len(clips))][:left]
-                file.write(rng.uniform(0.3, 0.9) * clip + 1e-4 * rng.normal(size=len(clip)))  # no exact repeats
-        print(f"one hour of sound, all defaults: {run(folder, 'out', f'{folder}/hour.wav', 'sounds')}")
+        print(f"one hour of sound, all defaults: {run(folder, 'out', hour_of_sound(folder), 'sounds')}")
 
 
 CASES = growth, many_images, large_image, long_sound, added_files, chunks, wide, lazy_graph

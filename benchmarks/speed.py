@@ -16,7 +16,7 @@ from harness import data, timed
 from threadpoolctl import threadpool_limits
 
 import rgdask
-from rgdask.filters.gammatone import gammatone
+from rgdask.filters.gammatone import Gammatone
 from rgdask.information.entropy import spacing_entropy
 from rgdask.measures.delta_i import Histograms
 from rgdask.methods.pca import PCA
@@ -45,7 +45,7 @@ def pairs():
     rng = np.random.default_rng(0)
     z = rng.normal(size=(MILLION, 2))
     clips = [soundfile.read(path, always_2d=True)[0].mean(axis=1) for path in sorted(data().glob("sounds/*.wav"))]
-    response = gammatone(np.concatenate(clips), 3078, 44_100)[1000:]
+    response = Gammatone().apply(np.concatenate(clips)[:, None], 44_100)[1000:, 0]
     for label, x in {
         "Gaussian": z,
         "heavy-tailed": z / np.sqrt(rng.chisquare(3, (MILLION, 1))),

@@ -1,8 +1,9 @@
 # A study of (sample, feature) data. Only corpus.kind, corpus.source and output are required.
 corpus:
   kind: vectors
-  source: sample       # synthetic Student t; or .npy files, a Zarr store, multichannel recordings
-  variable: null       # which array of a Zarr store, when it holds several
+  source: sample       # synthetic Student t; or .npy, Zarr, CSV, Parquet, HDF5, NetCDF, EDF, recordings
+  variable: null       # which array of a store or file, when it holds several
+  columns: null        # those to study, by name or position; default is all that hold numbers
   unreadable: stop     # stop | skip
 patches:
   samples: null        # most rows per item; default is every row

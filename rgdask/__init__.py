@@ -10,10 +10,13 @@ _HOME_OF = {
     "run_study": "study.run",
     "apply_model": "study.apply",
     "open_result": "results.opening",
+    "select_point": "results.points",
+    "write_report": "report.page",
     "open_corpus": "api.corpora",
     "get_item": "api.corpora",
     "bandpass": "api.lazy",
-    "patchify": "api.lazy",
+    "patchify": "api.patches",
+    "unpatchify": "api.patches",
     "Whitening": "api.estimators",
     "ICA": "api.estimators",
     "RadialGaussianization": "api.estimators",
@@ -47,7 +50,8 @@ if TYPE_CHECKING:  # the same names, for editors
     from rgdask.api.estimators import Whitening as Whitening
     from rgdask.api.information import multi_information as multi_information
     from rgdask.api.lazy import bandpass as bandpass
-    from rgdask.api.lazy import patchify as patchify
+    from rgdask.api.patches import patchify as patchify
+    from rgdask.api.patches import unpatchify as unpatchify
     from rgdask.api.stored import load_model as load_model
     from rgdask.errors import InputError as InputError
     from rgdask.filters.base import Filter as Filter
@@ -57,7 +61,9 @@ if TYPE_CHECKING:  # the same names, for editors
     from rgdask.methods.model import Density as Density
     from rgdask.methods.model import Model as Model
     from rgdask.methods.model import Step as Step
+    from rgdask.report.page import write_report as write_report
     from rgdask.results.opening import open_result as open_result
+    from rgdask.results.points import select_point as select_point
     from rgdask.study.apply import apply_model as apply_model
     from rgdask.study.run import run_study as run_study
 else:

@@ -33,6 +33,7 @@ def _run(arguments: Namespace) -> None:
 
 
 def _apply(arguments: Namespace) -> None:
+    from rgdask.config.load import values_set_by
     from rgdask.settings import imported
     from rgdask.study.apply import apply_model
 
@@ -41,20 +42,24 @@ def _apply(arguments: Namespace) -> None:
             imported(module)
         except ImportError as error:
             raise InputError(f"--using {module}: {error}") from None
-    options = {name: getattr(arguments, name) for name in ("method", "size", "lag", "stride", "source", "overwrite")}
-    rows, components = apply_model(arguments.result, arguments.out, overrides=arguments.set, **options).vectors.shape
-    print(f"{rows:,} vectors of {components} components: {printable(arguments.out)}")
+    names = ("method", "size", "lag", "band", "item", "group", "stride", "source", "overwrite")
+    options = {name: getattr(arguments, name) for name in names}
+    point = values_set_by(arguments.point) or None
+    written = apply_model(arguments.result, arguments.out, point=point, overrides=arguments.set, **options)
+    words = "{:,} samples in {} channel(s)" if "samples" in written else "{:,} vectors of {} components"
+    print(
+        f"{words.format(*written['samples' if 'samples' in written else 'vectors'].shape)}: {printable(arguments.out)}"
+    )
 
 
 def _report(arguments: Namespace) -> None:
-    from rgdask.report.page import check_report_replaceable, write_report
+    from rgdask.report.page import write_report
     from rgdask.report.terminal import print_summary
     from rgdask.results.opening import open_result
     from rgdask.storage.locations import absolute
     from rgdask.study.session import console_for
 
     result, url = open_result(arguments.result), absolute(arguments.result)
-    check_report_replaceable(url)
     write_report(result, url)
     print_summary(result, url, console_for(quiet=False, stderr=False))
 
@@ -92,11 +97,15 @@ def _parser() -> ArgumentParser:
         own.add_argument("--dry-run", action="store_true", help="only print the size and the projected cost")
     own = command("apply", _apply, "write transformed vectors as a chunked dataset", writes=True)
     own.add_argument("result", help="a finished study's store")
-    own.add_argument("out", help="the store to write")
+    own.add_argument("out", help="the store to write; or a WAV file, if it ends in .wav")
     own.add_argument("--method", default="rg", help="one of the study's methods (default: rg)")
     cut = own.add_mutually_exclusive_group()
     cut.add_argument("--size", type=int, help="the patch size, if the result has several")
     cut.add_argument("--lag", type=int, help="transform pairs at this lag instead of patches")
+    own.add_argument("--band", action="append", help="the band, if the result has several; twice for a pair across two")
+    own.add_argument("--item", help="transform only this item or file")
+    own.add_argument("--group", help="under `fit: group`, use this group's fit")
+    own.add_argument("--point", action="append", default=[], metavar="KEY=VALUE", help="of a sweep; repeatable")
     own.add_argument("--stride", type=int, help="the step between vectors (default: the patch size)")
     own.add_argument("--source", nargs="+", metavar="FILES", help="other data than the study's corpus")
     own.add_argument(

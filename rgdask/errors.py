@@ -7,6 +7,10 @@ class InputError(ValueError):
     """A mistake in the config or the data. The message names the cause and the remedy."""
 
 
+class MissingLibraryError(InputError, ImportError):
+    """It is no fault of the file's, which is therefore never skipped as unreadable."""
+
+
 class RunError(RuntimeError):
     """The machine or the cluster let the run down. What was finished is kept."""
 

@@ -13,6 +13,7 @@ from rgdask.errors import cause_of, listed
 
 MOST_COMPONENTS = 2048
 MOST_LISTED = 64
+MOST_BANDS = 256
 
 
 def _word(value: object) -> object:
@@ -57,7 +58,7 @@ class Settings(BaseModel):
         return type(self) is type(other) and self.__dict__ == other.__dict__
 
     def __hash__(self) -> int:
-        return hash(type(self))  # a setting may be a list
+        return hash((type(self), *(own for own in self.__dict__.values() if isinstance(own, int | float | str))))
 
 
 def imported(module: str) -> ModuleType:

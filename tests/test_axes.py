@@ -28,11 +28,11 @@ def test_an_item_keeps_its_kind_and_arithmetic_takes_over_its_units(study, tmp_p
     study(record(tmp_path / "a.wav", modulated_noise(seconds=1)), "pairs.lags=4", kind="sounds", name="sound")
     corpus = rgdask.open_corpus(tmp_path / "sound.corpus.zarr")
     np.testing.assert_array_equal(
-        rgdask.bandpass(rgdask.get_item(corpus, 0))["samples"], rgdask.bandpass(corpus)["samples"]
+        rgdask.bandpass(rgdask.get_item(corpus, 0)).values.ravel(), rgdask.bandpass(corpus)["samples"]
     )
     np.save(tmp_path / "a.npy", picture())
     item = rgdask.get_item(rgdask.open_corpus(tmp_path / "a.npy"), 0)
-    np.testing.assert_allclose(*(rgdask.bandpass(own, log=False)["samples"] for own in (item, item / 255)), atol=1e-12)
+    np.testing.assert_allclose(*(rgdask.bandpass(own, log=False) for own in (item, item / 255)), atol=1e-12)
 
 
 @pytest.mark.parametrize("dims", [("y", "x", "orientation"), ("y", "x", "band"), ("orientation", "y", "x")])
@@ -72,4 +72,4 @@ def test_roles(kind, shape, dims, labels, expected):
 
 def test_masked_pixels_are_missing():
     masked = np.ma.masked_array(picture(), picture() > 200)
-    assert int(rgdask.bandpass(masked)["samples"].isnull().sum()) == masked.mask.sum() > 0
+    assert int(rgdask.bandpass(masked).isnull().sum()) == masked.mask.sum() > 0

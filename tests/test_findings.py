@@ -6,7 +6,8 @@ from scipy import stats
 from synthetic import modulated_noise, pictures, record
 
 from rgdask.report import findings, tables
-from rgdask.report.summary import mean_and_interval, summarize
+from rgdask.report.means import mean_and_interval
+from rgdask.report.summary import summarize
 
 
 @pytest.fixture

@@ -42,14 +42,14 @@ def retagged(content, **values):
 
 @pytest.fixture
 def see(tmp_path, capfd, monkeypatch):
-    monkeypatch.setattr(tiff_pages, "BAND_VALUES", 2000)  # so that small pages take several bands
+    monkeypatch.setattr(tiff_pages, "STRIP_VALUES", 2000)  # so that small pages take several strips
     monkeypatch.setattr(tiff, "_TURNED_VALUES", 2000)
 
     def decode(content, suffix="tif"):
         (path := tmp_path / f"a.{suffix}").write_bytes(content)
         reader = Images().reader_for(str(path))
         headers = reader.probe(str(path))
-        images = [np.concatenate(list(reader.read(str(path), header))) for header in headers]
+        images = [np.concatenate(list(reader.read(str(path), header)))[..., 0] for header in headers]
         assert [image.shape for image in images] == [(header.rows, header.columns) for header in headers]
         return np.array(images), headers[0]
 
@@ -252,7 +252,7 @@ def test_lossy_follows_the_content(form, suffix, see):
 def test_a_page_in_one_huge_strip_has_the_same_values(pixels, see, monkeypatch):
     content = as_tiff(np.stack([pixels, pixels[::-1]]), compression="lzw", extratags=[(274, "H", 1, 6)])
     expected = see(content)[0]
-    monkeypatch.setattr(tiff, "_STRIP_VALUES", 100)
+    monkeypatch.setattr(tiff, "_HUGE_STRIP_VALUES", 100)
     np.testing.assert_array_equal(see(content)[0], expected)
 
 

@@ -90,9 +90,9 @@ def test_near_flat_parts_of_an_8_bit_image_are_left_out(colour, log, study, tmp_
 def test_floats_show_their_steps_too(rng):
     faint = np.round(10 + 0.3 * rng.normal(size=(128, 128, 3)))
     for image in (faint[..., 0], faint / 255):
-        assert rgdask.bandpass(image)["samples"].isnull().all()
+        assert rgdask.bandpass(image).isnull().all()
     for image in (np.round(100 + rng.normal(size=(128, 128, 3))).astype("u1"), 1.0 + (rng.random((128, 128)) < 0.5)):
-        assert rgdask.bandpass(image)["samples"].notnull().mean() > 0.99
+        assert rgdask.bandpass(image).notnull().mean() > 0.99
 
 
 def test_an_unfiltered_colour_photograph_gives_what_its_grey_copy_gives(study, data, tmp_path):

@@ -53,7 +53,7 @@ def test_the_report_is_redrawn_from_the_store_alone(folder, tmp_path, capsys):
     assert main(["report", str(tmp_path / "out.zarr")]) == 0
     assert "gain over PCA" in capsys.readouterr().out
     assert (tmp_path / "out.html").read_bytes() == (folder / "out.html").read_bytes()
-    assert len(list(tmp_path.glob("out.figures/*.pdf"))) == 6
+    assert len(list(tmp_path.glob("out.figures/*.pdf"))) == 8
 
 
 def test_plots_draw_the_stored_numbers_on_the_users_axes(result):

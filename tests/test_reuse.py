@@ -141,6 +141,18 @@ IMAGES = {
     "seed": 1,
 }
 
+IN_COLOUR = {
+    "corpus.channels": "each",
+    "corpus.columns": "[2, 0]",
+    "corpus.metadata": "b.csv",
+    "corpus.group_by": "other",
+    "corpus.test": 0.5,
+    "filter.scales": 2,
+    "patches.bands": "together",
+    "pairs.direction": "column",
+    "pairs.across": "true",
+}
+
 
 def test_the_settings_that_are_changed_below_are_all_there_are():
     config = load_config({"corpus": {"kind": "images", "source": "a"}, "output": "b"})
@@ -156,7 +168,8 @@ def test_the_settings_that_are_changed_below_are_all_there_are():
         "cluster",
         "output",
     }
-    assert paths - where - {"fit", "model"} == IMAGES.keys() - {"filter.kind"}
+    of_whole_studies = {"fit", "model", "sweep", "points"}
+    assert paths - where - of_whole_studies == (IMAGES.keys() | IN_COLOUR.keys()) - {"filter.kind", "filter.scales"}
 
 
 @pytest.fixture(scope="module")
@@ -166,7 +179,28 @@ def two_pictures(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize(("key", "fit"), list(zip(IMAGES, itertools.cycle(["global", "item"]))))
+@pytest.mark.slow
+@pytest.mark.parametrize("key", IN_COLOUR)
+def test_nor_does_changing_a_setting_of_bands_or_groups(key, study, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for at in range(4):
+        save(tmp_path / f"in/{at}.png", np.dstack([picture(3 * at + own, 64, 64) for own in range(3)]))
+    (tmp_path / "a.csv").write_text("file,one,other\n0,x,x\n1,x,y\n2,y,x\n3,y,y")
+    (tmp_path / "b.csv").write_text("file,one\n0,x\n1,y\n2,y\n3,x")
+    corpus = "corpus={kind: images, source: in, channels: together, metadata: a.csv, group_by: one}"
+    options = "in", corpus, "filter={kind: steerable, scales: 1, orientations: 1}", "pairs.lags=1", "fit=group"
+    study(*options)
+    change = f"{key}={IN_COLOUR[key]}"
+    assert_same_numbers(study(*options, change, overwrite=True), study(*options, change, name="fresh"))
+
+
+@pytest.mark.parametrize(
+    ("key", "fit"),
+    [
+        pytest.param(key, fit, marks=[pytest.mark.slow] * (at % 4 > 1))
+        for at, (key, fit) in enumerate(zip(IMAGES, itertools.cycle(["global", "item"])))
+    ],
+)
 def test_changing_any_one_setting_never_gives_a_stale_result(key, fit, study, two_pictures):
     options = two_pictures, "methods=ica", "pairs.lags=1", f"fit={fit}"
     before, after = study(*options), study(*options, f"{key}={IMAGES[key]}", overwrite=True)

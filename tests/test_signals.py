@@ -26,7 +26,9 @@ def test_annulus_scales_a_grating_by_its_stated_gain(frequency, gain):
 def test_gammatone_has_unit_gain_and_dies_away(rate, share):
     frequency = max(50, share * rate / 2)
     taps, times = gammatone.impulse_response(frequency, rate), np.arange(2 * rate) / rate
-    response = gammatone.gammatone(np.cos(2 * np.pi * frequency * times), frequency, rate)[rate:]
+    response = gammatone.Gammatone(frequency=frequency).apply(np.cos(2 * np.pi * frequency * times)[:, None], rate)[
+        rate:, 0
+    ]
     assert response.std() * np.sqrt(2) == pytest.approx(1, abs=0.01)
     assert abs(taps[-1]) < 1e-7 * np.abs(taps).max()
 

@@ -118,6 +118,7 @@ def test_an_array_that_is_linked_into_its_group_is_seen_to_change(study, tmp_pat
     assert not np.array_equal(delta_i(study(tmp_path / "group.zarr", overwrite=True)), delta_i(before))
 
 
+@pytest.mark.slow
 def test_kept_fits_keep_their_items_when_other_lags_change_which_are_kept(study, tmp_path):
     for at in range(40):  # the narrow ones hold no patch, and pairs only at the short lag
         save(tmp_path / f"in/{at:02}.png", picture(at, 300, 2 if at % 8 == 0 else 24))
@@ -271,7 +272,7 @@ def test_a_draft_of_another_layout_is_not_resumed(study, tmp_path, monkeypatch):
     once_before(monkeypatch, stores, "finish", stop)
     with pytest.raises(KeyboardInterrupt):
         study(folder, "corpus.unreadable=skip")
-    monkeypatch.setattr(probing, "_probe", lambda kind, file: "no" if file.name == "1.png" else probe(kind, file))
+    monkeypatch.setattr(probing, "_probe", lambda *own: "no" if own[-1].name == "1.png" else probe(*own))
     study(folder, "corpus.unreadable=skip")
     np.testing.assert_array_equal(
         rgdask.get_item(rgdask.open_corpus(tmp_path / "out.corpus.zarr"), "2.png"), picture(2)
@@ -294,6 +295,7 @@ def test_finished_stores_that_were_harmed_are_written_again_or_named(harm, study
         rgdask.open_result(tmp_path / "out.zarr")
 
 
+@pytest.mark.slow
 def test_an_edited_corpus_and_a_link_that_is_turned_are_seen(study, tmp_path):
     study(pictures(tmp_path / "in", 1))
     group = zarr.create_group(tmp_path / "g.zarr", attributes=xr.open_zarr(tmp_path / "out.corpus.zarr").attrs)

@@ -160,3 +160,10 @@ def test_stores_of_every_format_version_open_whole(archive, study, tmp_path):
     np.testing.assert_allclose(applied["vectors"], rgdask.load_model(result).transform(x), atol=1e-5)
     again = study(tmp_path / "out.corpus.zarr", "patches.sizes=2", name="again")["patches"]["delta_i"]
     np.testing.assert_allclose(again, result["patches"]["delta_i"].sel(transform=["pca", "rg"]), atol=1e-6)
+
+
+def test_text_is_stored_whatever_its_order_in_memory(tmp_path):
+    text = np.asfortranarray(np.array([["a", "b", "c"], ["d", "e", "f"]], object))
+    written = stores.write_region(url := str(tmp_path), {"x": stores.Variable(["p", "q"], text, {})}, 0, 2, 2)
+    stores.finish(url, "result", {"": xr.Dataset({"y": (("p", "q"), text)})}, written)
+    assert stores.read_rows(url, "x").tolist() == stores.read_rows(url, "y").tolist() == text.tolist()

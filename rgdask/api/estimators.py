@@ -71,7 +71,7 @@ class RadialGaussianization(Transform):
     Parameters
     ----------
     basis
-        Of the whitening: "pca" or "ica".
+        Of the whitening: "pca", "ica", or "zca", in which a transformed picture still looks like the picture.
     n_components
         Keeps at most so many principal axes. If that drops any, the inverse is a projection and ΔI is not defined.
     random_state

@@ -1,7 +1,7 @@
 """Dask arrays whose tasks are made when they are needed, so that a graph of a million costs nothing to build."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,6 +13,7 @@ from rgdask.corpus.catalog import Span
 from rgdask.corpus.columns import Columns
 from rgdask.corpus.pieces import Grid, Pieces, Place
 from rgdask.corpus.ragged import read_spans
+from rgdask.pipeline.tiles import Tiling
 
 Recipe = tuple[Any, ...]  # a function, and the keys of its arguments
 
@@ -22,18 +23,23 @@ class _Tasks(Mapping[Any, Recipe]):
     name: str
     count: int
     recipe: Callable[[int], Recipe]
-    more: tuple[int, ...]  # the rest of a key, for further axes
+    axis: int  # along which it has several chunks
+    ndim: int
+
+    def _key(self, at: int) -> tuple[Any, ...]:
+        return self.name, *(at if axis == self.axis else 0 for axis in range(self.ndim))
 
     def __contains__(self, key: Any) -> bool:
-        return isinstance(key, tuple) and key[0] == self.name and key[2:] == self.more and 0 <= key[1] < self.count
+        is_ours = isinstance(key, tuple) and len(key) == 1 + self.ndim and key == self._key(key[1 + self.axis])
+        return is_ours and 0 <= key[1 + self.axis] < self.count
 
     def __getitem__(self, key: Any) -> Recipe:
         if key not in self:
             raise KeyError(key)
-        return self.recipe(key[1])
+        return self.recipe(key[1 + self.axis])
 
     def __iter__(self) -> Iterator[Any]:
-        return ((self.name, at, *self.more) for at in range(self.count))
+        return map(self._key, range(self.count))
 
     def __len__(self) -> int:
         return self.count
@@ -45,13 +51,35 @@ def lazy_array(
     recipe: Callable[[int], Recipe],
     inputs: Sequence[Any],
     width: int | None = None,
+    bands: int = 1,
 ) -> da.Array:
-    """Chunk `at` is `lengths[at]` long, and comes from `recipe(at)`."""
-    tasks = _Tasks(name, len(lengths), recipe, (0,) if width else ())
-    chunks = (tuple(lengths), (width,)) if width else (tuple(lengths),)
-    return da.Array(
-        HighLevelGraph.from_collections(name, tasks, inputs), name, chunks, meta=np.empty((0,) * len(chunks))
+    """Chunk `at` is `lengths[at]` long, and comes from `recipe(at)`. A `width` is a last axis, and `bands` a first."""
+    chunks = (*[(bands,)] * (bands > 1), tuple(lengths), *[(width,)] * bool(width))
+    graph = HighLevelGraph.from_collections(
+        name, _Tasks(name, len(lengths), recipe, int(bands > 1), len(chunks)), inputs
     )
+    return da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks)))
+
+
+def end_to_end(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """The chunk for some (band, row, column) values."""
+    flat = [part.reshape(len(part), -1) for part in parts]
+    joined = flat[0].astype(float, copy=False) if len(flat) == 1 else np.concatenate(flat, axis=1, dtype=float)
+    return joined if len(joined) > 1 else joined[0]
+
+
+def values_of(items: Columns) -> list[np.ndarray]:
+    """All that a chunk's values depend on, beside the samples."""
+    return [items[name] for name in ("offset", "rows", "columns", "channels", "rate", "own_rate", "full_scale", "step")]
+
+
+def own_rows_only(tiling: Tiling) -> Tiling:
+    return replace(tiling, tiles=tiling.tiles.assign(low=tiling.tiles["start"], high=tiling.tiles["stop"]))
+
+
+def block_lengths(tiling: Tiling) -> list[int]:
+    tiles = tiling.tiles
+    return list(np.add.reduceat((tiles["stop"] - tiles["start"]) * tiles["columns"], tiling.edges[:-1]).tolist())
 
 
 @dataclass(frozen=True)

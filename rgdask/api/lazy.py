@@ -1,56 +1,68 @@
-"""A study's filtering and cutting, as lazy steps on a corpus."""
+"""A study's filtering, as a lazy step on a corpus."""
 
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, overload
 
 import dask.array as da
 import numpy as np
 import xarray as xr
 
-from rgdask.api.corpora import CHUNK_VALUES, CorpusLike, as_corpus, block_lengths, dataset_of, items_of_dataset
-from rgdask.api.graphs import Recipe, Samples, lazy_array
+from rgdask.api.flat import CorpusLike, Flat
+from rgdask.api.graphs import Recipe, Samples, block_lengths, end_to_end, lazy_array, values_of
 from rgdask.config import load_config
+from rgdask.corpus.catalog import Catalog
 from rgdask.corpus.columns import Columns
-from rgdask.corpus.kinds import KINDS
+from rgdask.corpus.kinds import KINDS, Kind
 from rgdask.errors import InputError
 from rgdask.filters import FILTERS, Filter
-from rgdask.neighborhoods.grid import Strided
 from rgdask.pipeline.blocks import Block
 from rgdask.pipeline.levels import Level, Sums, sums_of_tile
 from rgdask.pipeline.preprocessing import Preprocessing
-from rgdask.pipeline.tiles import Tiling, is_whole, read_stored
+from rgdask.pipeline.tiles import Tiling, is_whole
 from rgdask.runtime.keys import key_of
 from rgdask.sums import add_all
 
 _NO_STEPS = np.full(1, np.inf)  # nothing is dithered here
 
 
-def bandpass(corpus: CorpusLike, *, filter: str | Filter | None = None, **options: Any) -> xr.Dataset:
+@overload
+def bandpass(corpus: xr.Dataset, **options: Any) -> xr.Dataset: ...
+@overload
+def bandpass(corpus: xr.DataArray | np.ndarray | da.Array, **options: Any) -> xr.DataArray: ...
+def bandpass(corpus: CorpusLike, *, filter: str | Filter | None = None, rate: int | None = None, **options: Any) -> Any:
     """Preprocess and filter as a study does. Flat and missing values, and the filter's start-up, become NaN.
 
     Parameters
     ----------
     corpus
-        From `open_corpus`; or an image, a stack of images, or what `get_item` gives.
+        From `open_corpus`; or a sound, an image, a stack of those, or what `get_item` gives.
     filter
         The config's `filter.kind`, or an instance of a `Filter`. By default that of the kind of corpus.
+    rate
+        Of a sound that is given as an array, in Hz.
     **options
-        The config's `crop`, `log`, `floor`, `flat` and `normalize`, and the filter's settings, such as `band`,
-        `edge` and `frequency`.
+        The config's `channels`, `columns`, `crop`, `log`, `floor`, `flat` and `normalize`, and the filter's settings,
+        such as `band`, `edge`, `scales` and `frequency`.
 
     Returns
     -------
-    xarray.Dataset
-        A lazy corpus, like that of `open_corpus`.
+    xarray.Dataset or xarray.DataArray
+        A lazy corpus for a corpus, and a lazy array for an array. Several bands make a first dimension, `band`.
+        All are at full resolution, and `step_size` is the step that `patchify` takes in each.
     """
-    corpus = as_corpus(corpus)
-    items, array = items_of_dataset(corpus), da.asarray(corpus["samples"].data)
-    preprocessing = _preprocessing(corpus.attrs["kind"], int(items["rate"][0]), filter, options)
-    tiling = Tiling.of(preprocessing.kind.studied(items), preprocessing)
-    name, samples = key_of(array.name, preprocessing, _values_of(items)), Samples(array)
+    flat = Flat.of(corpus, rate, options.get("channels", "mix") != "mix" or bool(options.get("columns")))
+    if len(flat.bands) > 1 and "columns" not in options:
+        options = {"channels": "together"} | options
+    kind, chosen = _settings(flat, filter, options)
+    catalog = kind.with_channels(Catalog("", flat.items, features=[band["band"] for band in flat.bands] or None))
+    items, names = catalog.items, catalog.features
+    preprocessing = Preprocessing(kind, chosen, tuple(names if names and not kind.columns_are_variables else [""]))
+    tiling, count = Tiling.of(kind.studied(items), preprocessing), len(preprocessing.bands)
+    name, samples = key_of(flat.samples.name, preprocessing, values_of(items)), Samples(flat.samples)
 
-    def stage(label: str, work: Any, before: str | None) -> Any:
+    def stage(label: str, work: Any, before: str | None, bands: int = 1) -> Any:
         """A task for each block. Those of a tiled item are given what all its tiles gave in the stage `before`."""
 
         def recipe(at: int) -> Recipe:
@@ -60,34 +72,34 @@ def bandpass(corpus: CorpusLike, *, filter: str | Filter | None = None, **option
             )
             return samples.recipe(partial(work, preprocessing), tiles, *((f"{before}-{name}", own) for own in others))
 
-        return lazy_array(f"{label}-{name}", block_lengths(tiling), recipe, [array, *earlier])
+        return lazy_array(f"{label}-{name}", block_lengths(tiling), recipe, [flat.samples, *earlier], bands=bands)
 
     earlier: list[Any] = []
     labels = [None, "mean", *["level"] * Level.needs_bands(preprocessing)] if len(tiling.tiled_items) else [None]
     for before, label in pairwise(labels):
         earlier = [stage(str(label), _sums, before)]
-    filtered = stage("bandpass", _filtered, labels[-1])
-    return dataset_of(filtered, tiling.items.assign(full_scale=1.0, step=0.0), preprocessing.kind.name)
+    bands = [{"band": own.name, "step_size": own.filter.step(), **own.coordinates} for own in preprocessing.bands]
+    return replace(
+        flat,
+        samples=stage("bandpass", _filtered, labels[-1], count),
+        items=tiling.items.assign(full_scale=1.0, step=0.0),
+        bands=bands * bool(bands[0]["band"]),
+        centred=chosen.centres_patches,
+    ).as_given()
 
 
-def _preprocessing(kind: str, rate: int, filter: str | Filter | None, options: dict[str, Any]) -> Preprocessing:
+def _settings(flat: Flat, filter: str | Filter | None, options: dict[str, Any]) -> tuple[Kind, Filter]:
     of_kind = {key for own in KINDS.values() for key in own.model_fields} - {"rate", "segment"}
     chosen = [type(filter) if isinstance(filter, Filter) else FILTERS.find(filter)] if filter else []
-    if (
-        unknown := options.keys()
-        - of_kind
-        - {key for own in (*FILTERS.ours.values(), *chosen) for key in own.model_fields}
-    ):
+    of_filters = {key for own in (*FILTERS.ours.values(), *chosen) for key in own.model_fields}
+    if unknown := options.keys() - of_kind - of_filters:
         raise TypeError(f"bandpass has no option {', '.join(sorted(unknown))}")
-    corpus = {"kind": kind, "source": "-"} | {key: own for key, own in options.items() if key in of_kind}
+    corpus = {"kind": flat.kind, "source": "-"} | {key: own for key, own in options.items() if key in of_kind}
     settings = {key: own for key, own in options.items() if key not in of_kind} | ({"kind": filter} if filter else {})
-    config = load_config({"corpus": corpus, "filter": settings, "output": "-"})
-    return Preprocessing(config.corpus.kind.at_rate(rate), config.filter)
-
-
-def _values_of(items: Columns) -> list[np.ndarray]:
-    """All that a chunk's values depend on, beside the samples."""
-    return [items[name] for name in ("offset", "rows", "columns", "rate", "own_rate", "full_scale", "step")]
+    config, rate = load_config({"corpus": corpus, "filter": settings, "output": "-"}), int(flat.items["rate"][0])
+    if "rate" in type(config.corpus.kind).model_fields and not rate:
+        raise InputError("bandpass needs the sound's rate, as in bandpass(sound, rate=44100)")
+    return config.corpus.kind.at_rate(rate), config.filter
 
 
 def _sums(preprocessing: Preprocessing, tiles: Columns, *of_item: Sums) -> Sums:
@@ -95,62 +107,8 @@ def _sums(preprocessing: Preprocessing, tiles: Columns, *of_item: Sums) -> Sums:
 
 
 def _filtered(preprocessing: Preprocessing, tiles: Columns, *of_item: Sums) -> np.ndarray:
-    level = Level.of(add_all(of_item), preprocessing) if of_item else None
-    filtered = Block(tiles, preprocessing, level=level, steps=_NO_STEPS).filtered_once()
-    return np.concatenate(
-        [np.where(own.bands.dead, np.nan, own.bands.values)[0, own.tile.own].ravel() for own in filtered]
-    )
-
-
-def patchify(corpus: CorpusLike, size: int | None = None, *, lag: int | None = None, stride: int = 1) -> xr.DataArray:
-    """Cut a corpus into patches or pairs, item by item and row by row.
-
-    Parameters
-    ----------
-    corpus
-        From `open_corpus` or `bandpass`; or an image, a stack of images, or what `get_item` gives.
-    size
-        The side of an image's patch, or the samples in a sound's. A table's rows need none.
-    lag
-        The distance within a pair, in place of `size`.
-    stride
-        The step from one vector to the next.
-
-    Returns
-    -------
-    xarray.DataArray
-        Lazy, of (sample, component). A vector that touches a NaN holds one; the estimators and measures leave it out.
-    """
-    corpus = as_corpus(corpus)
-    items, kind, array = items_of_dataset(corpus), KINDS[corpus.attrs["kind"]](), da.asarray(corpus["samples"].data)
-    (extent,) = kind.sizes([(lag if size is None else size) or 0], items)
-    if (size and lag) or min(extent, stride) < 1:
-        raise InputError("give patchify a size or a lag; these and the stride must be at least 1")
-    grid = Strided(kind.patch(extent) if lag is None or kind.columns_are_variables else kind.pair(extent), stride)
-    firsts = np.append(0, np.cumsum(grid.before(items["rows"], items["rows"], items["columns"])))
-    if not (count := int(firsts[-1])):
-        raise InputError(f"{extent} is larger than every item")
-    spanned = int((items["rows"] * items["columns"]).sum()) // count  # the values from one vector to the next
-    step, samples = max(1, CHUNK_VALUES // max(grid.neighborhood.dimension, spanned)), Samples(array)
-
-    def recipe(at: int) -> Recipe:
-        start, stop = at * step, min((at + 1) * step, count)
-        own = np.arange(np.searchsorted(firsts, start, "right") - 1, np.searchsorted(firsts, stop))
-        own = own[firsts[own + 1] > firsts[own]]
-        first, end = np.maximum(start - firsts[own], 0), np.minimum(stop, firsts[own + 1]) - firsts[own]
-        low, last = (grid.corners(numbers, items["columns"][own])[0] for numbers in (first, end - 1))
-        high = last + grid.neighborhood.height
-        tiles = items.take(own).assign(start=low, stop=high, low=low, high=high, first=first, end=end)
-        return samples.recipe(partial(_cut, grid), tiles)
-
-    name = f"patchify-{key_of(array.name, grid, _values_of(items))}"
-    lengths = [step] * (count // step) + [count % step] * bool(count % step)
-    vectors = lazy_array(name, lengths, recipe, [array], grid.neighborhood.dimension)
-    return xr.DataArray(vectors, dims=("sample", "component"), name="vectors")
-
-
-def _cut(grid: Strided, tiles: Columns) -> np.ndarray:
-    parts = zip(read_stored(tiles), tiles.tuples("first", "end"), strict=True)
-    return np.concatenate(
-        [grid.vectors(values[None], tile.low, np.arange(*own)).array().T for (tile, values), own in parts]
-    )
+    level, parts = Level.of(add_all(of_item), preprocessing) if of_item else None, []
+    for own in Block(tiles, preprocessing, level=level, steps=_NO_STEPS).filtered_once():
+        np.copyto(own.bands.values, np.nan, where=own.bands.dead)
+        parts.append(own.bands.values[:, own.tile.own])
+    return end_to_end(parts)

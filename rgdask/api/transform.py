@@ -1,11 +1,14 @@
 """What all the estimators share: fitting out of core, and mapping rows lazily."""
 
+import os
 from functools import partial
 from numbers import Integral
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import dask.array as da
 import numpy as np
+import pandas as pd
+import xarray as xr
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -19,13 +22,17 @@ from rgdask.methods.model import Failed, Model
 from rgdask.neighborhoods.neighborhood import Neighborhood
 from rgdask.pipeline.fitting import Data, fit
 
+if TYPE_CHECKING:
+    from rgdask.api.signals import Preparation
+
 RandomState = int | np.random.Generator | np.random.RandomState | None
 
 
 class Transform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """An invertible map with a density. Rows with NaN or inf are left out of a fit, and map to NaN.
 
-    Its methods take (sample, component) arrays of NumPy, pandas, Dask or xarray, and give lazy for lazy.
+    Its methods take (sample, component) arrays of NumPy, pandas, Dask or xarray, and give lazy for lazy. One from
+    `load_model` also takes an image or a recording, as an array or a file, for all the vectors that it makes of that.
 
     Attributes
     ----------
@@ -52,6 +59,7 @@ class Transform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     converged_: bool
     _labels: list[object] | None = None
     _method_class: type[Method]
+    _preparation: "Preparation | None" = None
 
     def _method(self) -> Method:
         """An estimator's parameters are its method's settings."""
@@ -63,6 +71,7 @@ class Transform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def fit(self, X: TableLike, y: object = None) -> Self:
         """Fit to the rows of `X`: in one pass for whitening, and in two for our other methods. `y` is ignored."""
+        self.__dict__.pop("_preparation", None)
         method, table = self._method(), tables.with_known_rows(self._table(X, reset=True))
         method.check(table.shape[1])
         runner, wanted = tables.runner(), (Data(table, Neighborhood.patch(1, table.shape[1])), method)
@@ -88,10 +97,41 @@ class Transform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         if isinstance(data, da.Array):
             validate_data(self, np.empty((0, data.shape[1])), reset=reset, skip_check_array=True)
             return data
+        if isinstance(data, pd.DataFrame) and not (reset or hasattr(self, "feature_names_in_")):
+            data = data.to_numpy()  # whose names were checked above
         return validate_data(self, data, reset=reset, ensure_all_finite=False)  # type: ignore[no-any-return]
 
     def _mapped(self, X: Any, function: Any, width: int | None = None) -> Rowwise:
-        return tables.rewrapped(tables.map_rows(partial(function, self.model_), self._table(X), width), X)
+        if self._preparation and (isinstance(X, str | os.PathLike) or not self._are_vectors(X)):
+            X = self._preparation.vectors(self._preparation.filtered(X))
+            return self._mapped(X, function, width).values  # type: ignore[union-attr]
+        table = self._table(X)
+        if self._preparation and isinstance(table, np.ndarray):
+            self._preparation.check_prepared(table)
+        elif self._preparation:
+            table = table.map_blocks(_checked, self._preparation, meta=table._meta)  # type: ignore[union-attr]
+        return tables.rewrapped(tables.map_rows(partial(function, self.model_), table, width), X)
+
+    def _are_vectors(self, X: Any) -> bool:
+        dims, shape = set(getattr(X, "dims", ())), np.shape(X)
+        return len(shape) == 2 and ("component" in dims or (shape[1] == self.n_features_in_ and "row" not in dims))
+
+    def _of_item(self, item: Any, function: Any, width: int | None = None) -> xr.DataArray:
+        if self._preparation is None:
+            raise InputError("only a model that load_model gave, of images or sounds, knows how to preprocess an item")
+        filtered = self._preparation.filtered(item).persist()
+        return self._preparation.put_back(self._mapped(self._preparation.vectors(filtered), function, width), filtered)
+
+    def transform_item(self, item: "TableLike | str | os.PathLike[str]") -> xr.DataArray:
+        """An image or a recording, transformed, in its own shape. This needs a model from `load_model`.
+
+        `item` is an array or a file. Its vectors' outputs are turned to the ZCA basis, and averaged where they overlap.
+        """
+        return self._of_item(item, _in_input_axes, self.n_features_in_)
+
+    def score_item(self, item: "TableLike | str | os.PathLike[str]") -> xr.DataArray:
+        """The same for a map of the log density, in nats for each vector."""
+        return self._of_item(item, Model.log_density)
 
     def transform(self, X: TableLike) -> Rowwise:
         """The output for each row of `X`."""
@@ -141,6 +181,15 @@ def _seed(random_state: Any) -> int:
 
 def _output(model: Model, x: np.ndarray) -> np.ndarray:
     return model.forward(x)[0]
+
+
+def _in_input_axes(model: Model, x: np.ndarray) -> np.ndarray:
+    return model.to_input_axes @ model.forward(x)[0]
+
+
+def _checked(rows: np.ndarray, preparation: "Preparation") -> np.ndarray:
+    preparation.check_prepared(rows)
+    return rows
 
 
 def _log_det(model: Model, x: np.ndarray) -> np.ndarray:

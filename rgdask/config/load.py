@@ -16,6 +16,7 @@ from ruamel.yaml.constructor import DuplicateKeyError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from rgdask.config.schema import Config
+from rgdask.config.sweeps import points_of, set_key, swept_values
 from rgdask.corpus.kinds import KINDS
 from rgdask.errors import InputError
 from rgdask.filters import FILTERS
@@ -23,6 +24,7 @@ from rgdask.filters import FILTERS
 MOST_BYTES = 256_000
 MOST_VALUES = 50_000
 _MOST_DEPTH = 16
+_PATHS = ("source", "store", "output", "model", "metadata")
 _TOO_LARGE = f"the config is nested too deeply, refers to itself, or has over {MOST_VALUES:,} values"
 # In Azure's URLs, what stands before the @ is the container.
 _CREDENTIAL_IN_URL = re.compile(r"^(?!(abfss?|wasbs?|az)://[\w$-]+@).*://[^/]*@|^https?://.*\?|://.*\?.*=", re.DOTALL)
@@ -36,11 +38,30 @@ ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
 
 
 def load_config(source: ConfigSource, overrides: Iterable[str] = ()) -> Config:
-    settings = plain(source if isinstance(source, Mapping) else _read(Path(source).expanduser()))
-    for override in overrides:
-        _override(settings, override)
+    settings = settings_of(source, overrides)
+    sweep = swept_values(settings.pop("sweep", None))
+    if "points" in settings:
+        raise InputError("points: unknown key. Did you mean sweep?")
     with explained():
-        return Config.model_validate(settings)
+        config = Config.model_validate(settings)
+        if not sweep:
+            return config
+        points = tuple(map(Config.model_validate, points_of(settings, sweep, list(config.methods))))
+    return config.changed(sweep=sweep, points=points)
+
+
+def settings_of(source: ConfigSource, overrides: Iterable[str] = ()) -> dict[str, Any]:
+    settings: dict[str, Any] = plain(source if isinstance(source, Mapping) else _read(Path(source).expanduser()))
+    for path, value in map(_assignment, overrides):
+        if path.startswith("sweep."):  # whose own keys have dots
+            settings["sweep"] = swept_values(settings.get("sweep")) | {path.removeprefix("sweep."): value}
+        else:
+            set_key(settings, path, value)
+    return settings
+
+
+def values_set_by(assignments: Iterable[str]) -> dict[str, Any]:
+    return dict(map(_assignment, assignments))
 
 
 @contextmanager
@@ -138,25 +159,21 @@ def plain(settings: Any) -> Any:
     return copy(settings, ())
 
 
-def _override(settings: dict[str, Any], override: str) -> None:
+def _assignment(override: str) -> tuple[str, Any]:
     path, equals, text = override.partition("=")
     if not equals:
         raise InputError(f"--set {path}: write it as key.path=value")
     _check_spaces(f"{path}: {text}", f"--set {path}")
-    *sections, key = path.strip().split(".")
-    for section in sections:
-        if not isinstance(settings.get(section), dict):
-            settings[section] = {}
-        settings = settings[section]
+    key = path.strip().rpartition(".")[2]
     # A path is taken as typed: " #", ": " and a leading "*" or "0" mean something else to YAML.
-    is_path = key in ("source", "store", "output", "model") and not re.fullmatch(r"\[.*\]|\".*\"|'.*'|null|", text)
-    settings.update(plain({key: text if is_path else _parse(text, f"--set {path}")}))
+    is_path = key in _PATHS and not re.fullmatch(r"\[.*\]|\".*\"|'.*'|null|", text)
+    return path.strip(), plain({key: text if is_path else _parse(text, f"--set {path}")})[key]
 
 
 def _keys() -> Iterable[str]:
     sections: dict[str, list[Any]] = {"corpus": list(KINDS.values()), "filter": list(FILTERS.ours.values())}
     for name, field in Config.model_fields.items():
-        yield name
+        yield from [name] * (name != "points")
         for inner in (field.annotation, *get_args(field.annotation), *sections.get(name, [])):
             if isinstance(inner, type) and issubclass(inner, BaseModel) and name != "methods":
                 yield from (f"{name}.{key}" for key in inner.model_fields)

@@ -11,8 +11,9 @@ from rgdask.methods import METHODS, Method
 from rgdask.settings import MOST_LISTED, Registry, Settings
 
 _NAME = re.compile(r"[^\W_][\w+-]{0,39}")  # it becomes a folder's name, and a label in a figure
-_TAKEN_VARIABLES = (
-    "delta_i|mi|mi_gaussian|gain|reason|converged|redundant|n_vectors|n_items|excluded|item|group|origin|rms|file|"
+TAKEN_VARIABLES = (
+    "delta_i|mi|log_likelihood|held_out|band|other_band|scale|orientation|frequency|channel|"
+    "mi_gaussian|gain|reason|converged|redundant|n_vectors|n_items|excluded|item|group|origin|rms|file|"
     "start_s|transform|lag|patch_size|worse_than_.*|.*_(se|own|pooled|interval|ms)"
 )
 
@@ -77,7 +78,7 @@ def measures_from(value: object) -> list[Measure]:
         name = getattr(cls, "name", "")
         if not (name.isidentifier() and hasattr(cls, "long_name")):
             raise ValueError(f"{cls.__name__} needs a `name`, such as 'kurtosis', and a `long_name`")
-        if re.fullmatch(_TAKEN_VARIABLES, name) or name in [own.name for own in measures]:
+        if re.fullmatch(TAKEN_VARIABLES, name) or name in [own.name for own in measures]:
             raise ValueError(f"the result has another use for the name {name}")
         measures.append(cls(**settings))
     return measures

@@ -1,11 +1,12 @@
 """The keys of a config. Kinds, filters, methods and measures bring their own."""
 
+import json
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from rgdask.config.experiments import Experiment, Pairs, Patches
+from rgdask.config.experiments import BandPairs, Experiment, Pairs, Patches
 from rgdask.config.named import described_method, methods_from
 from rgdask.corpus.kinds import KINDS, Kind
 from rgdask.corpus.limits import MOST_LAG
@@ -68,11 +69,13 @@ class Config(Settings):
     pairs: Pairs | None = Field(Pairs(), validate_default=True)
     methods: Annotated[dict[str, Method], BeforeValidator(methods_from)]
     ica: Ica = Ica()
-    fit: Annotated[Literal["global", "item"], Word] = "global"
+    fit: Annotated[Literal["global", "group", "item"], Word] = "global"
     model: Path | None = None
     seed: Seed = 0
     cluster: Annotated[Cluster, BeforeValidator(lambda v: {} if v is None else v)] = Cluster()
     output: Path
+    sweep: dict[str, list[Any]] = Field(default_factory=dict)
+    points: tuple[Any, ...] = ()  # a sweep's studies, in the order of its combinations
 
     @model_validator(mode="before")
     @classmethod
@@ -85,8 +88,16 @@ class Config(Settings):
             if kind and isinstance(settings.get(section), Mapping) and settings[section].get(key) is not None:
                 raise _misplaced(path, [name for name, own in KINDS.items() if path not in own.fixed_keys], kind.name)
         if kind and "pairs.lags" in kind.fixed_keys:
-            settings["pairs"] = None
-        return defaults | ({"fit": "global"} if settings.get("model") else {}) | settings
+            pairs = settings.get("pairs")
+            if (
+                isinstance(pairs, Mapping)
+                and not pairs.get("across")
+                and (keys := {"samples", "neighbors"} & set(pairs))
+            ):
+                raise ValueError(f"pairs.{min(keys)} applies to {kind.name} only with pairs.across. Remove it")
+            settings["pairs"] = pairs if isinstance(pairs, Mapping) and pairs.get("across") else None
+        shares_a_fit = settings.get("model") or (isinstance(corpus, Mapping) and corpus.get("test"))
+        return defaults | ({"fit": "global"} if shares_a_fit else {}) | settings
 
     @field_validator("filter", mode="before")
     @classmethod
@@ -96,7 +107,7 @@ class Config(Settings):
     @field_validator("pairs")
     @classmethod
     def _with_default_lags(cls, pairs: Pairs | None, info: ValidationInfo) -> Pairs | None:
-        if not pairs or pairs.lags or "corpus" not in info.data:
+        if not pairs or pairs.lags is not None or "corpus" not in info.data:
             return pairs
         return pairs.changed(lags=info.data["corpus"].kind.default_lags(0) or None)
 
@@ -110,21 +121,33 @@ class Config(Settings):
             raise ValueError(f"patches.sizes: the limit for {kind.name} is {limit}")
         if self.pairs and max(self.pairs.lags or [0]) > MOST_LAG:
             raise ValueError(f"pairs.lags: the limit is {MOST_LAG:,}")
-        if self.model and self.fit == "item":
-            raise ValueError("model measures with a stored global fit. Remove `fit: item`")
+        if self.pairs and self.pairs.lags == [] and not self.pairs.across:
+            raise ValueError("pairs.lags: should list at least one, unless pairs.across is set")
+        if self.model and self.fit != "global":
+            raise ValueError(f"model measures with a stored global fit. Remove `fit: {self.fit}`")
+        if self.corpus.test and (self.model or self.fit == "item"):
+            raise ValueError(
+                "corpus.test needs a fit that items share. Set `fit: global` or `fit: group`, and no `model`"
+            )
+        if isinstance(self.corpus.test, list) and self.fit == "group":
+            raise ValueError(
+                "corpus.test: a group that is held out would have no fit. Give a share, or set `fit: global`"
+            )
         if self.cluster.address and self.cluster.jobqueue:
             raise ValueError("cluster: give address or jobqueue, not both")
         return self
 
     @property
     def experiments(self) -> list[Experiment]:
-        return [experiment for experiment in (self.patches, self.pairs) if experiment is not None]
+        across = BandPairs.model_construct(**dict(self.pairs)) if self.pairs and self.pairs.across else None
+        return [experiment for experiment in (self.patches, self.pairs, across) if experiment is not None]
 
     @property
     def outside(self) -> list[Settings]:
         """The user's own filter, methods and measures."""
         measures = [measure for experiment in self.experiments for measure in experiment.all_measures()]
-        return [own for own in (self.filter, *self.methods.values(), *measures) if not is_ours(type(own))]
+        found = [own for own in (self.filter, *self.methods.values(), *measures) if not is_ours(type(own))]
+        return [*found, *(own for point in self.points for own in point.outside)]
 
     def methods_of(self, experiment: Experiment) -> dict[str, Method]:
         """With the study's seed and `ica` for the settings that they were not given themselves."""
@@ -140,11 +163,15 @@ class Config(Settings):
         settings: dict[str, Any] = dict(self) | {
             "corpus": dict(self.corpus) | {"kind": kind.name} | dict(kind),
             "filter": {"kind": FILTERS.name_of(type(self.filter)), **self.filter.model_dump(mode="json")},
-            **{experiment.name: experiment.resolved() for experiment in self.experiments},
+            **{experiment.section: experiment.resolved() for experiment in self.experiments},
             "methods": [described_method(name, method) for name, method in self.methods.items()],
             "ica": dict(self.ica),
+            "sweep": json.loads(
+                json.dumps(self.sweep, default=lambda own: getattr(own, "__name__", None) or repr(own))
+            ),
             "cluster": dict(self.cluster) | {"jobqueue": jobqueue and {"kind": jobqueue.kind, "jobs": jobqueue.jobs}},
         }
+        del settings["points"]
         for section, key in (path.split(".") for path in kind.fixed_keys):
             (settings[section] or {}).pop(key, None)
         return settings

@@ -55,7 +55,8 @@ class DenseSource:
     @property
     def excerpts(self) -> list[slice]:
         """The rows that tell the polarities of a recording's channels, whichever part of it is read."""
-        starts = np.arange(0, self.rows * ("channel" in self.roles and not self.kind.axes.colour), _EXCERPT_SAMPLES)
+        is_mixed = "channel" in self.roles and not (self.kind.axes.colour or self.kind.keeps_channels)
+        starts = np.arange(0, self.rows * is_mixed, _EXCERPT_SAMPLES)
         chosen = starts[evenly(len(starts), _EXCERPTS)].tolist() if len(starts) else []
         return [slice(start, start + _EXCERPT_SAMPLES) for start in chosen]
 
@@ -69,6 +70,8 @@ class DenseSource:
         for (low, high), alike in groupby(spans, lambda span: span[1:]):
             for run in runs([(item.offset, item.offset + 1) for item, _, _ in alike], gap=0):
                 parts += list(self._read(fetch, range(run[0][0], run[-1][1]), low, high))
+        if self.kind.keeps_channels:
+            return [part.reshape(len(part), -1) for part in parts]
         signs: dict[int, np.ndarray] = {}
 
         def signs_of(offset: int, part: np.ndarray) -> np.ndarray:
@@ -132,7 +135,7 @@ def _checked_roles(kind: Kind, array: Any, dimensions: list[str], labels: dict[s
         raise ValueError(f"it holds {array.dtype}, not real numbers")
     if min(array.shape, default=1) < 1:
         raise ValueError("the array is empty")
-    roles = kind.axes.roles_of(array.shape, dimensions, labels)
+    roles = kind.axes.roles_of(array.shape, dimensions, labels, kind.keeps_channels)
     size = dict(zip(roles, array.shape, strict=True))
     items = math.prod(length for role, length in zip(roles, array.shape, strict=True) if role in STACKED)
     columns = size.get("column", size.get("channel", 1))
@@ -183,7 +186,8 @@ def array_items(file: File, kind: Kind, variable: str | None, alone: bool) -> tu
     items = _items(file.name, source, alone).assign(
         stamp=f"{file.stamp} {source.variable}", rate=rate, full_scale=kind.full_scale(dtype), step=step
     )
-    return items, labels.get(dimensions[roles.index("column")]) if kind.columns_are_variables and dimensions else None
+    named = "column" if kind.columns_are_variables else "channel" if kind.keeps_channels else None
+    return items, labels.get(dimensions[roles.index(named)]) if named in roles and dimensions else None
 
 
 def _items(file: str, source: DenseSource, alone: bool) -> Columns:
@@ -197,7 +201,7 @@ def _items(file: str, source: DenseSource, alone: bool) -> Columns:
         return np.strings.add(np.array("" if alone else f"{file}#", TEXT), positions.astype(TEXT)) if stack else file
 
     offsets = np.arange(len(origins))
-    columns = dict(zip(source.roles, source.shape, strict=True)).get("column", 1)
+    lengths = dict(zip(source.roles, source.shape, strict=True))
     return items_of(
         len(origins),
         name=named(offsets),
@@ -206,5 +210,6 @@ def _items(file: str, source: DenseSource, alone: bool) -> Columns:
         source=source,
         offset=offsets,
         rows=source.rows,
-        columns=columns,
+        columns=lengths.get("column", 1),
+        channels=lengths.get("channel", 1) if source.kind.keeps_channels else 1,
     )

@@ -9,6 +9,7 @@ STACKED = ("item", "plane")
 MICROSCOPY = ("t", "c", "z", "y", "x")  # OME-Zarr's axes, whose `c` is stains
 COLOUR = ("rgb", "rgba", "color", "colour", "colors", "colours")
 CHANNEL = ("channel", "channels", "c", *COLOUR)
+SPECTRAL = ("band", "bands", "wavelength", "wavelengths")
 _RGB = re.compile(r"r(ed)?,g(reen)?,b(lue)?(,a(lpha)?)?|0,1,2(,3)?|1,2,3(,4)?")
 
 
@@ -23,9 +24,13 @@ class Axes:
     colour: bool = False  # only channels that are colours are mixed, and a microscope's are not
 
     def roles_of(
-        self, shape: Sequence[int], dimensions: Sequence[object], labels: Mapping[str, Sequence[object]]
+        self,
+        shape: Sequence[int],
+        dimensions: Sequence[object],
+        labels: Mapping[str, Sequence[object]],
+        keeps_channels: bool = False,
     ) -> tuple[str, ...]:
-        """For each axis: "row", "column", "channel" (mixed into one), "item", or "plane" (items of one origin).
+        """For each axis: "row", "column", "channel", "item", or "plane" (items of one origin).
 
         `labels` holds the coordinates of those dimensions that have any.
         """
@@ -35,9 +40,17 @@ class Axes:
         if self.colour and tuple(names) in (MICROSCOPY, MICROSCOPY[1:]):
             names[names.index("c")] = "band"
         roles = [next((role for role, words in self.named.items() if name in words), "") for name in names]
+        if keeps_channels and "channel" not in roles and len(shape) > self.fewest:
+            spectral = [axis for axis, name in enumerate(names) if name in SPECTRAL]
+            if spectral or not roles[-1]:
+                roles[spectral[0] if spectral else -1] = "channel"
+            if not (spectral or names[-1]) and shape[-self.fewest - 1] <= self.most_channels < shape[-1]:
+                raise ValueError(
+                    f"its shape is {tuple(shape)}, but channels are the last axis unless the axes are named"
+                )
         if len(shape) > self.fewest and not roles[-1] and shape[-1] <= self.most_channels:
             roles[-1] = "plane" if names[-1] or "channel" in roles else "channel"
-        if self.colour and "channel" in roles:
+        if self.colour and "channel" in roles and not keeps_channels:
             axis = roles.index("channel")
             own = ",".join(map(str, labels.get(str(dimensions[axis]), "rgb"))).lower() if names[axis] else "r,g,b"
             if shape[axis] not in (1, 3, 4) or not _RGB.fullmatch(own):

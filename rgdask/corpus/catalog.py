@@ -30,9 +30,11 @@ class Item:
     name: str
     source: Source
     offset: int  # on the ragged axis, or along a stack
-    stored_columns: int
+    stored_columns: int  # the values in a stored row, whose channels are interleaved
     rows: int
     columns: int
+    channels: int = 1  # as stored
+    picked: str = ""  # the positions of the channels, or of a table's columns, that are studied; by default all
     top: int = 0
     left: int = 0
     file: str = ""
@@ -52,7 +54,9 @@ _DECIDE_THE_VALUES = [own.name for own in fields(Item) if own.name not in ("sour
 
 def items_of(length: int, **columns: Any) -> Columns:
     """A column for each field of `Item`."""
-    derived = {"stored_columns": columns["columns"], "origin": columns.get("file", "")}
+    channels = columns.get("channels", 1)
+    stored = columns["columns"] if np.all(channels == 1) else columns["columns"] * channels
+    derived = {"stored_columns": stored, "origin": columns.get("file", "")}
     return Columns(length, **(_DEFAULTS | derived | columns))
 
 
@@ -62,6 +66,8 @@ def keys_of(items: Columns) -> np.ndarray:
 
 
 def groups_of(items: Columns) -> np.ndarray:
+    if "group" in items:
+        return items["group"]
     return texts(file.partition("/")[0] if "/" in file else "" for (file,) in items.tuples("file"))
 
 
@@ -87,7 +93,8 @@ class Catalog:
     passed_over: int = 0
     synthetic: bool = False
     format_version: int = FORMAT_VERSION  # of the store that it is read from
-    features: list[str] | None = None  # the names of a table's columns
+    features: list[str] | None = None  # the names of a table's columns, or of the channels
+    remarks: dict[str, list[str]] = field(default_factory=dict)  # on items, rows or columns: what is so, and of which
 
     @property
     def url(self) -> str:

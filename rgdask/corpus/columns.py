@@ -44,6 +44,10 @@ class Columns:
     def __getitem__(self, name: str) -> np.ndarray:
         return self._columns[name]
 
+    @property
+    def names(self) -> list[str]:
+        return list(self._columns)
+
     def assign(self, **columns: Any) -> "Columns":
         return Columns(self._length, **(self._columns | columns))
 

@@ -63,6 +63,8 @@ def discover(kind: Kind, sources: list[str], ours: list[str], variable: str | No
     given = np.array([url in named_sources for (url,) in table.tuples("url")])
     visible = given | np.array([not is_hidden(name) for (name,) in table.tuples("name")])
     decodable, arrays = visible & table["decodable"], visible & table["is_array"]
+    if (arrays | (decodable & ~table["is_table"])).any():
+        decodable &= given | ~table["is_table"]
     if decodable.any() and (arrays & (given | kind.columns_are_variables)).any():
         raise InputError("corpus.source: arrays are read in place and files are ingested. Give one sort, not both")
     if not (chosen := decodable if decodable.any() else arrays).any():
@@ -108,6 +110,7 @@ def _row(file: File, kind: Kind) -> dict[str, Any]:
         "identity": bytes.fromhex(digest(file.identity)),
         **{name: getattr(file, name) for name in ("stamp", "is_store", "problem", "state", "detours")},
         "decodable": ending in kind.readers and not file.is_store,
+        "is_table": ending in kind.table_readers,
         "is_array": file.is_store or ending == ".npy",
         "unmounted": file.problem == BROKEN_LINK and not ending,  # it may have led to a disk of them
     }

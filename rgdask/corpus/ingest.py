@@ -41,12 +41,13 @@ class Ingest:
     rate: int  # that all items are brought to, or 0
     partial: bool  # whether some readable files are left out
     earlier: RaggedSource | None = None
+    variable: str | None = None
     editions: list[str] = field(default_factory=list)  # of the earlier store, if this only adds to its end
 
     @cached_property
     def laid_out(self) -> Columns:
         entries = at_rate(self.entries, self.rate)
-        sizes = entries["rows"] * entries["columns"]
+        sizes = entries["rows"] * entries["columns"] * entries["channels"]
         return entries.assign(offset=np.cumsum(sizes) - sizes, size=sizes)
 
     @property
@@ -139,6 +140,8 @@ class Ingest:
             names += stores.write_region(draft, table, 0, len(unreadable), len(unreadable))
         attributes = {
             "kind": self.kind.name,
+            "variable": self.variable,
+            "channels_kept": self.kind.keeps_channels,
             "signature": self.signature,
             "editions": [*self.editions, self.edition],
             "partial": self.partial,
@@ -253,7 +256,7 @@ class _Share:
         url, position = unpacked(entry.url), entry.offset
         with closing(self.kind.reader_for(url).read(url, header)) as strips:  # type: ignore[type-var]
             for strip in strips:
-                if strip.shape[1] != header.columns:
+                if strip.size != len(strip) * header.columns * header.channels:
                     raise ValueError("the file changed while it was being read")
                 # Rounded alike in any corpus, so that an item's values do not depend on the others' depth.
                 yield strip.ravel().astype(np.float64 if header.wide else np.float32, copy=False)

@@ -11,7 +11,7 @@ from rgdask.corpus.discover import packed
 from rgdask.corpus.kinds import Kind
 from rgdask.corpus.readers.base import Header
 from rgdask.corpus.walking import File
-from rgdask.errors import StorageError, cause_of
+from rgdask.errors import StorageError, cause_of, listed
 from rgdask.runtime.keys import code_version
 from rgdask.storage import locations
 
@@ -39,13 +39,20 @@ def _checked(kind: Kind, headers: list[Header]) -> list[Header]:
     return headers
 
 
-def _probe(kind: Kind, file: File) -> list[Header] | str:
-    return file.problem or _checked(kind, kind.reader_for(file.url).probe(file.url))
+def _probe(kind: Kind, variable: str | None, file: File) -> list[Header] | str:
+    return file.problem or _checked(kind, _of_one_array(kind.reader_for(file.url).probe(file.url), variable))
 
 
-def probed(kind: Kind, files: Iterable[File], unreadable: dict[str, str]) -> Columns:
+def _of_one_array(headers: list[Header], variable: str | None) -> list[Header]:
+    names = list(dict.fromkeys(header.variable for header in headers if header.variable))
+    if names and (variable or "").strip("/") not in names and (variable or len(names) > 1):
+        raise ValueError(f"it holds the array(s) {listed(names)}. Name one as corpus.variable")
+    return [header for header in headers if len(names) < 2 or header.variable == (variable or "").strip("/")]
+
+
+def probed(kind: Kind, files: Iterable[File], unreadable: dict[str, str], variable: str | None = None) -> Columns:
     """A row for each item of these files. Those that cannot be read are entered in `unreadable`."""
-    remaining, probe = iter(files), partial(or_cause, _probe, kind)
+    remaining, probe = iter(files), partial(or_cause, _probe, kind, variable)
 
     def rows() -> Iterator[dict[str, Any]]:
         while batch := list(islice(remaining, _FILES_AT_ONCE)):

@@ -18,6 +18,7 @@ COORDINATES: dict[str, tuple[Any, str]] = {
     "offset": (np.int64, "start of the item on the sample axis"),
     "rows": (np.int64, "image rows, sound samples or vectors"),
     "columns": (np.int64, "image columns or features"),
+    "channels": (np.int64, "values for each pixel or sample, which lie side by side"),
     "file": (TEXT, "file that the item came from"),
     "rate": (np.int64, "samples per second, or 0"),
     "own_rate": (np.int64, "the file's samples per second, or 0"),
@@ -29,6 +30,7 @@ COORDINATES: dict[str, tuple[Any, str]] = {
 # What lets a later ingest keep an item, in place of decoding its file again.
 PROVENANCE: dict[str, tuple[Any, str]] = {
     "stamp": (TEXT, "digest of the file's size and times, then one of the code that decoded it"),
+    "names": (TEXT, "a table's columns as JSON, and those that are not studied unless they are asked for"),
     "wide": (bool, "whether the item needs float64"),
 }
 

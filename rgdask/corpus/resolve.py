@@ -41,7 +41,13 @@ def _signature(found: Found, corpus: Corpus, rate: int | None) -> str:
     if found.first.is_store and is_corpus(found.first.url, corpus.variable):
         return found.first.stamp
     files = (", " * bool(at) + repr(file) for at, file in enumerate(found.table.tuples("name", "stamp")))
-    return digest_of_text(chain([f"({corpus.kind.name!r}, {corpus.variable!r}, {rate!r}, ["], files, ["])"]))
+    return digest_of_text(
+        chain(
+            [f"({corpus.kind.name + ' channels' * corpus.kind.keeps_channels!r}, {corpus.variable!r}, {rate!r}, ["],
+            files,
+            ["])"],
+        )
+    )
 
 
 def extent_of(found: Found) -> str:
@@ -50,12 +56,15 @@ def extent_of(found: Found) -> str:
     return attributes["editions"][-1] if attributes and attributes.get("partial") else ""
 
 
-def chosen(items: Columns, corpus: Corpus, seed: int, names: Columns | None = None) -> Columns:
-    """The items that are studied. `names` are those of an earlier study, in place of the draw."""
-    items = corpus.kind.studied(items)
+def chosen(whole: Catalog, corpus: Corpus, seed: int, names: Columns | None = None) -> Catalog:
+    """What is studied. `names` are the items of an earlier study, in place of the draw."""
+    catalog = corpus.kind.with_channels(whole)
+    items = corpus.kind.studied(catalog.items)
     if names is not None:
-        return items.take(places_in(names.hashes("name"), items.hashes("name")) >= 0)
-    return items.take(first_drawn(items, corpus.limit, seed, "limit")) if corpus.limit else items
+        items = items.take(places_in(names.hashes("name"), items.hashes("name")) >= 0)
+    elif corpus.limit:
+        items = items.take(first_drawn(items, corpus.limit, seed, "limit"))
+    return replace(catalog, items=items)
 
 
 def resolve(found: Found, corpus: Corpus, seed: int = 0, names: Columns | None = None) -> Catalog | Ingest:
@@ -69,6 +78,10 @@ def resolve(found: Found, corpus: Corpus, seed: int = 0, names: Columns | None =
     store = found.first
     if (held := stores.root_of(store.url)["attributes"]["kind"]) != corpus.kind.name:
         raise InputError(f"corpus.kind: {store.url} holds {held}, not {corpus.kind.name}")
+    if corpus.kind.keeps_channels and not stores.root_of(store.url)["attributes"].get("channels_kept"):
+        raise InputError(
+            f"corpus.channels: those of {store.url} were mixed as it was ingested. Give the files as the source"
+        )
     catalog = stored_catalog(store.url)
     if corpus.kind.asked_rate() not in (None, rate := catalog.items["rate"][0]):
         raise InputError(f"corpus.rate: {store.url} is at {rate} Hz. Ingest the files anew")
@@ -99,7 +112,10 @@ def _whole_store(corpus: Corpus) -> Catalog | None:
     """What `corpus.store` holds, if an ingest could build on it."""
     assert corpus.store
     attributes = stores.our_attributes(restored(corpus.store), "corpus") or {}
-    if (attributes.get("format_version"), attributes.get("kind")) != (stores.FORMAT_VERSION, corpus.kind.name):
+    held = attributes.get("format_version"), attributes.get("kind"), attributes.get("channels_kept", False)
+    if held != (stores.FORMAT_VERSION, corpus.kind.name, corpus.kind.keeps_channels):
+        return None
+    if attributes.get("variable") != corpus.variable:
         return None
     try:
         stores.check_whole(corpus.store)
@@ -122,13 +138,15 @@ def _from_files(found: Found, corpus: Corpus, signature: str, seed: int, names: 
     is_kept, wanted = entries["kept"] != DECODE, np.ones(len(entries), bool)
     source = stored.items["source"][0] if stored else RaggedSource(corpus.store)
     if corpus.limit or names is not None:
-        drawn = chosen(as_items(at_rate(entries, rate), source), corpus, seed, names)
+        drawn = chosen(Catalog(signature, as_items(at_rate(entries, rate), source)), corpus, seed, names).items
         wanted = places_in(drawn.hashes("file"), entries.hashes("file")) >= 0
     if stored and same_files and is_kept[wanted].all():
         items = as_items(entries.take(wanted).assign(offset=entries["kept"][wanted]), source)
         return replace(stored, items=items, unreadable=unreadable)
     partial = not (wanted | is_kept).all()
-    ingest = Ingest(corpus.store, corpus.kind, signature, found, entries, unreadable, rate, partial, source)
+    ingest = Ingest(
+        corpus.store, corpus.kind, signature, found, entries, unreadable, rate, partial, source, corpus.variable
+    )
     if not (stored and same_files):
         return replace(ingest, entries=entries.take(wanted | is_kept))
     # Another study may be reading the store, so all that it holds stays where it is.
@@ -151,7 +169,7 @@ def _entries(found: Found, corpus: Corpus, stored: Catalog | None) -> tuple[Colu
             items = items.take(places_in(as_found, items.assign(stamp=stamps).hashes("file", "stamp")) >= 0)
         kept = as_entries(items if "wide" in items else items.assign(stamp=stored.signature))
         unknown &= places_in(kept.hashes("file"), found.table.hashes("name")) < 0
-    new = probing.probed(corpus.kind, found.files(unknown), unreadable).assign(kept=DECODE)
+    new = probing.probed(corpus.kind, found.files(unknown), unreadable, corpus.variable).assign(kept=DECODE)
     return Columns.joined([kept, new]), unreadable, same_files
 
 

@@ -2,7 +2,9 @@
 
 from rgdask.filters.annulus import Annulus
 from rgdask.filters.base import Filter, Unfiltered
+from rgdask.filters.dc import DC
 from rgdask.filters.gammatone import Gammatone
+from rgdask.filters.steerable import Steerable
 from rgdask.settings import Registry
 
 FILTERS = Registry(
@@ -11,6 +13,8 @@ FILTERS = Registry(
     {
         "annulus": Annulus,
         "gammatone": Gammatone,
+        "steerable": Steerable,
+        "dc": DC,
         "none": Unfiltered,
     },
 )

@@ -16,16 +16,35 @@ class Filter(Settings):
     """The base of every filter. Write `apply`, and `margins` if large items are to be tiled.
 
     Annotated attributes are its settings, which a config can give. `rate` is in Hz for sounds, and 0 for images.
+    A filterbank gives its `bands` instead, each a filter that answers for itself.
     """
 
     suits: ClassVar[tuple[str, ...]] = ("images", "sounds")
     filters: ClassVar[bool] = True  # false where values stay as they were stored, perhaps quantised and off centre
+    centres_patches: ClassVar[bool] = False
     seconds_per_value: ClassVar[float] = costs.FILTER_A_VALUE
     untiled_remedy: ClassVar[str] = "give the filter `margins`, so that items can be tiled"
 
     def apply(self, values: np.ndarray, rate: int) -> np.ndarray:
         """The response to (row, column) `values`, in the same shape. It must be linear, and take out the mean."""
         raise NotImplementedError(f"{type(self).__name__} has no `apply`")
+
+    def bands(self, rate: int) -> dict[str, "Filter"]:
+        """By their labels in a result."""
+        return {"": self}
+
+    def apply_bands(self, values: np.ndarray, rate: int) -> np.ndarray:
+        """The (band, row, column) responses, which a bank may compute more quickly together."""
+        responses = [np.asarray(band.apply(values, rate)) for band in self.bands(rate).values()]
+        return np.stack(responses) if len(responses) > 1 else responses[0][None]
+
+    def coordinates(self) -> dict[str, float]:
+        """What tells a band from the others, such as its `frequency`."""
+        return {}
+
+    def step(self) -> int:
+        """The pixels or samples in one step of a band's windows, lags and positions."""
+        return 1
 
     def margins(self, rate: int) -> tuple[int, int] | None:
         """The rows before and after one that its response depends on; None if that is all of them."""
@@ -34,6 +53,14 @@ class Filter(Settings):
     def startup(self, rate: int) -> int:
         """The rows that have no valid response, at the start and after each gap."""
         return 0
+
+    def lead(self, rate: int) -> int:
+        """The same, at the end and before each gap."""
+        return 0
+
+    def spoiled(self, rate: int) -> tuple[int, int, int]:
+        """The rows before and after a flat or missing value, and the columns beside it, that are left out with it."""
+        return 0, 0, 0
 
     def check(self, rate: int) -> None:
         """Raise an InputError if it cannot work at this rate."""
@@ -50,9 +77,15 @@ class Filter(Settings):
         response = self.apply(impulse, rate).reshape(impulse.shape)
         return np.abs(fft.rfft(response[:, 0]) if rate else fft.fft2(response)) ** 2
 
+    def mean_powers(self, rate: int) -> tuple[float, float]:
+        """The means of `power_gain` and of its square."""
+        power = self.power_gain(rate)
+        return float(power.mean()), float(np.mean(power**2))
+
     def faint_window(self, rate: int) -> tuple[int, int]:
         """Over which a response is judged to be mere rounding: some 50 independent values, with a middle one."""
-        return (max(shortest_silence(rate), 3 * self.startup(rate)) | 1, 1) if rate else (FAINT_SIDE, FAINT_SIDE)
+        length, side = self.startup(rate) + self.lead(rate), FAINT_SIDE * self.step() | 1
+        return (max(shortest_silence(rate), 3 * length) | 1, 1) if rate else (side, side)
 
     def least_power_kept(self) -> float:
         """A response that a second pass leaves less of than this has only leaked in from other frequencies."""

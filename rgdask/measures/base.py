@@ -16,7 +16,7 @@ from rgdask.sums import add
 
 _MOST_HELD_VALUES = 2**24
 
-Estimate = dict[str, float] | Failed  # by variable
+Estimate = dict[str, Any] | Failed  # by variable, and perhaps `stretches`: the means of its terms, in order
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,7 @@ class Measure(Settings):
     long_name: ClassVar[str]
     units: ClassVar[str] = "1"
     fewest_independent: ClassVar[int] = 100  # vectors behind an estimate
+    with_own_fits_too: ClassVar[bool] = True  # beside a shared fit, as a comparison
 
     def of(self, x: np.ndarray, model: Model) -> float:
         """The value for one model, from a (component, vector) sample. Raise InputError if there is none."""

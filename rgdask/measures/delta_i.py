@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from rgdask import costs
 from rgdask.information import entropy
 from rgdask.information.series import Series, rows_per_independent
-from rgdask.information.uncertainty import standard_error
+from rgdask.information.uncertainty import standard_error, stretch_means
 from rgdask.measures.base import Conditions, Estimate, Measure, Seen, Variable, check_sample
 from rgdask.methods.model import Failed, Model, forward_each
 from rgdask.neighborhoods.vectors import Vectors
@@ -52,7 +53,7 @@ class DeltaI(Measure):
         estimates: list[Estimate] = [{"delta_i": value} for value in removed.tolist()]
         if conditions.with_errors:
             errors = _errors(seen.sample, models, seen.population if seen.sums else seen.sample.shape[1])
-            estimates = [{"delta_i": value, "delta_i_se": error} for value, error in zip(removed, errors, strict=True)]
+            estimates = [{"delta_i": value, **own} for value, own in zip(removed, errors, strict=True)]
         # The components of a window are one series, and meet by no chance. Those of a table may.
         chance = chance_bits(seen.sample, models[0]) if conditions.columns_are_series else 0
         for at, model in enumerate(models):
@@ -140,12 +141,14 @@ def delta_i_of(centred: np.ndarray, models: Sequence[Model]) -> np.ndarray:
     return (entropy.spacing_entropy(kept).sum() - np.array(after)) / len(kept) / LN2
 
 
-def _errors(centred: np.ndarray, models: Sequence[Model], population: int) -> np.ndarray:
+def _errors(centred: np.ndarray, models: Sequence[Model], population: int) -> list[dict[str, Any]]:
     """The standard error of ΔI over `population` vectors, from some of them in the signal's order."""
     kept = models[0].without_redundant(centred)
     before = entropy.surprisal(kept)
-    shares = (before - entropy.surprisal(y) + terms for y, terms in _terms_of_sample(models, centred))
-    return np.array([standard_error(share, population) for share in shares]) / len(kept) / LN2
+    shares = (
+        (before - entropy.surprisal(y) + terms) / len(kept) / LN2 for y, terms in _terms_of_sample(models, centred)
+    )
+    return [{"delta_i_se": standard_error(share, population), "stretches": stretch_means(share)} for share in shares]
 
 
 def chance_bits(centred: np.ndarray, model: Model, series: Series = "auto") -> float:

@@ -1,7 +1,7 @@
 """The mutual information that is left between the two components of a pair, by k-NN."""
 
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
@@ -10,7 +10,7 @@ from rgdask import costs
 from rgdask.errors import InputError
 from rgdask.information.pairs import pair_information
 from rgdask.information.series import series_estimate
-from rgdask.information.uncertainty import standard_error
+from rgdask.information.uncertainty import standard_error, stretch_means
 from rgdask.measures.base import Conditions, Estimate, Measure, Seen, Variable, check_sample
 from rgdask.methods.model import Failed, Model, forward_each
 from rgdask.settings import Count
@@ -53,7 +53,7 @@ class PairInformation(Measure):
 
         return [left(y, model) for model, (y, _) in zip(models, forward_each(models, seen.sample), strict=True)]
 
-    def _information(self, pair: np.ndarray, conditions: Conditions) -> dict[str, float]:
+    def _information(self, pair: np.ndarray, conditions: Conditions) -> dict[str, Any]:
         """Pairs that no filter has thinned are thinned as far as their own memory asks."""
         terms = pair_information(pair, self.neighbors, conditions.seed)
 
@@ -61,7 +61,9 @@ class PairInformation(Measure):
             return float((terms if some is pair else pair_information(some, self.neighbors, conditions.seed)).mean())
 
         value = series_estimate(mean, pair, self.fewest_independent) if conditions.rows_may_be_slow else mean(pair)
-        return {"mi": value} | ({"mi_se": standard_error(terms)} if conditions.with_errors else {})
+        return {"mi": value} | (
+            {"mi_se": standard_error(terms), "stretches": stretch_means(terms)} if conditions.with_errors else {}
+        )
 
     def seconds(self, d: int, vectors: np.ndarray, products: Sequence[float], conditions: Conditions) -> float:
         return float(self.vectors_used(vectors).sum() * len(products) * costs.FIND_NEIGHBOURS)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from rgdask.errors import InputError
-from rgdask.methods.model import Density, Discarded, Linear, Model, Normal, Step
+from rgdask.methods.model import Density, Discarded, Linear, Model, Normal, Step, nearest_rotation
 from rgdask.methods.redundancy import independent_columns
 from rgdask.neighborhoods.moments import Moments
 
@@ -160,8 +160,3 @@ def _svd(mixing: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     # Only Jacobi's method finds the small axes beside much larger ones.
     spreads, right, left, work, _, _ = lapack.dgejsv(mixing.T, joba=0, jobr=0)
     return left, spreads * work[0] / work[1], right.T
-
-
-def nearest_rotation(matrix: np.ndarray) -> np.ndarray:
-    left, _, right = np.linalg.svd(matrix, full_matrices=False)
-    return left @ right

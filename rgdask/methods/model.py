@@ -86,7 +86,8 @@ class Normal(Density):
     def log_density(self, y: np.ndarray) -> np.ndarray:
         p = self.p
         normalizer = np.log(2) + np.log(p) / p + special.gammaln(1 + 1 / p)
-        return -(np.abs(y) ** p).sum(axis=0) / p - len(y) * normalizer
+        powers = np.einsum("ij,ij->j", y, y) if p == 2 else (np.abs(y) ** p).sum(axis=0)
+        return -powers / p - len(y) * normalizer
 
     def draw(self, shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
         return rng.choice([-1, 1], shape) * (self.p * rng.gamma(1 / self.p, size=shape)) ** (1 / self.p)
@@ -148,6 +149,11 @@ class Model(Finished):
     def components(self) -> int:
         return len(self.linear.matrix)
 
+    @cached_property
+    def to_input_axes(self) -> np.ndarray:
+        """The rotation of its output that lies nearest the input, so that a picture looks like the picture."""
+        return nearest_rotation(self.linear.mixing)
+
     def without_redundant(self, x: np.ndarray) -> np.ndarray:
         return np.delete(x, self.redundant, axis=0) if self.redundant else x
 
@@ -174,6 +180,11 @@ class Model(Finished):
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
         drawn = self.inverse(self.density.draw((self.components, count), rng))
         return drawn + self.discarded.draw(count, rng) if self.discarded else drawn
+
+
+def nearest_rotation(matrix: np.ndarray) -> np.ndarray:
+    left, _, right = np.linalg.svd(matrix, full_matrices=False)
+    return left @ right
 
 
 def forward_each(models: Iterable[Model], centred: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -6,17 +6,18 @@ import numpy as np
 
 from rgdask.methods.base import Method, Whitens, chosen
 from rgdask.methods.frame import Frame
-from rgdask.methods.model import Model
+from rgdask.methods.model import Linear, Model
 
 
 class Raw(Method):
-    """Leaves the vectors as they are, so that they are measured like any method's output."""
+    """Only scales each component, so that the vectors are measured like any method's output."""
 
     style = "#000000", "o"
     products = 0
 
     def start(self, frame: Frame) -> Model:
-        return frame.model()
+        deviations = np.sqrt(frame.covariance.diagonal())
+        return frame.model(Linear(np.diag(1 / deviations), np.diag(deviations), -float(np.log(deviations).sum())))
 
     def takes_from_study(self) -> set[str]:
         return set()

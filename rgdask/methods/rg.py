@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from rgdask.methods.frame import Frame
 from rgdask.methods.lp import IcaRG
 from rgdask.methods.model import Model
 from rgdask.neighborhoods.vectors import Rows, Vectors
+from rgdask.settings import Word
 
 
 @dataclass(frozen=True)
@@ -31,19 +32,25 @@ class Radii(Statistic):
 
 
 class RG(Whitens):
+    basis: Annotated[Literal["pca", "zca"], Word] = "pca"
+
     style = "#D55E00", "D"
     products = 0.2
     fitted_per_item_too = True
 
     @classmethod
     def variant(cls, settings: dict[str, Any]) -> type[Method]:
-        return chosen("basis", settings.pop("basis", "pca"), {"pca": cls, "ica": IcaRG})
+        if (found := chosen("basis", settings.get("basis", "pca"), {"pca": cls, "zca": cls, "ica": IcaRG})) is IcaRG:
+            del settings["basis"]
+        return found
 
     def needs(self) -> Sequence[Statistic]:
         return [Radii()]
 
     def update(self, frame: Frame, state: None, *sums: np.ndarray) -> Model:
-        return frame.whitened().then(radial.fit_radial(sums[0], len(frame.pca.matrix)))
+        return frame.whitened(frame.to_zca if self.basis == "zca" else None).then(
+            radial.fit_radial(sums[0], len(frame.pca.matrix))
+        )
 
     def seconds_to_fit(self, d: int, vectors: np.ndarray) -> float:
         return float(vectors.sum() * costs.product(d))

@@ -40,7 +40,8 @@ def moments_of(vectors: Vectors) -> Moments:
     few = np.sort(vectors.pick(slice(None, None, max(1, n // 32))).array(), axis=1)
     centre = few[:, few.shape[1] // 2].copy()
     window, *others = vectors.neighborhood.windows
-    overlapping = not others and min(window.height, window.width) > 1 and n > 5000
+    plain = not (others or vectors.neighborhood.centred) and window.step == 1
+    overlapping = plain and min(window.height, window.width) > 1 and n > 5000
     if overlapping and np.count_nonzero(np.diff(vectors.positions) != 1) < n // 32:
         centre[:] = np.median(centre)
         sums, products = _sums_by_shifting(vectors.signal[window.band] - centre[0], vectors.positions, window)
@@ -49,7 +50,8 @@ def moments_of(vectors: Vectors) -> Moments:
         for batch in vectors.batches(centre):
             sums += batch.sum(axis=1)
             products += batch @ batch.T
-    precision = Precision.of(vectors.signal[0]) if vectors.as_stored else None
+    columns = vectors.neighborhood.taps[2] if others else slice(None)
+    precision = Precision.of(vectors.signal[0][:, columns]) if vectors.as_stored else None
     return Moments(n, centre + sums / n, products - np.outer(sums, sums) / n, precision)
 
 

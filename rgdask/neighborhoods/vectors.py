@@ -46,10 +46,17 @@ class Vectors:
             yield self._gathered(self.positions[start : start + step], centre, dtype)
 
     def _gathered(self, positions: np.ndarray, centre: np.ndarray | None, dtype: DTypeLike) -> np.ndarray:
-        offsets = self.neighborhood.offsets(self.signal.shape)
-        vectors = np.empty((len(offsets), len(positions)), dtype)
-        _gather(self.signal.ravel(), positions, offsets, np.zeros(len(offsets)) if centre is None else centre, vectors)
-        return vectors
+        offsets, centred = self.neighborhood.offsets(self.signal.shape), self.neighborhood.centred
+        vectors, nothing = (
+            np.empty((len(offsets), len(positions)), np.float64 if centred else dtype),
+            np.zeros(len(offsets)),
+        )
+        centre = nothing if centre is None else centre
+        _gather(self.signal.ravel(), positions, offsets, nothing if centred else centre, vectors)
+        if centred:
+            self.neighborhood.remove_means(vectors)
+            vectors -= centre[:, None]
+        return vectors.astype(dtype, copy=False)
 
 
 class Rows(Vectors):

@@ -20,9 +20,14 @@ def corners(tile: Tile, dead: np.ndarray, neighborhood: Neighborhood) -> np.ndar
     """A mask over the rows that were read, of where this tile's vectors start."""
     clear = neighborhood.clear_of(dead)
     clear[: tile.own.start] = clear[tile.own.stop :] = False
-    if neighborhood.row_step > 1:
-        clear[np.arange(tile.low, tile.high) % neighborhood.row_step != 0] = False
-    return clear
+    if neighborhood.row_step == neighborhood.column_step == 1:
+        return clear
+    on_grid, grid = (
+        np.zeros_like(clear),
+        np.s_[-tile.low % neighborhood.row_step :: neighborhood.row_step, :: neighborhood.column_step],
+    )
+    on_grid[grid] = clear[grid]
+    return on_grid
 
 
 @dataclass(frozen=True)
@@ -35,20 +40,29 @@ class FilteredTile:
     seed: int
 
     @cached_property
-    def dithered(self) -> tuple[np.ndarray, np.ndarray | float]:
+    def dithered(self) -> tuple[np.ndarray, np.ndarray | None]:
         """The bands, and `atom_bits` by variable. Unfiltered values may be quantised, and so have no entropy."""
-        kind, full_scale, level, steps = self.preprocessing.kind, self.tile.item.full_scale, self.level, self.steps
+        kind, full_scale, steps = self.preprocessing.kind, self.tile.item.full_scale, self.steps
         if self.preprocessing.filter.filters:
-            return self.bands.values, 0.0
-        levels = variables = kind.variables(np.where(self.bands.dead, np.nan, self.bands.values)[0])
+            return self.bands.values, None
+        gains, centres = np.reshape(self.level.gains, (-1, 1)), np.reshape(self.level.centres, (-1, 1))
+        levels = variables = kind.variables(np.where(self.bands.dead, np.nan, self.bands.values))
+        steps = steps[:, None]
         if full_scale > 1:  # integer pixels, whose lattice is hidden by the mixing of colours and by the log
-            pixels = variables / level.gain + level.centre
+            pixels = variables / gains + centres
             pixels = np.exp(pixels) if kind.log_floor() else pixels
             levels = np.round(pixels * full_scale)
             steps = np.maximum(np.nan_to_num(steps, posinf=0), 1 / full_scale)
             steps = steps / np.maximum(pixels, 1 / full_scale) if kind.log_floor() else steps
-        values = dither_rows(variables, self.seed, steps * level.gain).T.reshape(self.bands.values.shape)
-        return np.ascontiguousarray(values), atom_bits(levels)
+        values = dither_rows(variables, self.seed, np.broadcast_to(steps * gains, variables.shape))
+        values = values.T if kind.columns_are_variables else values
+        return np.ascontiguousarray(values.reshape(self.bands.values.shape)), atom_bits(levels)
+
+    def atoms(self, neighborhood: Neighborhood) -> np.ndarray | float:
+        """`atom_bits` by component. A value less its patch's mean piles up only where all the patch is flat."""
+        if (atoms := self.dithered[1]) is None or neighborhood.centred:
+            return 0.0
+        return atoms[neighborhood.taps[2 if self.preprocessing.kind.columns_are_variables else 0]]
 
 
 @dataclass(frozen=True)
@@ -83,21 +97,26 @@ class Block:
 
     def each_item(self) -> Iterator["Block"]:
         """A block for each of its whole items, without reading them again."""
-        for own in self.filtered:
-            alone = Block(Columns(1), self.preprocessing, self.seed)
-            vars(alone)["filtered"] = [own]
-            yield alone
+        return map(self.of, self.filtered)
+
+    def of(self, own: FilteredTile) -> "Block":
+        """One of its tiles, as if that were all."""
+        alone = Block(Columns(1), self.preprocessing, self.seed)
+        vars(alone)["filtered"] = [own]
+        return alone
 
     def vectors(self, neighborhood: Neighborhood, dithered: bool = False) -> Iterator[Vectors]:
         """By tile. Models are fitted to the values as they are, which is how they will be applied."""
         corpus, as_stored = self.in_corpus.get(neighborhood), self.preprocessing.kind.columns_are_variables
         for own in self.filtered:
-            positions = np.flatnonzero(corners(own.tile, own.bands.dead | own.level.constant, neighborhood))
+            positions = (
+                np.arange(0) if own.level.constant else np.flatnonzero(corners(own.tile, own.bands.dead, neighborhood))
+            )
             item = self.in_item.get(neighborhood) or Population(own.tile.item.name, len(positions))
             if neighborhood.most and neighborhood.most < item.size:
                 drawn, before = item.draw(neighborhood.most, len(positions), self.seed, "used")
                 positions, item = positions[drawn], Population(item.name, neighborhood.most, before, item.size)
             populations = (item, replace(corpus, first=corpus.first + item.first)) if corpus else (item,)
-            signal, atoms = own.dithered if dithered else (own.bands.values, 0.0)
+            signal, atoms = (own.dithered[0], own.atoms(neighborhood)) if dithered else (own.bands.values, 0.0)
             yield Vectors(signal, neighborhood, positions, populations, as_stored, atoms)
             corpus = corpus and replace(corpus, first=corpus.first + item.size)

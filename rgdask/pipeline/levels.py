@@ -11,21 +11,22 @@ from rgdask.pipeline.preprocessing import Bands, Preprocessing, Raw
 from rgdask.pipeline.tiles import Tile, read
 from rgdask.signals.dither import lattice_step
 
-Sums = Mapping[str, Any]  # numbers, or arrays by item
+Sums = Mapping[str, Any]  # of one item, or with a first axis of items
 
 
-def raw_sums(tile: Tile, raw: Raw, preprocessing: Preprocessing) -> dict[str, float]:
+def raw_sums(tile: Tile, raw: Raw, preprocessing: Preprocessing) -> dict[str, Any]:
     live, variables = tile.live(raw.values, raw.dead), _live_variables(raw, preprocessing)
     varies = (np.fmin.reduce(variables, axis=1) < np.fmax.reduce(variables, axis=1)).any()
     return {"live": len(live), "total": float(live.sum()), "varies": int(varies)}
 
 
-def band_sums(tile: Tile, bands: Bands) -> dict[str, float]:
-    live = tile.live(bands.values[0], bands.dead[0])
-    return {"responses": len(live), "response": float(live.sum()), "power": float(live @ live)}
+def band_sums(tile: Tile, bands: Bands) -> dict[str, np.ndarray]:
+    """Each is by band."""
+    sums = np.array([(len(live), live.sum(), live @ live) for live in map(tile.live, bands.values, bands.dead)])
+    return dict(zip(("responses", "response", "power"), sums.T, strict=True))
 
 
-def sums_of_tile(table: Columns, preprocessing: Preprocessing, of_item: Sums | None = None) -> dict[str, float]:
+def sums_of_tile(table: Columns, preprocessing: Preprocessing, of_item: Sums | None = None) -> dict[str, Any]:
     """A lone tile's `raw_sums`, and its `band_sums` too once those of its whole item are known."""
     ((tile, raw),) = read(table, preprocessing)
     sums = raw_sums(tile, raw, preprocessing)
@@ -47,17 +48,19 @@ def mean_of(sums: Sums) -> Any:
     return sums["total"] / np.maximum(sums["live"], 1)
 
 
-def centre_and_rms(sums: Sums, preprocessing: Preprocessing) -> tuple[Any, Any]:
-    centre = sums["response"] / np.maximum(sums["live"], 1) * preprocessing.is_centred
-    return centre, np.sqrt(np.maximum(sums["power"] / np.maximum(sums["responses"], 1) - centre**2, 0))
+def centres_and_powers(sums: Sums, preprocessing: Preprocessing) -> tuple[np.ndarray, np.ndarray]:
+    """By band."""
+    counts = np.maximum(sums["responses"], 1)
+    centres = sums["response"] / counts * preprocessing.is_centred
+    return centres, np.maximum(sums["power"] / counts - centres**2, 0)
 
 
 @dataclass(frozen=True)
 class Level:
     mean: float  # of the live values
     constant: bool
-    centre: float = 0.0  # of the bands
-    gain: float = 1.0
+    centres: np.ndarray | float = 0.0  # by band, as (band, 1, 1)
+    gains: np.ndarray | float = 1.0
 
     @staticmethod
     def needs_bands(preprocessing: Preprocessing) -> bool:
@@ -69,11 +72,16 @@ class Level:
         level = cls(float(mean_of(sums)), not sums["varies"])
         if not cls.needs_bands(preprocessing):
             return level
-        centre, rms = centre_and_rms(sums, preprocessing)
-        gain = 1 / rms if rms > 0 and preprocessing.kind.normalize == "rms" else 1
-        return replace(level, centre=float(centre), gain=float(gain))
+        centres, powers = centres_and_powers(sums, preprocessing)
+        # Channels share a gain, which keeps their colour or their direction.
+        channels = len(preprocessing.channels)
+        rms = np.tile(np.sqrt(powers.reshape(channels, -1).mean(axis=0)), channels)
+        gains = 1 / np.where((rms > 0) & (preprocessing.kind.normalize == "rms"), rms, 1)
+        return replace(level, centres=centres[:, None, None], gains=gains[:, None, None])
 
     def applied(self, bands: Bands) -> Bands:
-        if (self.centre, self.gain) == (0, 1):
+        if not isinstance(self.gains, np.ndarray):
             return bands
-        return replace(bands, values=(bands.values - self.centre) * self.gain)
+        values = bands.values - self.centres
+        values *= self.gains
+        return replace(bands, values=values)

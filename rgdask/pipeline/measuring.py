@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from rgdask.errors import InputError, listed
+from rgdask.information.uncertainty import STRETCHES
 from rgdask.measures.base import Conditions, Estimate, Measure, Seen
 from rgdask.methods.model import Failed, Model
 from rgdask.neighborhoods.neighborhood import Neighborhood
@@ -41,7 +42,7 @@ class Measuring:
 
     def _add(self, seen: Seen, vectors: Vectors, population: Population, models: list[Model], sums: Any = None) -> None:
         measure, conditions, d = self.measure, self.conditions, self.neighborhood.dimension
-        worth = max(population.available, population.size) * self.neighborhood.row_step * conditions.independent_share
+        worth = max(population.available, population.size) * conditions.independent_share
         if min(population.size, measure.most_sampled(d), worth) < measure.fewest_independent:
             return
         seen.population = population.size
@@ -69,6 +70,7 @@ class Measuring:
         if isinstance(estimate, dict) and not np.isfinite(estimate[self.measure.name]):
             estimate = Failed("the estimate is not finite")
         row: dict[str, Any] = dict.fromkeys(self.measure.variables(self.conditions), np.nan)
+        row |= {"stretches": np.full(STRETCHES, np.nan, np.float32)} if self.conditions.with_errors else {}
         row |= {"reason": estimate.reason} if isinstance(estimate, Failed) else {**estimate, "reason": ""}
         names, redundant = self.conditions.features, fit.redundant if isinstance(fit, Model) else ()
         row["redundant"] = listed((names[column] if names else column for column in redundant), MOST_COMPONENTS)

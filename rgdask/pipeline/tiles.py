@@ -16,6 +16,7 @@ from rgdask.runtime.keys import key_of
 TILE_VALUES = 2**22
 BLOCK_VALUES = 2**19
 BLOCK_ITEMS = 512
+_BANDS_AT_FULL_SIZE = 6  # a filter with more has smaller tiles and blocks
 _FEWEST_TILE_ROWS = 128
 _ROWS = ("start", "stop", "low", "high")
 
@@ -44,7 +45,8 @@ class Tile:
 
     def live(self, values: np.ndarray, dead: np.ndarray) -> np.ndarray:
         """Of the rows that were read, the tile's own values that are not dead."""
-        return values[self.own][~dead[self.own]] if dead.any() else values[self.own].ravel()
+        own = values[..., self.own, :]
+        return own[~dead[..., self.own, :]] if dead.any() else own.ravel()
 
 
 def tiles_in(table: Columns) -> list[Tile]:
@@ -72,10 +74,17 @@ def keys_of_tiles(tiles: Columns) -> np.ndarray:
     return keys
 
 
-def _rows_of_tiles(item: Item, preprocessing: Preprocessing) -> list[tuple[int, int, int, int]]:
+def _row_weights(items: Columns, preprocessing: Preprocessing) -> np.ndarray:
+    """The stored values that a row counts for."""
+    if (bands := len(preprocessing.bands)) <= _BANDS_AT_FULL_SIZE:
+        return items["stored_columns"]
+    return np.maximum(items["stored_columns"], items["columns"] * bands // _BANDS_AT_FULL_SIZE)
+
+
+def _rows_of_tiles(item: Item, row_weight: int, preprocessing: Preprocessing) -> list[tuple[int, int, int, int]]:
     margins = preprocessing.margins(item)
     before, after = margins or (0, 0)
-    rows_at_once = TILE_VALUES // item.stored_columns
+    rows_at_once = TILE_VALUES // row_weight
     own_rows = max(rows_at_once - before - after, rows_at_once // 2, _FEWEST_TILE_ROWS)
     count = -(-item.rows // own_rows) if margins else 1
     # All read as many rows, and a number that the FFT is quick at, so that one filter serves them all.
@@ -86,7 +95,7 @@ def _rows_of_tiles(item: Item, preprocessing: Preprocessing) -> list[tuple[int, 
 
 def block_edges(tiles: Columns) -> np.ndarray:
     """Small whole items go together, since a task for each would be mostly overhead; anything else goes alone."""
-    ends, edges = np.cumsum(tiles["rows"] * tiles["stored_columns"]), [0]
+    ends, edges = np.cumsum(tiles["rows"] * tiles["row_weight"]), [0]
     while (first := edges[-1]) < len(tiles):
         fitting = np.searchsorted(ends, (ends[first - 1] if first else 0) + BLOCK_VALUES, "right")
         edges.append(min(max(int(fitting), first + 1), first + BLOCK_ITEMS))
@@ -96,24 +105,32 @@ def block_edges(tiles: Columns) -> np.ndarray:
 @dataclass(frozen=True)
 class Tiling:
     items: Columns
-    tiles: Columns  # each has its item's columns, its rows, and its `block`
+    tiles: Columns  # each has its item's columns, its rows, its `row_weight` and its `block`
     first_tiles: np.ndarray  # by item, and then the number of tiles
     edges: np.ndarray  # the same by block
 
     @classmethod
     def of(cls, items: Columns, preprocessing: Preprocessing) -> "Tiling":
-        large = np.flatnonzero(items["rows"] > TILE_VALUES // items["stored_columns"])
-        parts = [_rows_of_tiles(item, preprocessing) for item in items.take(large).rows(Item)]
+        weights = _row_weights(items, preprocessing)
+        large = np.flatnonzero(items["rows"] > TILE_VALUES // weights)
+        parts = [
+            _rows_of_tiles(item, weight, preprocessing)
+            for item, weight in zip(items.take(large).rows(Item), weights[large].tolist(), strict=True)
+        ]
         counts = np.ones(len(items), int)
         counts[large] = [len(own) for own in parts]
         firsts = np.append(0, np.cumsum(counts))
-        tiles = items.take(np.repeat(np.arange(len(items)), counts))
+        tiles = items.assign(row_weight=weights).take(np.repeat(np.arange(len(items)), counts))
         tiles = tiles.assign(start=0, stop=tiles["rows"], low=0, high=tiles["rows"])
         if len(tiles) > len(items):
             rows = np.array([tiles[name] for name in _ROWS])
             for item, own in zip(large, parts, strict=True):
                 rows[:, firsts[item] : firsts[item + 1]] = np.transpose(own)
             tiles = tiles.assign(**dict(zip(_ROWS, rows, strict=True)))
+        return cls._in_blocks(items, tiles, firsts)
+
+    @classmethod
+    def _in_blocks(cls, items: Columns, tiles: Columns, firsts: np.ndarray) -> "Tiling":
         edges = block_edges(tiles)
         return cls(items, tiles.assign(block=np.repeat(np.arange(len(edges) - 1), np.diff(edges))), firsts, edges)
 
@@ -123,6 +140,15 @@ class Tiling:
         return Tiling(
             self.items.take(items), self.tiles.take(slice(firsts[0], firsts[-1])), firsts - firsts[0], firsts[:0]
         )
+
+    def tiles_of_items(self, items: np.ndarray) -> np.ndarray:
+        """A mask, from their positions."""
+        return np.repeat(np.isin(np.arange(len(self.items)), items), np.diff(self.first_tiles))
+
+    def only(self, items: np.ndarray) -> "Tiling":
+        """As if the corpus had no others."""
+        tiles = self.tiles.take(self.tiles_of_items(items))
+        return self._in_blocks(self.items.take(items), tiles, np.append(0, np.cumsum(np.diff(self.first_tiles)[items])))
 
     @cached_property
     def item_keys(self) -> np.ndarray:
@@ -158,5 +184,5 @@ class Tiling:
 
     def regrouped(self, tiles: np.ndarray) -> list[np.ndarray]:
         """The positions of some of the tiles, in blocks of their own."""
-        edges = block_edges(self.tiles.only(["rows", "stored_columns"]).take(tiles))
+        edges = block_edges(self.tiles.only(["rows", "row_weight"]).take(tiles))
         return [tiles[start:stop] for start, stop in pairwise(edges)]

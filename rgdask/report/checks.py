@@ -1,16 +1,26 @@
 """What to know of the data and the fits before quoting a result."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import xarray as xr
 
-from rgdask.report.labels import EXTENT, studies_in
+from rgdask.errors import listed
+from rgdask.report.labels import experiments_in
 from rgdask.results.opening import config_in
+from rgdask.results.points import first_point
 
 
-def notes(result: xr.DataTree) -> list[str]:
+def remarks_on(remarks: Mapping[str, Sequence[str]]) -> list[str]:
+    return [f"{len(names):,} {remark}: {listed(names)}." for remark, names in remarks.items()]
+
+
+def notes(whole: xr.DataTree) -> list[str]:
+    result = first_point(whole)
     corpus, config, lines = result["corpus"].dataset, config_in(result), []
+    if "remarks" in result.children:
+        lines += remarks_on(result["remarks"].to_dataset().to_pandas().groupby("remark")["about"].agg(list).to_dict())
     if result.attrs["synthetic"]:
         lines.append("The sample corpus is synthetic: these figures say nothing about natural signals.")
     if result.attrs["format_version"] == 1:
@@ -21,7 +31,11 @@ def notes(result: xr.DataTree) -> list[str]:
         )
     if "own_rate" in corpus and (others := int((corpus["own_rate"] != config["corpus"]["rate"]).sum())):
         lines.append(f"{others:,} item(s) were resampled to {config['corpus']['rate']} Hz.")
-    if "patches" in result.children and "redundant" in result["patches"]:
+    if "patches" in result.children and config["filter"]["kind"] == "dc":
+        lines.append(
+            "Without its mean, a window's last value follows from the others. ΔI and likelihood are those of the rest."
+        )
+    elif "patches" in result.children and "redundant" in result["patches"]:
         for columns, count in Counter(filter(None, result["patches"].dataset["redundant"].values.ravel())).most_common(
             5
         ):
@@ -32,7 +46,10 @@ def notes(result: xr.DataTree) -> list[str]:
         lines.append(f"Skipped: {result['skipped'].sizes['file']:,} unreadable file(s).")
     if lossy := int(corpus["lossy"].sum()):
         lines.append(f"{lossy:,} item(s) come from lossy files, whose compression can move these figures by 0.2 bits.")
-    excluded = np.max([result[study].dataset["excluded"].values.max(axis=1) for study in studies_in(result)], axis=0)
+    each = (
+        result[study].dataset["excluded"].values.reshape(corpus.sizes["item"], -1) for study in experiments_in(result)
+    )
+    excluded = np.max([np.nanmax(own, axis=1) for own in each], axis=0)
     shares = {
         "Left out as flat or silent": excluded,
         "Left out as missing": corpus["missing"].values,
@@ -43,11 +60,14 @@ def notes(result: xr.DataTree) -> list[str]:
         if share.any():
             most = f"{100 * share.max():.2g}" if share.max() < 0.99 else "100"
             lines.append(f"{label}: up to {most}%, in {np.count_nonzero(share):,} item(s).")
-    for study in studies_in(result):
-        reasons = result[study].dataset["reason"].values
+    for study in experiments_in(whole):
+        reasons = whole[study].dataset["reason"].values
         for reason, count in Counter(reasons[reasons != ""]).most_common(5):
             lines.append(f"{count:,} of {reasons.size:,} estimates for {study} are NaN ({reason}).")
-        stalled = ~result[study].dataset["converged"].all(["item", EXTENT[study]]).values
+        if study not in result.children:
+            continue
+        converged = result[study].dataset["converged"].values
+        stalled = ~converged.reshape(-1, converged.shape[-1]).all(axis=0)
         lines += [
             f"Some {method} fits for {study} did not converge."
             for method in result[study].dataset["transform"].values[stalled]

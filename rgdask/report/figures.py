@@ -1,17 +1,26 @@
 """The report's figures: which plots go together, and what their captions say."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 import xarray as xr
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from rgdask.config.experiments import EXPERIMENTS
 from rgdask.numerics import evenly
 from rgdask.report import plots
 from rgdask.report.findings import suitability
-from rgdask.report.labels import EXTENT, extent_label, studies_in
-from rgdask.results.fits import GLOBAL
+from rgdask.report.labels import EXTENT, MEASURE, experiments_in, extent_label, group_label, studies_in, telling_extent
+from rgdask.report.plots.common import described_fits, shown_band
+from rgdask.report.plots.trends import BAND_COORDINATES, MOST_GROUPS
+from rgdask.report.summary import measures_of, stored_summary
+from rgdask.results.fits import GLOBAL, bands_in
+from rgdask.results.opening import config_in, kind_in
+from rgdask.results.points import dimension_of, first_point, sweep_in
 
 STYLE = {
     "font.size": 8,
@@ -26,6 +35,7 @@ STYLE = {
     "svg.hashsalt": "rgdask",
     "text.usetex": False,
 }
+_SHORTEST_FOR_A_SPECTRUM = 16
 _WIDTH = 7.2  # inches: two columns of a journal
 
 
@@ -50,22 +60,31 @@ def _typical_fit(result: xr.DataTree, study: str) -> tuple[str, list[int]] | Non
     """Of the kept fits with the most diagnostics, the one whose last method did middlingly; and where it has them."""
     extents: dict[str, list[int]] = {}
     for extent in result[study].dataset[EXTENT[study]].values.tolist():
-        for fit in plots.described_fits(result, study, extent):
+        for fit in described_fits(result, study, extent):
             extents.setdefault(fit, []).append(extent)
     fullest = [fit for fit in extents if len(extents[fit]) == max(map(len, extents.values()))]
-    if len(fullest) > 1:
-        values = result[study].dataset["delta_i" if study == "patches" else "mi"].sel(item=fullest).values
+    if len(fullest) > 1 and config_in(result)["fit"] == "item":
+        values = measures_of(result, study)[MEASURE[study]].sel(item=fullest).values
         fullest = [fullest[at] for at in np.argsort(np.ptp(values[:, 0], axis=-1))]
     return (fullest[len(fullest) // 2], extents[fullest[len(fullest) // 2]]) if fullest else None
 
 
-def exhibits(result: xr.DataTree) -> Iterator[Exhibit]:
+def exhibits(whole: xr.DataTree) -> Iterator[Exhibit]:
+    result = first_point(whole)
     studies = studies_in(result)
     fits = {study: fit for study in studies if (fit := _typical_fit(result, study))}
+    if panels := _panels(result):
+        yield from (_sweep(whole, key, panels) for key in sweep_in(whole))
+        yield from _groups(result, panels)
+        yield from _bands(result, panels)
+    if "band_pairs" in result.children:
+        yield _band_pairs(result)
     if "patches" in studies:
         yield from _items_against_pca(result)
-    if "pairs" in studies and result["pairs"].dataset["mi"].notnull().any():
+    if "pairs" in studies and measures_of(result, "pairs")["mi"].notnull().any():
         yield _lags(result)
+    if "example" in result.children:
+        yield _example(result)
     if fits:
         study = next(iter(fits))
         yield _radial(result, study, *fits[study])
@@ -76,12 +95,114 @@ def exhibits(result: xr.DataTree) -> Iterator[Exhibit]:
         yield from _bases(result, *fits["patches"])
 
 
-def _whose(fit: str) -> str:
-    return "All items together." if fit == GLOBAL else f"One typical item: {fit}."
+def _whose(result: xr.DataTree, study: str, fit: str) -> str:
+    band = "".join(f" In the band {name}." for name in shown_band(result, study).values())
+    if fit == GLOBAL:
+        return f"All items{' that were fitted' * ('held_out' in result[study].coords)} together.{band}"
+    return f"{'One group' if config_in(result)['fit'] == 'group' else 'One typical item'}: {group_label(fit)}.{band}"
+
+
+def _panels(result: xr.DataTree) -> list[dict[str, Any]]:
+    """What is worth drawing against bands, groups or a swept setting, as those plots' keywords."""
+    panels: list[dict[str, Any]] = []
+    for study in studies_in(result) or ["band_pairs"]:
+        measures = result[study].to_dataset()
+        methods, word = set(measures["transform"].values), EXPERIMENTS[study].word
+        place = {word: telling_extent(measures, study)} if word != "band" else {}
+        quantities = [MEASURE[study], *["gain"] * ("pca" in methods and bool(methods - {"raw", "pca"}))]
+        quantities += ["log_likelihood"] * ("log_likelihood" in measures and not panels)
+        panels += [place | {"quantity": own} for own in quantities if measures[MEASURE[study]].notnull().any()]
+    return panels
+
+
+def _side_by_side(draw: Callable[..., Axes], panels: list[dict[str, Any]]) -> Figure:
+    """With one legend for all."""
+    columns = 2 if len(panels) in (4, 8) else min(3, len(panels))
+    rows, handles = -(-len(panels) // columns), dict[str, Any]()
+    figure, axes = _grid(rows, columns, 0.3 + 2.3 * rows)
+    for at, ax in enumerate(axes.flat):
+        if at >= len(panels):
+            ax.remove()
+            continue
+        lines, labels = draw(ax, **panels[at]).get_legend_handles_labels()
+        handles |= dict(zip(labels, lines, strict=True))
+        ax.get_legend().remove()
+    figure.legend(list(handles.values()), list(handles), loc="outside upper center", ncols=6)
+    return figure
+
+
+def _sweep(result: xr.DataTree, key: str, panels: list[dict[str, Any]]) -> Exhibit:
+    figure = _side_by_side(partial(plots.against_sweep, result, key=key), panels)
+    caption = "Means over items with their 95% intervals." + " The other swept settings have their first values." * (
+        len(sweep_in(result)) > 1
+    )
+    return Exhibit(f"sweep_{dimension_of(key)}", f"Against {key}", caption, figure)
+
+
+def _groups(result: xr.DataTree, panels: list[dict[str, Any]]) -> Iterator[Exhibit]:
+    if (count := stored_summary(result, experiments_in(result)[0]).sizes["group"] - 1) > 1:
+        caption = (
+            "Means over each group's items with their 95% intervals."
+            + f" The first {MOST_GROUPS} of {count:,} groups." * (count > MOST_GROUPS)
+        )
+        yield Exhibit("groups", "Groups", caption, _side_by_side(partial(plots.against_groups, result), panels))
+
+
+def _bands(result: xr.DataTree, panels: list[dict[str, Any]]) -> Iterator[Exhibit]:
+    def varying(panel: dict[str, Any]) -> list[str]:
+        study = "patches" if "size" in panel else "pairs" if "lag" in panel else None
+        if not (study and bands_in(result, study)):
+            return []
+        own = result[study].dataset.coords
+        return [
+            name
+            for name in BAND_COORDINATES
+            if name in own and own[name].dims == ("band",) and len(set(own[name].values)) > 1
+        ] or ["band"]
+
+    if drawn := [
+        panel | {"along": along} for panel in panels for along in (*BAND_COORDINATES, "band") if along in varying(panel)
+    ]:
+        caption = (
+            "Means over items with their 95% intervals. Each item has its mean over the bands that share that value."
+        )
+        yield Exhibit("bands", "From band to band", caption, _side_by_side(partial(plots.against_bands, result), drawn))
+
+
+def _band_pairs(result: xr.DataTree) -> Exhibit:
+    methods = result["band_pairs"].dataset["transform"].values[:12]
+    columns = 2 if len(methods) == 4 else min(3, len(methods))
+    figure, axes = _grid(rows := -(-len(methods) // columns), columns, (2.9 if columns == 2 else 2.3) * rows)
+    for at, ax in enumerate(axes.flat):
+        plots.band_matrix(result, ax, method=methods[at]) if at < len(methods) else ax.remove()
+    figure.colorbar(axes[0, 0].images[0], ax=list(axes.flat[: len(methods)]), label="MI left (bits)", shrink=0.7)
+    caption = (
+        "The mutual information between every two at the same place, before and after each method: the mean over items."
+    )
+    return Exhibit(
+        "band_pairs", f"Between {'columns' if kind_in(result).columns_are_variables else 'bands'}", caption, figure
+    )
+
+
+def _example(result: xr.DataTree) -> Exhibit:
+    about = result["example"].attrs
+    figure = Figure(
+        figsize=(_WIDTH, 4.2 if (is_sound := bool(kind_in(result).asked_rate())) else 2.4), layout="constrained"
+    )
+    axes = figure.subplots(3, 1, sharex=True) if is_sound else figure.subplots(1, 3)
+    for ax, signal in zip(axes, ("before", "after", "log_density"), strict=True):
+        plots.example(result, ax, signal=signal).label_outer()
+    where = f"{about['experiment']} at {extent_label(result, about['experiment'], about['extent'])}"
+    caption = (
+        f"A part of {about['item']}{f', in the band {band}' if (band := about['band']) else ''}. RG of "
+        f"{where} is turned "
+        "to the ZCA basis and averaged where they overlap. The log density is low where the model is surprised."
+    )
+    return Exhibit("example", "One item before and after RG", caption, figure)
 
 
 def _items_against_pca(result: xr.DataTree) -> Iterator[Exhibit]:
-    values = result["patches"].dataset["delta_i"]
+    values = measures_of(result, "patches")["delta_i"]
     sizes = values["patch_size"].values[values.notnull().any(["item", "transform"]).values].tolist()[:12]
     if sizes and "pca" in values["transform"].values and values.sizes["transform"] > 1:
         rows = -(-len(sizes) // 3)
@@ -102,6 +223,7 @@ def _lags(result: xr.DataTree) -> Exhibit:
         "Mutual information left in pairs: the mean over items with its 95% interval, and as a share of raw. "
         "The dashed line, −½ log₂(1 − ρ²), is what correlation alone accounts for. Small negative values are noise."
     )
+    caption += " Each item has its mean over the bands." * bool(bands_in(result, "pairs"))
     return Exhibit("mi_by_lag", "Dependence against lag", caption, figure)
 
 
@@ -113,7 +235,8 @@ def _radial(result: xr.DataTree, study: str, fit: str, extents: list[int]) -> Ex
         plot(result, ax, size=size, lag=lag, item=fit)
     caption = (
         f"{study.capitalize()} at {extent_label(result, study, extent)}: the radii of the whitened vectors beside a "
-        f"Gaussian's, the map g that takes one to the other, and the components before and after. {_whose(fit)}"
+        f"Gaussian's, the map g that takes one to the other, and the components before and after. "
+        f"{_whose(result, study, fit)}"
     )
     return Exhibit("radial", "The radial map", caption, figure)
 
@@ -133,7 +256,8 @@ def _joint(result: xr.DataTree, fit: str, lags: list[int]) -> Exhibit:
     caption = (
         "Contours around 25, 50, 75 and 90% of the pairs, and histograms of the second given the first, each column "
         "scaled to its peak (blank under 50 pairs). A bow tie is dependence of variances; a level band is none. "
-        f"Each axis is scaled so that 90% of values lie within ±1.645, as a standard normal's do. {_whose(fit)}"
+        f"Each axis is scaled so that 90% of values lie within ±1.645, as a standard normal's do. "
+        f"{_whose(result, 'pairs', fit)}"
     )
     return Exhibit("joint", "Pairs before and after RG", caption, figure)
 
@@ -143,8 +267,8 @@ def _kurtosis(result: xr.DataTree, fit: str, sizes: list[int]) -> Exhibit:
     figure, axes = _grid(1, len(sizes), 2.4)
     for ax, size in zip(axes.flat, sizes, strict=True):
         plots.projection_kurtosis(result, ax, size=size, item=fit)
-    levelled = fit == GLOBAL and result.attrs["format_version"] > 1
-    whose = "All items together, each scaled to the same level." if levelled else _whose(fit)
+    levelled = fit == GLOBAL and result.attrs["format_version"] > 1 and not bands_in(result, "patches")
+    whose = "All items together, each scaled to the same level." if levelled else _whose(result, "patches", fit)
     basis = "ICA" if "ica" in result["patches"].dataset["transform"].values else "PCA"
     caption = (
         "The sphericalised copy keeps each whitened vector's length and draws its direction anew: RG's model. The "
@@ -160,5 +284,18 @@ def _bases(result: xr.DataTree, fit: str, sizes: list[int]) -> Iterator[Exhibit]
         for ax, method in zip(axes.flat, methods, strict=True):
             plots.basis_functions(result, ax, method=method, size=sizes[-1], item=fit)
         size = extent_label(result, "patches", sizes[-1])
-        caption = f"At {size}, strongest first, each scaled to its own peak. {_whose(fit)}"
+        caption = f"At {size}, strongest first, each scaled to its own peak. {_whose(result, 'patches', fit)}"
         yield Exhibit("bases", "Basis functions", caption, figure)
+        if (
+            kind_in(result).asked_rate()
+            and sizes[-1] >= _SHORTEST_FOR_A_SPECTRUM
+            and config_in(result)["patches"].get("bands") != "together"
+        ):
+            figure, axes = _grid(1, len(methods), 2.8, sharey=True)
+            for ax, method in zip(axes.flat, methods, strict=True):
+                plots.bandwidths(result, ax, method=method, size=sizes[-1], item=fit)
+            caption = (
+                "Each point is one of those basis functions. A Fourier basis lies level, and wavelets rise "
+                "with frequency."
+            )
+            yield Exhibit("bandwidths", "Bandwidth against centre frequency", caption, figure)

@@ -1,39 +1,119 @@
 """What a result says, in a few sentences that claim no more than its intervals support."""
 
+import json
+
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from rgdask.report.labels import EXTENT, MEASURE, bits, extent_label, filter_label, item_noun, method_label, studies_in
-from rgdask.report.summary import FAINTEST_RAW_BITS, MARGIN_BITS, gain_of, mean_and_interval, origins_of, removed_by
+from rgdask.report.labels import (
+    EXTENT,
+    MEASURE,
+    bits,
+    extent_label,
+    filter_label,
+    group_label,
+    item_noun,
+    method_label,
+    studies_in,
+    telling_extent,
+)
+from rgdask.report.means import mean_and_interval
+from rgdask.report.summary import (
+    ALL,
+    FAINTEST_RAW_BITS,
+    MARGIN_BITS,
+    gain_of,
+    measures_of,
+    origins_of,
+    removed_by,
+    stored_summary,
+)
+from rgdask.report.tables import p_label
+from rgdask.results.fits import bands_in
 from rgdask.results.opening import config_in, kind_in
+from rgdask.results.points import first_point, sweep_in
 
 _SUITED_ABOVE_BITS = 0.01
 
 
-def headline(result: xr.DataTree) -> str:
+def headline(whole: xr.DataTree) -> str:
     """The main finding, then on further lines what qualifies it."""
-    lines = []
+    lines, result = [], first_point(whole)
     for study in studies_in(result):
-        measures, axis = result[study].to_dataset(), EXTENT[study]
-        measured = np.flatnonzero(measures[MEASURE[study]].notnull().any(["item", "transform"]))
-        if len(measured):
-            at = measures.isel({axis: measured[-1 if study == "patches" else 0]})
-            found = at[MEASURE[study]].notnull()
+        measures = measures_of(result, study)
+        at = measures.sel({EXTENT[study]: telling_extent(measures, study)})
+        if (found := at[MEASURE[study]].notnull()).any():
             at = at.isel(item=found.any("transform").values, transform=found.any("item").values)
             lines += [f"{(_patches if study == 'patches' else _pairs)(result, at)} {_winner(at, study)}".strip()]
-            lines += _own_fits(result, at, study)
+            lines += [*_likeliest(at), *_own_fits(result, at, study), *_groups(result, study)]
+    lines += _across(result) if "band_pairs" in result.children else []
     none = f"No {item_noun(result)} of {result['corpus'].sizes['item']:,} supports an estimate; the reasons are below."
-    return "\n".join([*(lines or [none]), _conditions(result)])
+    point = ", ".join(f"{key} {json.dumps(values[0])}" for key, values in sweep_in(whole).items())
+    return "\n".join(
+        [*(lines or [none]), _conditions(result) + f" This is the sweep's first point: {point}." * bool(point)]
+    )
+
+
+def _likeliest(at: xr.Dataset) -> list[str]:
+    if "log_likelihood" not in at or at["log_likelihood"].isnull().all():
+        return []
+    means = at["log_likelihood"].to_series().groupby("transform").mean().dropna().sort_values(ascending=False)
+    ranked = joined_by_and([f"{method_label(method)} {mean:z.3f}" for method, mean in means.items()])
+    return [f"As models of the data, by log-likelihood in bits per component, they rank {ranked}."]
+
+
+def _groups(result: xr.DataTree, study: str) -> list[str]:
+    if f"/comparisons/{study}/groups" not in result.groups:
+        return []
+    data = result[f"comparisons/{study}/groups"].to_dataset()
+    name = (
+        "gain"
+        if "gain" in data["quantity"] and data["p_value"].sel(quantity="gain").notnull().any()
+        else MEASURE[study]
+    )
+    data = data.sel(quantity=name)
+    if not (tests := int(data["p_value"].count()) // 2):
+        return ["A group needs two files to be compared."]
+    best = data.isel(data["p_uncorrected"].where(data["difference"] >= 0).argmin(...))  # type: ignore[arg-type]
+    where = f"{extent_label(result, study, int(best[EXTENT[study]]))}" + (
+        f" in {best['band'].item()}" if "band" in best.coords else ""
+    )
+    what = (
+        f"{method_label(best['transform'].item())}'s { {'delta_i': 'ΔI', 'mi': 'MI left'}.get(name, name) } at {where}"
+    )
+    first, other = (group_label(best[dim].item()) for dim in ("group", "other_group"))
+    found = int((data["p_value"] < 0.05).sum()) // 2
+    return [
+        f"Groups differ in {found:,} of {tests:,} comparisons. The clearest difference is in {what}: "
+        f"{first} less {other} is "
+        f"{bits(best['difference'], best['interval'], '+')} (corrected p: {p_label(float(best['p_value']))})."
+    ]
+
+
+def _across(result: xr.DataTree) -> list[str]:
+    means = stored_summary(result, "band_pairs")["mi"].sel(group=ALL)
+    if means.sel(transform="raw").isnull().all():
+        return []
+    count, parts = means.sizes["band"], "columns" if kind_in(result).columns_are_variables else "bands"
+    return [f"Pairs of the {count} {parts} {_shared(means.to_series().groupby('transform').mean().dropna())}."]
 
 
 def _counted(result: xr.DataTree, at: xr.Dataset) -> str:
-    count, total, origins = at.sizes["item"], result["corpus"].sizes["item"], len(set(origins_of(at)))
-    noun = f"{'synthetic ' * bool(result.attrs['synthetic'])}{item_noun(result)}{'s' * (total != 1)}"
+    held, origins = result["corpus"].dataset.coords.get("held_out"), len(np.unique(origins_of(at)))
+    count, total = at.sizes["item"], result["corpus"].sizes["item"] if held is None else int(held.sum())
+    sort = "held-out " * (held is not None) + "synthetic " * bool(result.attrs["synthetic"])
+    noun = f"{sort}{item_noun(result)}{'s' * (total != 1)}"
     label = f"{count:,} {noun}" if count == total else f"{count:,} of {total:,} {noun}"
-    return label + f" from {origins:,} source{'s' * (origins != 1)}" * (origins < count)
+    bands = len(bands_in(result, "patches" if "delta_i" in at else "pairs"))
+    return (
+        label
+        + f" from {origins:,} source{'s' * (origins != 1)}" * (origins < count)
+        + f" and {bands} bands" * bool(bands)
+    )
 
 
-def _and(words: list[str]) -> str:
+def joined_by_and(words: list[str]) -> str:
     return " and ".join([", ".join(words[:-1]), words[-1]]) if len(words) > 1 else words[0]
 
 
@@ -45,7 +125,9 @@ def _patches(result: xr.DataTree, at: xr.Dataset) -> str:
         amounts = gain_of(amounts).drop_sel(transform="pca")
     means = amounts.mean("item").to_series().sort_values(ascending=False)
     (first, most), *others = means.items()
-    rest = f", and {_and([f'{method_label(method)} {mean:z.3f}' for method, mean in others])}" if others else ""
+    rest = (
+        f", and {joined_by_and([f'{method_label(method)} {mean:z.3f}' for method, mean in others])}" if others else ""
+    )
     size = extent_label(result, "patches", int(at["patch_size"]))
     return (
         f"In {_counted(result, at)}, {method_label(first)} removes on average {most:z.3f} bits per component{over} "
@@ -54,16 +136,18 @@ def _patches(result: xr.DataTree, at: xr.Dataset) -> str:
 
 
 def _pairs(result: xr.DataTree, at: xr.Dataset) -> str:
-    means = at["mi"].mean("item").to_series()
+    lag = extent_label(result, "pairs", int(at["lag"]))
+    return f"In {_counted(result, at)}, pairs {lag} apart {_shared(at['mi'].mean('item').to_series())}."
+
+
+def _shared(means: pd.Series) -> str:
     raw = means.pop("raw") if "raw" in means else np.nan
     left = [
         f"{method_label(method)} {'leaves ' * (index == 0)}{mean:z.3f}"
         + (f" ({mean / raw:z.0%})" if raw >= FAINTEST_RAW_BITS else "")
         for index, (method, mean) in enumerate(means.sort_values().items())
     ]
-    left = left or ["no method gives an estimate"]
-    lag = extent_label(result, "pairs", int(at["lag"]))
-    return f"In {_counted(result, at)}, pairs {lag} apart share on average {raw:z.3f} bits, of which {_and(left)}."
+    return f"share on average {raw:z.3f} bits, of which {joined_by_and(left or ['no method gives an estimate'])}"
 
 
 def _winner(at: xr.Dataset, study: str) -> str:
@@ -111,16 +195,23 @@ def _own_fits(result: xr.DataTree, at: xr.Dataset, study: str) -> list[str]:
 def _conditions(result: xr.DataTree) -> str:
     config = config_in(result)
     kind, noun = kind_in(result), item_noun(result)
-    fit = f"each {noun}'s own fit" if config["fit"] == "item" else f"one global fit for all {noun}s"
+    fits = {"item": f"each {noun}'s own fit", "group": "one fit for each group"}
+    fit = fits.get(
+        config["fit"],
+        f"one global fit for all {noun}s"
+        if "held_out" not in result["corpus"].coords
+        else f"one fit to the other {noun}s",
+    )
     stated = [f"the stored fit of {config['model']}" if config["model"] else fit]
     stated += [filter_label(result), *kind.describe()]
-    along = " Pairs run along rows." if config["pairs"] and kind.pair(1).width > 1 else ""
-    return f"Measured with {_and(stated)}.{along}"
+    direction = "pairs" in result.children and kind.pair(1).width > 1 and config["pairs"].get("direction", "row")
+    along = f" Pairs run along {direction}s." * bool(direction)
+    return f"Measured with {joined_by_and(stated)}.{along}"
 
 
-def suitability(result: xr.DataTree, size: int) -> str:
+def suitability(result: xr.DataTree, size: int, band: str | None = None) -> str:
     """Whether RG suits the patches, judged within items, where differences between them can neither help nor harm."""
-    at = result["patches"].to_dataset().sel(patch_size=size)
+    at = measures_of(result, "patches", band).sel(patch_size=size)
     own = at.get("delta_i" if config_in(result)["fit"] == "item" else "delta_i_own")
     if own is None or not {"pca", "rg"} <= set(at["transform"].values) or own.isnull().all():
         return ""

@@ -1,11 +1,13 @@
 """How the parts of a result are named in words, and told apart in figures."""
 
+import re
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from rgdask.config.experiments import EXPERIMENTS
+from rgdask.errors import printable
 from rgdask.filters import FILTERS
 from rgdask.methods import METHODS
 from rgdask.methods.pca import Raw
@@ -23,8 +25,33 @@ _SPARE_STYLES = list(
 )
 
 
+def experiments_in(result: xr.DataTree) -> list[str]:
+    return [name for name in EXPERIMENTS if name in result.children]
+
+
 def studies_in(result: xr.DataTree) -> list[str]:
-    return [study for study in EXPERIMENTS if study in result.children]
+    """The experiments that go by a size or a lag."""
+    return [name for name in experiments_in(result) if not EXPERIMENTS[name].is_across]
+
+
+def title_of(study: str) -> str:
+    return "Pairs across bands" if EXPERIMENTS[study].is_across else study.capitalize()
+
+
+def group_label(group: str) -> str:
+    return group or "(top folder)"
+
+
+def as_typed(text: object) -> str:
+    """For matplotlib, which takes what stands between dollar signs for mathematics, and hides a leading _."""
+    return re.sub("^_", " _", printable(str(text))).replace("$", r"\$")
+
+
+def telling_extent(measures: xr.Dataset, study: str) -> Any:
+    """The one size or lag that a selection shows: the largest size, or the shortest lag, that has an estimate."""
+    values, axis = measures[MEASURE[study]], EXTENT[study]
+    measured = np.flatnonzero(values.notnull().any([dim for dim in values.dims if dim != axis]).values)
+    return values[axis].values.tolist()[measured[0 if EXPERIMENTS[study].is_pair else -1] if len(measured) else 0]
 
 
 def further_measures(measures: xr.Dataset) -> list[str]:
@@ -33,7 +60,9 @@ def further_measures(measures: xr.Dataset) -> list[str]:
 
 def extent_label(result: xr.DataTree, study: str, extent: int) -> str:
     kind = kind_in(result)
-    return kind.lag_label(extent) if EXPERIMENTS[study].is_pair else kind.size_label(extent)
+    if EXPERIMENTS[study].is_pair:  # a pyramid's bands each have their own step
+        return f"{extent} step{'s' * int(extent != 1)}" if "scale" in result[study].coords else kind.lag_label(extent)
+    return kind.size_label(extent)
 
 
 def item_noun(result: xr.DataTree) -> str:
@@ -53,7 +82,7 @@ def method_label(method: str) -> str:
 def style_of(result: xr.DataTree, method: str) -> tuple[str, str]:
     """A colour, and a marker for print in grey."""
     styles = {name: cls.style for name, cls in (METHODS.ours | {"raw": Raw}).items() if cls.style}
-    others = [name for name in result[studies_in(result)[0]].dataset["transform"].values if name not in styles]
+    others = [name for name in result[experiments_in(result)[0]].dataset["transform"].values if name not in styles]
     return styles[method] if method in styles else _SPARE_STYLES[others.index(method) % len(_SPARE_STYLES)]
 
 

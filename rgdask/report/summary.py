@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy import special
 
 from rgdask.report.labels import further_measures
+from rgdask.report.means import mean_and_interval
+from rgdask.results.fits import bands_in, choose_band
 
 ALL = "(all)"
 # How much more MI than its rival a method must leave to count as worse: the estimators' own noise.
@@ -37,36 +38,45 @@ def origins_of(measures: xr.Dataset) -> np.ndarray:
     return np.array([re.sub(r"(?<!\.npy)(?<!\.zarr)#\d+$", "", name) for name in measures["item"].values])  # format 1
 
 
-def mean_and_interval(
-    values: np.ndarray, origins: np.ndarray, groups: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The mean of each column of (item, quantity) `values` and the half-width of its 95% interval, by sorted group.
-
-    The variance comes from leaving out one origin at a time, which is Student's where each item is its own origin.
-    """
-    by_origin = pd.DataFrame(values).groupby([np.zeros(len(values)) if groups is None else groups, origins])
-    sums, counts = by_origin.sum(), by_origin.count()
-    total, count = (part.groupby(level=0).transform("sum") for part in (sums, counts))
-    shifts = (sums - counts * total / count) / (count - counts).where(count > counts)
-    units = (counts > 0).groupby(level=0).sum().to_numpy()
-    variance = (shifts**2).groupby(level=0).sum().to_numpy() * (units - 1) / np.maximum(units, 1)
-    effective = 1 / ((counts / count) ** 2).groupby(level=0).sum(min_count=1).to_numpy()  # long files count for more
-    interval = np.where(units > 1, special.stdtrit(np.fmax(effective - 1, 1), 0.975) * np.sqrt(variance), np.nan)
-    return (total / count).groupby(level=0).first().to_numpy(), interval
+def main_measure(measures: xr.Dataset) -> str:
+    return "delta_i" if "delta_i" in measures else "mi"
 
 
-def summary_of(result: xr.DataTree, study: str) -> xr.Dataset:
+def measures_of(result: xr.DataTree, study: str, band: str | None = None) -> xr.Dataset:
+    """Of the items that summaries are over: in one band, or else as each item's mean over its bands."""
+    measures = result[study].to_dataset()
+    if "held_out" in measures.coords:
+        measures = measures.isel(item=measures["held_out"].values)
+    if "band" not in measures.dims or "other_band" in measures.dims:
+        return measures
+    if band is not None:
+        return measures.sel(band=choose_band(result, study, band))
+    estimates = measures[[name for name, own in measures.items() if "transform" in own.dims or name == "mi_gaussian"]]
+    return (
+        estimates.sum("band", keep_attrs=True, min_count=1)
+        .map(lambda own: own.copy(data=own.values / estimates[own.name].count("band").clip(1).values))
+        .assign_attrs(measures.attrs)
+    )
+
+
+def stored_summary(result: xr.DataTree, study: str) -> xr.Dataset:
     """Format 1 stored gains over PCA alone, and intervals that took segments as independent."""
     if result.attrs["format_version"] == 1:
         return summarize(result[study].to_dataset())
     return result[f"summary/{study}"].to_dataset()
 
 
+def summary_of(result: xr.DataTree, study: str, band: str | None = None) -> xr.Dataset:
+    """Of `measures_of`."""
+    return summarize(measures_of(result, study, band)) if bands_in(result, study) else stored_summary(result, study)
+
+
 def summarize(measures: xr.Dataset) -> xr.Dataset:
     """From a result's `patches` or `pairs` group."""
-    name = "delta_i" if "delta_i" in measures else "mi"
+    name = main_measure(measures)
     values, groups, origins = measures[name], measures["group"].values, origins_of(measures)
-    labels = sorted(set(groups)) if len(set(groups)) > 1 else []
+    groups, found = pd.factorize(groups, sort=True)
+    labels = list(found) if len(found) > 1 else []
     has_pca = "pca" in values["transform"].values
 
     def averaged(array: xr.DataArray) -> np.ndarray:

@@ -1,161 +1,234 @@
-"""The report's tables, as plain text. The terminal and the page both show these."""
+"""The report's tables."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from rgdask.numerics import evenly
-from rgdask.report.labels import EXTENT, MEASURE, bits, extent_label, further_measures, studies_in
-from rgdask.report.summary import ALL, MARGIN_BITS, summary_of
+from rgdask.report.labels import (
+    EXTENT,
+    MEASURE,
+    experiments_in,
+    extent_label,
+    further_measures,
+    group_label,
+    telling_extent,
+    title_of,
+)
+from rgdask.report.summary import ALL, MARGIN_BITS, stored_summary
+from rgdask.report.table import MOST_ROWS, Column, Table, each, estimate, labelled
 from rgdask.results.opening import config_in
+from rgdask.results.points import dimension_of, sweep_in
 
-MOST_ROWS = 200
-
-
-@dataclass(frozen=True)
-class Table:
-    title: str
-    header: list[str]
-    rows: list[list[str]]
-    caption: str = ""
+_HEADINGS = {"patch_size": "size", "transform": "method", "other_transform": "against", "other_group": "against"}
+_HEADINGS |= {"other_band": "with"}
+_QUANTITIES = {"delta_i": "ΔI", "mi": "MI left", "log_likelihood": "likelihood"}
+_LIKELIHOOD = (
+    " Likelihood: the log density in bits per component, which ranks the methods as models and not as separations."
+)
 
 
-def summary_table(result: xr.DataTree, study: str, most_extents: int = 64) -> Table:
+def _keys(result: xr.DataTree, study: str, data: xr.Dataset, *dims: str) -> dict[str, tuple[str, Column]]:
+    """The swept dimensions, then those of `dims` that the data has; "..." stands for the experiment's own."""
+    texts: dict[str, Any] = {"group": group_label, "other_group": group_label}
+    texts |= {"quantity": lambda name: _QUANTITIES.get(name, name)}
+    texts |= dict.fromkeys(["patch_size", "lag"], lambda extent: extent_label(result, study, extent))
+    headings = {dimension_of(key): key for key in sweep_in(result)}
+    order = [*headings, *(own for dim in dims for own in (["band", EXTENT[study]] if dim == "..." else [dim]))]
+    return {
+        dim: ((headings | _HEADINGS).get(dim, dim), each(dim) if dim == "item" else labelled(dim, texts.get(dim, str)))
+        for dim in order
+        if dim in data.dims
+    }
+
+
+def _selection(result: xr.DataTree, study: str, data: xr.Dataset, extents: int, bands: int = 12) -> dict[str, Any]:
+    """So many sizes or lags, or only one beside bands or a sweep."""
+    axis, shown = EXTENT[study], {"band": evenly(data.sizes.get("band", 1), bands)}
+    if "other_band" in data.dims:
+        return dict.fromkeys(["band", "other_band"], evenly(data.sizes["band"], max(3, bands // 2)))
+    if extents == 1 or "band" in data.dims or sweep_in(result):
+        return shown | {axis: [data[axis].values.tolist().index(telling_extent(result[study].to_dataset(), study))]}
+    return {axis: evenly(data.sizes[axis], extents)}
+
+
+def _once(data: xr.Dataset) -> Any:
+    """Of what is stored both ways round, the rows that have the earlier label first."""
+    paired = {dim: data.indexes[dim] for dim in data.dims if f"other_{dim}" in data.dims}
+
+    def wanted(frame: pd.DataFrame) -> np.ndarray:
+        ahead = (
+            labels.get_indexer(frame[dim]) < labels.get_indexer(frame[f"other_{dim}"]) for dim, labels in paired.items()
+        )
+        return np.all([np.ones(len(frame), bool), *ahead], axis=0)
+
+    return wanted
+
+
+def _over(result: xr.DataTree, study: str) -> str:
+    return "held-out items" if "held_out" in result[study].coords else "items"
+
+
+def summary_table(result: xr.DataTree, study: str, most_extents: int = 64, most_bands: int = 12) -> Table:
     """Patches lead with the gain, which hardly depends on the filter's edge, and pairs with what is left of raw."""
-    summary, name, axis = summary_of(result, study).sel(group=ALL), MEASURE[study], EXTENT[study]
-    summary = summary.assign({key: own for key, own in result[study].data_vars.items() if key == f"{name}_pooled"})
-    summary = summary.isel({axis: evenly(summary.sizes[axis], most_extents)})
-    gain = {"gain": "gain"}
-    titles = gain | {"ΔI removed": name} if study == "patches" else {"MI left": name} | gain
-    titles |= {"own fit": f"{name}_own", "pooled": f"{name}_pooled"}
-    titles |= {further: further for further in further_measures(result[study].dataset)}
-    titles = {title: key for title, key in titles.items() if key in summary}
+    summary, name = stored_summary(result, study).sel(group=ALL, drop=True), MEASURE[study]
+    pooled = {
+        key: own.variable
+        for key, own in result[study].dataset.items()
+        if str(key).endswith("_pooled") and "transform" in own.dims
+    }
+    summary = summary.assign(pooled)
 
-    def text(cell: xr.Dataset, key: str) -> str:
-        if (key == "gain" and cell["transform"] in ("raw", "pca")) or (key.endswith("_own") and cell[key].isnull()):
-            return ""
-        interval = np.nan if key.endswith("_own") else cell.get(f"{key}_interval", np.nan)
-        return bits(cell[key], interval, "+" * (key == "gain"))
+    def gain(frame: pd.DataFrame) -> Iterator[str]:
+        texts = estimate("gain", "gain_interval", "+")(frame)
+        return (
+            "" if method in ("raw", "pca") else text for method, text in zip(frame["transform"], texts, strict=True)
+        )
 
-    rows = []
-    for extent in summary[axis].values:
-        for index, method in enumerate(summary["transform"].values):
-            cell = summary.sel({axis: extent, "transform": method})
-            worse = "" if method == "raw" else f"{int(cell['worse_than_raw']):,}/{int(cell['n_items']):,}"
-            label = extent_label(result, study, extent) if index == 0 else ""
-            rows.append([label, method, *(text(cell, key) for key in titles.values()), worse])
-    caption = "Means over items ± 95% interval."
+    def worse(frame: pd.DataFrame) -> Iterator[str]:
+        rows = zip(frame["transform"], frame["worse_than_raw"], frame["n_items"], strict=True)
+        return ("" if method == "raw" else f"{count:,}/{total:,}" for method, count, total in rows)
+
+    gains, main = {"gain": gain} if "gain" in summary else {}, estimate(name, f"{name}_interval")
+    columns: dict[str, Column] = gains | {"ΔI removed": main} if study == "patches" else {"MI left": main} | gains
+    caption = f"Means over {_over(result, study)} ± 95% interval."
     caption += " Gain: the gain over PCA, or over raw in items where PCA adds dependence." * ("gain" in summary)
-    caption += f" Own fit: the {'ΔI' if study == 'patches' else 'MI left'} when each item is fitted alone." * (
-        "own fit" in titles
+    if f"{name}_own" in summary:
+        columns["own fit"] = estimate(f"{name}_own", nothing="")
+        caption += f" Own fit: the {_QUANTITIES[name]} when each item is fitted alone."
+    if f"{name}_pooled" in summary:
+        columns["pooled"] = estimate(f"{name}_pooled")
+        caption += " Pooled figures include the differences in level between items."
+    columns |= {
+        _QUANTITIES.get(own, own): estimate(own, f"{own}_interval") for own in further_measures(result[study].dataset)
+    }
+    caption += (
+        _LIKELIHOOD * ("likelihood" in columns)
+        + f" Worse: items left with over {MARGIN_BITS[name]} bits more than raw."
     )
-    caption += " Pooled figures include the differences in level between items." * ("pooled" in titles)
-    caption += f" Worse: items left with over {MARGIN_BITS[name]} bits more than raw."
-    header = ["size" if study == "patches" else "lag", "method", *titles, "worse"]
-    return Table("Patches, bits per component" if study == "patches" else "Pairs, bits", header, rows, caption)
+    return Table(
+        f"{study}_summary",
+        f"{title_of(study)}, {summary[name].attrs['units']}",
+        summary,
+        _keys(result, study, summary, "...", "transform"),
+        columns | {"worse": worse},
+        caption,
+        wanted=_once(summary),
+        shown=_selection(result, study, summary, most_extents, most_bands),
+    )
 
 
-def group_table(result: xr.DataTree, study: str) -> Table | None:
-    summary, axis = summary_of(result, study).drop_sel(group=ALL), EXTENT[study]
+def group_table(result: xr.DataTree, study: str, most_extents: int = 3, most_bands: int = 12) -> Table | None:
+    summary = stored_summary(result, study).drop_sel(group=ALL)
     if not summary.sizes["group"]:
         return None
-    rivals = [method for method in summary["transform"].values if method not in ("raw", "pca")]
-    name, methods = (
-        ("gain", rivals)
-        if study == "patches" and "gain" in summary and rivals
-        else (MEASURE[study], list(summary["transform"].values))
-    )
-    shown = summary.sel(transform=methods).isel({axis: evenly(summary.sizes[axis], 3)})
-    rows = [
-        [
-            (group or "(top folder)") if at == 0 else "",
-            extent_label(result, study, extent),
-            f"{counts[at, 0]:,}",
-            *map(bits, means[at], intervals[at]),
-        ]
-        for group, means, intervals, counts in zip(
-            shown["group"].values[:MOST_ROWS],
-            shown[name].values,
-            shown[f"{name}_interval"].values,
-            shown["n_items"].values,
-            strict=False,
-        )
-        for at, extent in enumerate(shown[axis].values)
-    ]
-    caption = f"The {shown[name].attrs['long_name']}, ± 95% interval.{_rest(shown.sizes['group'], f'summary/{study}')}"
+    name = MEASURE[study]
     return Table(
-        f"{study.capitalize()} by group",
-        ["group", "size" if study == "patches" else "lag", "items", *methods],
-        rows,
-        caption,
+        f"{study}_groups",
+        f"{title_of(study)} by group",
+        summary,
+        _keys(result, study, summary, "group", "..."),
+        {"items": each("n_items", "{:,}".format)},
+        f"{_QUANTITIES[name]} in {summary[name].attrs['units']}: means over {_over(result, study)} ± 95% interval.",
+        by_method=estimate(name, f"{name}_interval"),
+        wanted=_once(summary),
+        shown=_selection(result, study, summary, most_extents, most_bands),
     )
+
+
+def comparison_table(result: xr.DataTree, study: str, between: str, most_bands: int = 4) -> Table | None:
+    """`between` is "groups" or "methods"."""
+    if f"/comparisons/{study}/{between}" not in result.groups:
+        return None
+    data = result[f"comparisons/{study}/{between}"].to_dataset()
+    if data["p_value"].isnull().all():
+        return None
+    once, paired = _once(data), between == "methods"
+    dims = ("group", "...", "transform", "other_transform") if paired else ("group", "other_group", "...", "transform")
+    data = data.squeeze("group", drop=True) if data.sizes["group"] == 1 else data
+    test = "Paired t tests" if paired else "Welch's t tests"
+    return Table(
+        f"{study}_{between}_compared",
+        f"{title_of(study)}: {between} compared",
+        data,
+        _keys(result, study, data, "quantity", *dims),
+        {"difference": estimate("difference", "interval", "+"), "p": each("p_value", p_label)},
+        f"{test} over {_over(result, study)}, with files as the unit. The 95% intervals (Bonferroni) and p (Holm) are "
+        "corrected for all comparisons of that quantity.",
+        wanted=lambda frame: once(frame) & frame["difference"].notna(),
+        shown=_selection(result, study, data, 1, most_bands) | ({"group": [0]} if paired else {}),
+    )
+
+
+def p_label(p_value: float) -> str:
+    return "n/a" if np.isnan(p_value) else "< 0.001" if p_value < 0.001 else f"{p_value:.3f}"
 
 
 def item_table(result: xr.DataTree, study: str) -> Table:
-    measures, name, axis = result[study].to_dataset(), MEASURE[study], EXTENT[study]
-    at = int(
-        np.argmax(
-            measures[name].notnull().any(["item", "transform"]).values
-            * (np.arange(measures.sizes[axis]) + 1 if study == "patches" else 1)
-        )
-    )
-    shown = measures.isel({axis: at, "item": slice(MOST_ROWS)})
-    errors = shown.get(f"{name}_se", shown[name] * np.nan).values
-    rows = [
-        [item, *map(bits, values, error), f"{count:,}", f"{excluded:.1%}", f"{clipped:.1%}".replace("nan%", "")]
-        for item, values, error, count, excluded, clipped in zip(
-            shown["item"].values,
-            shown[name].values,
-            errors,
-            shown["n_vectors"].values,
-            shown["excluded"].values,
-            result["corpus"].dataset.get("clipped", measures["rms"] * np.nan).values[:MOST_ROWS],
-            strict=True,
-        )
-    ]
-    caption = f"{shown[name].attrs['long_name'].capitalize()}, {shown[name].attrs['units']}"
-    caption += ", ± one standard error." if f"{name}_se" in shown else "."
-    title = f"{study.capitalize()} by item, at {extent_label(result, study, int(shown[axis]))}"
+    measures, name = result[study].to_dataset(), MEASURE[study]
+    data = measures[[key for key, own in measures.items() if "item" in own.dims]]
+    columns = {"vectors": each("n_vectors", "{:,}".format), "flat": each("excluded", "{:.1%}".format)}
+    if "clipped" in result["corpus"].dataset:
+        data["clipped"] = result["corpus"].dataset["clipped"].variable
+        columns["clipped"] = each("clipped", lambda share: f"{share:.1%}".replace("nan%", ""))
+    columns |= {"held out": each("held_out", lambda held: "yes" * held)} if "held_out" in data.coords else {}
     return Table(
-        title,
-        ["item", *shown["transform"].values, "vectors", "flat", "clipped"],
-        rows,
-        caption + _rest(measures.sizes["item"], study),
+        f"{study}_items",
+        f"{title_of(study)} by item",
+        data,
+        _keys(result, study, data, "item", "..."),
+        columns,
+        f"{_QUANTITIES[name]} in {data[name].attrs['units']}{', ± one standard error' * (f'{name}_se' in data)}.",
+        by_method=estimate(name, f"{name}_se"),
+        wanted=_once(data),
+        shown=_selection(result, study, data, 1, 4) | {"item": slice(MOST_ROWS)},
     )
 
 
-def _rest(count: int, group: str) -> str:
-    return f" The first {MOST_ROWS} of {count:,}; all are in the result's {group}." if count > MOST_ROWS else ""
-
-
-def _problems(result: xr.DataTree, study: str) -> dict[tuple[str, str], list[int]]:
-    """The sizes or lags of each item and cause."""
+def _problems(result: xr.DataTree, study: str) -> Iterator[tuple[str, str, str]]:
+    """Each item and cause, with the places that it holds for."""
     measures, found = result[study].dataset, dict[tuple[str, str], list[int]]()
-    items, extents, methods = (measures[name].values for name in ("item", EXTENT[study], "transform"))
-    reasons = measures["reason"].values
-    for item, at in np.argwhere(reasons != "")[: 64 * MOST_ROWS]:
-        found.setdefault((items[item], reasons[item, at]), []).append(extents[at])
-    own_fits = config_in(result)["fit"] == "item"
-    for item, at, method in np.argwhere(~measures["converged"].values[: None if own_fits else 1])[: 64 * MOST_ROWS]:
-        found.setdefault(
-            (items[item] if own_fits else "(global fit)", f"{methods[method]} did not converge"), []
-        ).append(extents[at])
-    return found
+    items, methods, shared = measures["item"].values, measures["transform"].values, config_in(result)["fit"]
+    dims = [dim for dim in measures["reason"].dims if dim != "item"]
+    labels = [
+        [extent_label(result, study, own) if dim in ("patch_size", "lag") else str(own) for own in measures[dim].values]
+        for dim in dims
+    ]
+    places = [
+        " ".join(own[at] for own, at in zip(labels, place, strict=True)) for place in np.ndindex(*map(len, labels))
+    ]
+    reasons = measures["reason"].transpose("item", *dims).values.reshape(len(items), -1)
+    for item, at in np.argwhere(reasons != "").tolist():
+        found.setdefault((items[item], reasons[item, at]), []).append(at)
+    stalled = ~measures["converged"].transpose("item", *dims, "transform").values.reshape(len(items), -1, len(methods))
+    fits = {"item": items, "group": measures["group"].values}.get(shared, ["(global fit)"])
+    for item, at, method in np.argwhere(stalled[: len(fits)] & (reasons == "")[: len(fits), :, None]).tolist():
+        found.setdefault((fits[item], f"{methods[method]} did not converge"), []).append(at)
+    for (name, cause), own in found.items():
+        where = "all" if len(set(own)) == len(places) else ", ".join(places[at] for at in sorted(set(own)))
+        yield name, f"{study}: {where}", cause
 
 
 def problem_table(result: xr.DataTree) -> Table | None:
-    rows = []
-    if "skipped" in result.children:
-        skipped = result["skipped"].dataset
+    rows, first = [], result["points/0"] if sweep_in(result) else result
+    if "skipped" in first.children:
+        skipped = first["skipped"].dataset
         rows += [
-            [file, "skipped", cause]
+            (file, "skipped", cause)
             for file, cause in zip(skipped["file"].values, skipped["cause"].values, strict=True)
-        ][:MOST_ROWS]
-    for study in studies_in(result):
-        every = result[study].sizes[EXTENT[study]]
-        for (item, cause), extents in list(_problems(result, study).items())[:MOST_ROWS]:
-            where = "all" if len(extents) == every else ", ".join(extent_label(result, study, e) for e in extents)
-            rows.append([item, f"{study}: {where}", cause])
-    caption = f"At most {MOST_ROWS} of each sort; `skipped`, `reason` and `converged` in the result hold all."
-    return Table("Left out, or not converged", ["item", "where", "why"], rows, caption) if rows else None
+        ]
+    if "remarks" in first.children:
+        remarks = first["remarks"].dataset
+        rows += [
+            (name, "", remark) for name, remark in zip(remarks["about"].values, remarks["remark"].values, strict=True)
+        ]
+    rows += [row for study in experiments_in(result) for row in _problems(result, study)]
+    if not rows:
+        return None
+    names, where, why = (("row", np.array(own, object)) for own in zip(*rows, strict=True))
+    data = xr.Dataset({"item": names, "where": where, "why": why})
+    columns = {"where": each("where", lambda text: text if len(text) < 200 else f"{text[:200]}…"), "why": each("why")}
+    return Table("problems", "Left out, or not converged", data, {"row": ("item", each("item"))}, columns)

@@ -1,5 +1,6 @@
 """Choosing among a result's fits, and reading them back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -7,13 +8,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from rgdask.config.experiments import Experiment, Pairs, Patches
+from rgdask.config.experiments import BandPairs, Experiment, Pairs, Patches, Place
 from rgdask.corpus.catalog import runs
+from rgdask.corpus.columns import TEXT, Columns, places_in
 from rgdask.errors import InputError, listed
 from rgdask.methods import METHODS, Method
 from rgdask.methods.model import Model
 from rgdask.results.models import classes_for, model_from
-from rgdask.results.opening import methods_in
+from rgdask.results.opening import config_in, methods_in
 from rgdask.runtime.keys import is_ours, outside_code
 from rgdask.storage import stores
 
@@ -38,6 +40,41 @@ def choose_extent(result: xr.DataTree, size: int | None, lag: int | None) -> tup
     return experiment, int(extent)
 
 
+def bands_in(result: xr.DataTree, experiment: str) -> list[str]:
+    """Those that are studied apart."""
+    group = result[experiment].dataset
+    return list(group["band"].values) if "band" in group.dims else []
+
+
+def choose_band(result: xr.DataTree, experiment: str, band: str | None) -> str:
+    bands = bands_in(result, experiment)
+    if band and not bands:
+        raise InputError(f"band: the result's {experiment} have no bands to choose among")
+    found = [name for name in bands if name == band] or [name for name in bands if name.lower() == str(band).lower()]
+    if bands and not found:
+        raise InputError(f"band: choose one of {listed(bands, 40)}")
+    return found[0] if found else ""
+
+
+def choose_place(
+    result: xr.DataTree, size: int | None, lag: int | None, band: str | Sequence[str] | None
+) -> tuple[type[Experiment], Place]:
+    """The same, with the band. Two bands stand for the pair across them."""
+    asked = [] if band is None else [band] if isinstance(band, str) else list(band)
+    if len(asked) < 2:
+        experiment, extent = choose_extent(result, size, lag)
+        return experiment, Place(extent, choose_band(result, experiment.name, next(iter(asked), None)))
+    if BandPairs.name not in result.children:
+        raise InputError(
+            "band: the result has no pairs across bands. Name one band, or run the study with pairs.across"
+        )
+    pair = {choose_band(result, BandPairs.name, own) for own in asked}
+    if len(pair) != 2 or size or lag:
+        raise InputError("band: a pair across bands takes two different bands, and no size or lag")
+    first, second = sorted(pair, key=bands_in(result, BandPairs.name).index)
+    return BandPairs, Place(second, first)
+
+
 def choose_method(result: xr.DataTree, method: str | type[Method]) -> str:
     """The result's name for a method, which may be given in any case, or by its class."""
     methods = methods_in(result)
@@ -52,57 +89,82 @@ def choose_method(result: xr.DataTree, method: str | type[Method]) -> str:
     return found[0]
 
 
+def _hashes(names: np.ndarray) -> np.ndarray:
+    return Columns(len(names), name=names.astype(TEXT)).hashes("name")
+
+
 @dataclass(frozen=True)
 class StoredFits:
-    """One method's fits at one size or lag: one for each item, or one for all."""
+    """One method's fits of one neighbourhood: one for each item or group, or one for all."""
 
     result: xr.DataTree
     experiment: type[Experiment]
-    extent: int
+    place: Place
     method: str
 
     @property
     def group(self) -> str:
-        return self.experiment.models_group(self.extent, self.method)
+        return self.experiment.models_group(self.place.extent, self.method)
 
     @cached_property
-    def _place(self) -> dict[str, int]:
-        axis = self.experiment.axis
-        return {axis: self.result[self.group].dataset[axis].values.tolist().index(self.extent)}
+    def _positions(self) -> dict[str, int]:
+        group, labels = (
+            self.result[self.group].dataset,
+            {"band": self.place.band, self.experiment.axis: self.place.extent},
+        )
+        return {dim: group[dim].values.tolist().index(label) for dim, label in labels.items() if dim in group.dims}
 
     @cached_property
     def variables(self) -> xr.Dataset:
         """They may be too large to have been read."""
-        return self.result[self.group].to_dataset().isel(self._place)
+        return self.result[self.group].to_dataset().isel(self._positions)
 
     @cached_property
     def names(self) -> np.ndarray:
         return self.variables["fit"].values
 
-    def lacking(self, item: str | None) -> InputError:
+    @property
+    def _by_group(self) -> bool:
+        return bool(config_in(self.result)["fit"] == "group")
+
+    def lacking(self, name: str | None) -> InputError:
+        if self._by_group:
+            return InputError(
+                f"the result has a fit for each group. Choose `group` among {listed(map(repr, self.names), 40)}"
+            )
         return InputError(
             f"the result has a fit for each item, and keeps those of {listed(self.names[:1000])}"
-            f"{f', not of {item}' * (item is not None)}. "
+            f"{f', not of {name}' * (name is not None)}. "
             "For any other item, or for new data, run the study with `fit: global`"
         )
 
-    def _row_of(self, item: str | None) -> int:
-        if self.names[0] == GLOBAL or (item is None and len(self.names) == 1):
+    def row_of(self, name: str | None) -> int:
+        """Of an item's fit, or of a group's."""
+        if self.names[0] == GLOBAL or (name is None and len(self.names) == 1):
             return 0
-        if not len(rows := np.flatnonzero(self.names == item)):
-            raise self.lacking(item)
-        return int(rows[0])
+        rows = np.flatnonzero(self.names == name)
+        row = rows[0] if len(rows) else self.rows_of_items(Columns(1, name=name))[0] if name else -1
+        if row < 0:
+            raise self.lacking(name)
+        return int(row)
+
+    def rows_of_items(self, items: Columns) -> np.ndarray:
+        """Of their own fits or their groups'; -1 for any that the study did not have."""
+        corpus = self.result["corpus"].dataset
+        rows = places_in(_hashes(corpus["item"].values if self._by_group else self.names), items.hashes("name"))
+        of_groups = places_in(_hashes(self.names), _hashes(corpus["group"].values)) if self._by_group else None
+        return rows if of_groups is None else np.append(of_groups, -1)[rows]
 
     def dimension(self, item: str | None) -> int:
         """Of the vectors, less their redundant columns; 0 where there is no fit."""
-        own = self.variables.isel(fit=self._row_of(item))
-        return own.sizes["feature"] - int(np.sum(own.get("redundant", 0))) if own["chain"].item() else 0
+        own = self.variables.isel(fit=self.row_of(item))
+        return int(own["mean"].count() - np.nansum(own.get("redundant", 0))) if own["chain"].item() else 0
 
     def arrays(self, item: str | None = None) -> dict[str, np.ndarray]:
-        own = stores.load(self.variables.isel(fit=self._row_of(item)), self.group)
+        own = stores.load(self.variables.isel(fit=self.row_of(item)), self.group)
         if not own["chain"].item():
             raise NotFittedError(
-                f"no {self.method} model could be fitted at {self.experiment.axis} {self.extent}; "
+                f"no {self.method} model could be fitted at {self.experiment.axis} {self.place}; "
                 "the report gives the reason"
             )
         return {name: variable.values for name, variable in own.data_vars.items()}
@@ -131,7 +193,7 @@ class StoredFits:
 
     def reader(self, url: str) -> "FitReader":
         names, classes = list(map(str, self.variables.data_vars)), self._classes(set(self.variables["chain"].values))
-        return FitReader(url, self.group, tuple(self._place.values()), names, classes)
+        return FitReader(url, self.group, tuple(self._positions.values()), names, classes)
 
 
 @dataclass(frozen=True)
@@ -140,7 +202,7 @@ class FitReader:
 
     url: str = field(compare=False)
     group: str
-    place: tuple[int, ...]  # along the axes after `fit`
+    positions: tuple[int, ...]  # along the axes after `fit`
     names: list[str]  # of the variables
     classes: dict[str, type]
 
@@ -150,6 +212,6 @@ class FitReader:
             start, stop = run[0][0], run[-1][1]
             arrays = {name: stores.read_rows(self.url, f"{self.group}/{name}", start, stop) for name in self.names}
             for row in range(start, stop):
-                own = {name: array[(row - start, *self.place)] for name, array in arrays.items()}
+                own = {name: array[(row - start, *self.positions)] for name, array in arrays.items()}
                 models[row] = model_from(own, self.classes)
         return models

@@ -96,7 +96,8 @@ def model_from(arrays: Mapping[str, Any], classes: Mapping[str, type]) -> Model 
     if not parts:
         return None
     discarded = parts.pop() if isinstance(parts[-1], Discarded) else None
-    mean, redundant = np.array(arrays["mean"]), np.flatnonzero(arrays.get("redundant", [])).tolist()
+    mean = np.array(_trimmed(arrays["mean"]))
+    redundant = np.flatnonzero(np.equal(arrays.get("redundant", []), 1)).tolist()
     spread = arrays.get("spread", np.linalg.norm(parts[0].mixing) / np.sqrt(len(mean)))  # format 1 has neither
     flags = bool(arrays["converged"]), bool(arrays["single_precision"])
     return Model(mean, float(spread), tuple(parts[:-1]), parts[-1], *flags, redundant, discarded)

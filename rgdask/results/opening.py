@@ -4,6 +4,7 @@ import json
 import os
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from rgdask.corpus.kinds import KINDS, Kind
@@ -12,6 +13,7 @@ from rgdask.storage import locations, stores
 from rgdask.storage.workspace import Workspace, restored
 
 _MOST_LOADED_MODEL_BYTES = 2**27
+_MOST_TEXTS_AT_ONCE = 2**15
 
 
 def open_result(path: str | os.PathLike[str]) -> xr.DataTree:
@@ -34,20 +36,42 @@ def open_result(path: str | os.PathLike[str]) -> xr.DataTree:
         cause = "its run has not finished. Run the study again to resume" if unfinished else "check the path"
         raise InputError(f"there is no rgdask result at {url}: {cause}")
     groups = stores.open_groups(url)
-    models = {name for name in groups if name.startswith("/models/")}
+    models = {name for name in groups if "/models/" in name}
     lazy = models if sum(groups[name].nbytes for name in models) > _MOST_LOADED_MODEL_BYTES else set()
-    by_item: Any = None  # several groups have the same, of which a million names are worth sharing
+    by_item: dict[str, xr.Coordinates] = {}  # a result's groups have the same, of which a million are worth sharing
     for name in sorted(groups.keys() - lazy):
-        group = stores.load(groups[name], url)
-        own = {key: value for key, value in group.coords.variables.items() if value.dims == ("item",)}
-        group = group.assign_coords(
-            {dim: group.variables[dim] for dim in group.dims if dim in group.coords and dim != "item"}
+        group, parent = groups[name], name.rpartition("/")[0]
+        own = {key: value for key, value in group.coords.variables.items() if "item" in value.dims}
+        if parent in by_item:
+            for variable in own.values():  # its own copies are only checked
+                for rows in _parts_of(variable):
+                    stores.load(variable[rows], url)
+        elif own:
+            by_item[parent] = xr.Coordinates(_loaded(own, url))
+        rest = {key: value for key, value in group.variables.items() if key not in own}
+        read = xr.Dataset(_loaded(rest, url), attrs=group.attrs).set_coords(
+            [key for key in rest if key in group.coords]
         )
-        if own:
-            by_item = by_item or xr.Coordinates(own)
-            group = group.assign_coords(by_item)
-        groups[name] = group
+        groups[name] = read.assign_coords(by_item[parent]) if own else read
     return xr.DataTree.from_dict(groups)
+
+
+def _parts_of(variable: xr.Variable) -> list[slice]:
+    return [slice(start, start + _MOST_TEXTS_AT_ONCE) for start in range(0, len(variable), _MOST_TEXTS_AT_ONCE)]
+
+
+def _loaded(variables: dict[Any, xr.Variable], url: str) -> dict[Any, xr.Variable]:
+    """Text is read a part at a time, and equal texts become one object."""
+    loaded, texts = {}, dict[str, str]()
+    for name, variable in variables.items():
+        if variable.dtype.kind in "OT" and variable.size > _MOST_TEXTS_AT_ONCE:
+            values = np.empty(variable.shape, object)
+            for rows in _parts_of(variable):
+                part = stores.load(variable[rows], url).values
+                values[rows].ravel()[:] = [texts.setdefault(own, own) for own in part.ravel().tolist()]
+            variable = variable.copy(deep=False, data=values)
+        loaded[name] = stores.load(variable, url)
+    return loaded
 
 
 def config_in(result: xr.DataTree) -> dict[str, Any]:

@@ -32,17 +32,41 @@ def channel_step(pixels: np.ndarray) -> float:
     return quantisation_step(*finest_change(np.array(pixels, np.float64).reshape(-1, pixels.shape[-1])[:, :3]))
 
 
+@kernel(fastmath=True)
+def _faintest_block(response: np.ndarray, per_step: np.ndarray, height: int, width: int) -> float:
+    """The least sum of squares in blocks so small that every window holds one. It spares most signals the search."""
+    (rows, columns), least = response.shape, 1e300
+    down, along = min(max(height // 2, 1), rows), min(max(width // 2, 1), columns)
+    for top in range(0, rows, down):
+        for left in range(0, columns, along):
+            total = 0.0
+            for column in range(min(left, columns - along), min(left + along, columns)):
+                for row in range(min(top, rows - down), min(top + down, rows)):
+                    total += (response[row, column] * per_step[row, column]) ** 2
+            least = min(least, total)
+    return least
+
+
 def at_rounding_level(
-    steps: np.ndarray, flat: np.ndarray, undefined: np.ndarray, window: tuple[int, int], limits: tuple[float, float]
-) -> np.ndarray:
-    """Where a response, in quantisation steps, shows the rounding and not the signal.
+    response: np.ndarray,
+    per_step: np.ndarray | float,
+    flat: np.ndarray,
+    undefined: np.ndarray,
+    window: tuple[int, int],
+    limits: tuple[float, float],
+) -> np.ndarray | bool:
+    """Where a response, which `per_step` turns into quantisation steps, shows the rounding and not the signal.
 
     That is every window whose RMS is under the first limit. Up to the second, the rounding still shows in a
     signal's statistics if there is little else, so such windows count where they make up most of it.
     """
-    squares = np.minimum(np.square(steps), 4 * np.prod(window)).astype(np.float32)
+    steps = np.broadcast_to(per_step, response.shape)
+    if not flat.any() and _faintest_block(response, steps, *window) > limits[1] ** 2 * window[0] * window[1]:
+        return False
+    most = 4 * limits[1] ** 2 * np.prod(window)  # one such value keeps its window from being faint
+    squares = np.minimum(np.square(response * per_step), most).astype(np.float32)
     squares[flat] = 0  # whatever they were filled with
-    squares[undefined] = 4 * np.prod(window)
+    squares[undefined] = most
     power = ndimage.uniform_filter(squares, window, mode="mirror")
     live = ~(flat | undefined)
     mostly_faint = 2 * np.count_nonzero((power < limits[1] ** 2) & live) > np.count_nonzero(live)

@@ -6,17 +6,29 @@ from scipy import ndimage
 _SILENCE_SECONDS = 0.01
 
 
-def any_in_window(mask: np.ndarray, height: int, width: int) -> np.ndarray:
+def any_in_window(mask: np.ndarray, height: int, width: int, step: int = 1) -> np.ndarray:
     """Whether the window that starts at each position holds a True. Only windows that fit are returned."""
     for axis, length in enumerate((height, width)):
         mask = mask.swapaxes(0, axis)
         covered = 1
         while covered < length:
-            step = min(covered, length - covered)
-            mask = mask[:-step] | mask[step:]
-            covered += step
+            more = min(covered, length - covered)
+            mask = mask[: -more * step] | mask[more * step :]
+            covered += more
         mask = mask.swapaxes(0, axis)
     return mask
+
+
+def widened(mask: np.ndarray, before: int, after: int, beside: int = 0, ends: bool = False) -> np.ndarray:
+    """With so many rows before and after each True, and columns beside it. With `ends`, all outside counts as True."""
+    if not (before or after or beside):
+        return mask
+    if not mask.any():
+        mask = mask.copy()
+        mask[:after] = mask[max(len(mask) - before, 0) :] = ends
+        return mask
+    padded = np.pad(mask, [(after, before), (beside, beside)], constant_values=ends)
+    return any_in_window(padded, before + after + 1, 2 * beside + 1)
 
 
 def flat_mask(signal: np.ndarray, height: int, width: int) -> np.ndarray:

@@ -187,19 +187,24 @@ def read(url: str) -> bytes | None:
 
 def write(url: str, pieces: Iterable[bytes | memoryview]) -> None:
     """The file appears whole or not at all."""
+    write_from(url, list(pieces).copy)
+
+
+def write_from(url: str, pieces: Callable[[], Iterable[bytes | memoryview]]) -> None:
+    """The same, for pieces that are made as they are written, and made again if the storage fails."""
     if is_local(url):
-        retrying(url, _write_local)(real(url), list(pieces))
+        retrying(url, _write_local)(real(url), pieces)
     else:
         fs, path = filesystem(url)
-        retrying(url, fs.pipe_file)(path, b"".join(pieces))
+        retrying(url, fs.pipe_file)(path, b"".join(pieces()))
 
 
-def _write_local(path: str, pieces: list[bytes | memoryview]) -> None:
+def _write_local(path: str, pieces: Callable[[], Iterable[bytes | memoryview]]) -> None:
     partial = f"{path}.{uuid.uuid4().hex}.partial"
     os.makedirs(os.path.dirname(path), exist_ok=True)
     try:
         with open(partial, "wb") as file:
-            file.writelines(pieces)
+            file.writelines(pieces())
         os.replace(partial, path)
     finally:
         _remove_local(partial)

@@ -185,12 +185,17 @@ def write_region(url: str, variables: Mapping[str, Variable], start: int, length
         files: dict[str, Any] = {}  # Zarr asks a store many small questions. Memory answers at once, and S3 does not.
         shape, metadata = (length, *values.shape[1:]), {"dimension_names": dims, "attributes": attributes}
         array = _create_array(MemoryStore(files), shape, min(rows, length), values.dtype, **metadata)
-        array[start : start + len(values)] = values
+        array[start : start + len(values)] = _in_row_order(values)
         if start:
             del files["zarr.json"]
         contents |= {f"{url}/{path}/{name}": content.to_bytes() for name, content in files.items()}
     locations.write_many(contents)
     return list(variables)
+
+
+def _in_row_order(values: np.ndarray) -> np.ndarray:
+    """Zarr writes text in the order that it has in memory, and reads it row by row."""
+    return np.ascontiguousarray(values)
 
 
 def write_rows(url: str, start: int, values: np.ndarray) -> None:
@@ -251,7 +256,10 @@ def finish(
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
         for path in paths:
-            dataset = groups.get(path, xr.Dataset())
+            dataset = groups.get(path, xr.Dataset()).copy()
+            for own in dataset.variables.values():
+                if own.ndim > 1:
+                    own.data = _in_row_order(own.values)
             if not path:
                 dataset = dataset.assign_attrs(rgdask=role, format_version=FORMAT_VERSION)
                 if sized:

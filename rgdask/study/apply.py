@@ -3,28 +3,32 @@
 import json
 import os
 import posixpath
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from rgdask.config import Config, load_config
-from rgdask.corpus.columns import TEXT, Columns, places_in
+from rgdask.config.experiments import Place
+from rgdask.corpus.columns import TEXT, Columns
 from rgdask.corpus.resolve import check_features, extent_of, signature_of, signatures_at
-from rgdask.errors import InputError
+from rgdask.errors import InputError, listed
 from rgdask.filters import FILTERS
 from rgdask.methods import Method
 from rgdask.neighborhoods.grid import Strided
-from rgdask.results.fits import GLOBAL, StoredFits, choose_extent, choose_method
+from rgdask.pipeline.tiles import Tiling
+from rgdask.results.fits import GLOBAL, StoredFits, choose_method, choose_place
 from rgdask.results.opening import config_in, open_result
+from rgdask.results.points import chosen_point
 from rgdask.runtime.keys import key_of
 from rgdask.runtime.resumable import Resumable
 from rgdask.storage import locations, stores
 from rgdask.storage.digests import digest
 from rgdask.storage.workspace import Workspace, restored
-from rgdask.study import session, sources
+from rgdask.study import session, sources, wav
 from rgdask.study.applied import Applied
 from rgdask.study.plan import Study, check_fits_items, plan_study, with_absolute_paths
 from rgdask.study.projection import project_apply
@@ -39,11 +43,13 @@ PathLike = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class _Request:
-    study: str
-    extent: int
+    experiment: str
+    place: Place
     method: str
     stride: int | None
     new_data: bool
+    item: str | None
+    group: str | None
 
 
 def apply_model(
@@ -53,6 +59,10 @@ def apply_model(
     method: str | type[Method] = "rg",
     size: int | None = None,
     lag: int | None = None,
+    band: str | Sequence[str] | None = None,
+    item: str | None = None,
+    group: str | None = None,
+    point: Mapping[str, Any] | None = None,
     stride: int | None = None,
     source: PathLike | Sequence[PathLike] | None = None,
     overrides: Iterable[str] = (),
@@ -66,13 +76,21 @@ def apply_model(
     result
         A finished study's store.
     output
-        The store to write.
+        The store to write; or a WAV file, for one recording, if it ends in .wav.
     method
         One of the study's methods, by its name or its class.
     size, lag
         The patch size, if the result has several; or the lag, to transform pairs.
+    band
+        Where several were studied apart; or two, for the pair across them.
+    item
+        The name of the one item or file to transform. By default all are.
+    group
+        Under `fit: group`, the group whose fit is used. By default each item has its own group's.
+    point
+        Of a sweep: the value of each swept key.
     stride
-        The step between vectors. By default it is the patch size, and 1 for pairs and for tables.
+        The step between vectors. By default it is the patch size, and 1 for pairs, tables and WAV files.
     source
         Other data than the study's corpus.
     overrides
@@ -85,11 +103,37 @@ def apply_model(
     Returns
     -------
     xarray.Dataset
-        The store, opened lazily.
+        The store, opened lazily; or the sound that was written, as `samples(time, channel)`.
     """
-    fitted, url = open_result(result), locations.absolute(result)
-    fits = StoredFits(fitted, *choose_extent(fitted, size, lag), choose_method(fitted, method))
-    request = _Request(fits.experiment.name, fits.extent, fits.method, stride, source is not None)
+    fitted, path = chosen_point(open_result(result), point)
+    url = locations.absolute(result) + path
+    fits = StoredFits(fitted, *choose_place(fitted, size, lag, band), choose_method(fitted, method))
+    request = _Request(fits.experiment.name, fits.place, fits.method, stride, source is not None, item, group)
+    if not str(output).lower().endswith(".wav"):
+        return _apply(fits, url, output, source, overrides, request, overwrite, quiet)[0]
+    output = locations.absolute(output)
+    wav.check_replaceable(output, overwrite)
+    store, request = f"{output}.work/vectors.zarr", replace(request, stride=stride or 1)
+    dataset, applied = _apply(fits, url, store, source, overrides, request, True, quiet, wav.check_one_recording)
+    assert applied
+    sound = wav.write(output, dataset, applied)
+    locations.remove(f"{output}.work")
+    return sound
+
+
+def _apply(
+    fits: StoredFits,
+    url: str,
+    output: PathLike,
+    source: object,
+    overrides: Iterable[str],
+    request: _Request,
+    overwrite: bool,
+    quiet: bool,
+    check: Callable[[Applied], None] = lambda _: None,
+) -> tuple[xr.Dataset, Applied | None]:
+    """Also gives the plan, unless the output was there already."""
+    fitted, applied = fits.result, None
     config = _config(fits, url, output, source, list(overrides), request)
     check_filter_code(config.filter, fitted)
     found = sources.find(config)
@@ -109,8 +153,8 @@ def apply_model(
         corpus = sources.Sources.open(
             found, config, _names(fitted["corpus"].dataset["item"].values) if limited else None
         )
-        check_features(json.loads(fitted.attrs["features"]), corpus.catalog.features, "the source")
         applied = _planned(plan_study(config, corpus.catalog, corpus.names), fits, url, request)
+        check(applied)
         projection, console = project_apply(applied.study, corpus.ingest, applied.count), session.console_for(quiet)
         with session.session(config, workspace, projection, [url, *corpus.first_urls()], console) as runner:
             workspace.check_replaceable(overwrite or workspace.finished(signature))  # by a run that ended meanwhile
@@ -120,19 +164,17 @@ def apply_model(
             draft = workspace.begin(
                 key_of(signature, applied.study.tiling.key, applied.study.preprocessing, applied.reader)
             )
-            runner.repairing(lambda: _write(draft, applied, runner))
+            runner.repairing(partial(_write, draft, applied, runner))
             attributes = {"signature": signature, "config": fitted.attrs["config"], "method": request.method}
-            attributes |= {fits.experiment.axis: request.extent, "stride": applied.grid.stride}
-            attributes |= {
-                "skipped": json.dumps(corpus.catalog.unreadable),
-                "rate": int(corpus.catalog.items["rate"][0]),
-            }
+            attributes |= {fits.experiment.axis: request.place.extent, "band": request.place.band}
+            attributes |= {"stride": applied.grid.stride, "rate": int(corpus.catalog.items["rate"][0])}
+            attributes |= {"skipped": json.dumps(corpus.catalog.unreadable)}
             stores.finish(draft, "applied", {"": xr.Dataset(attrs=attributes)}, applied.arrays(), applied.arrays())
             sources.check_unchanged(found, config)
             workspace.publish(draft)
             workspace.clear()
         corpus.report_skipped(console)
-    return xr.open_zarr(stores.store_at(config.output, complete=True))  # type: ignore[no-any-return]
+    return xr.open_zarr(stores.store_at(config.output, complete=True)), applied
 
 
 def _is_damaged(url: str) -> bool:
@@ -148,22 +190,37 @@ def _names(names: np.ndarray) -> Columns:
 
 
 def _planned(study: Study, fits: StoredFits, url: str, request: _Request) -> Applied:
-    (neighborhood,), items, kind = study.neighborhoods, study.catalog.items, study.preprocessing.kind
-    if neighborhood.dimension != (d := fits.variables.sizes.get("feature", neighborhood.dimension)):
-        raise InputError(f"source: the vectors have {neighborhood.dimension} features, and the model has {d}")
+    check_features(json.loads(fits.result.attrs["features"]), study.catalog.features, "the source")
+    (plan,) = (plan for plan in study.plans if plan.name == request.experiment)
+    if (neighborhood := plan.neighborhoods.get(request.place)) is None:
+        d = next(iter(plan.neighborhoods.values())).dimension
+        raise InputError(
+            f"source: the vectors have {d} features, and the model has {fits.variables.sizes.get('feature')}"
+        )
+    study = replace(_with_only(study, request.item), plans=[replace(plan, neighborhoods={request.place: neighborhood})])
+    items, preprocessing = study.catalog.items, study.preprocessing
     check_fits_items(study)
-    if request.new_data or fits.names[0] == GLOBAL:
-        fits.arrays()  # refuses a fit that failed, and one of several
-        rows = np.zeros(len(items), int)
+    if request.new_data or request.group is not None or fits.names[0] == GLOBAL:
+        fits.arrays(request.group)  # refuses a fit that failed, and one of several
+        rows = np.full(len(items), fits.row_of(request.group))
     else:
-        rows = places_in(_names(fits.names).hashes("name"), items.hashes("name"))
+        rows = fits.rows_of_items(items)
         if (rows < 0).any():
             raise fits.lacking(items["name"][rows.argmin()])
-    stride = request.stride or (1 if fits.experiment.is_pair or kind.columns_are_variables else request.extent)
-    components = fits.variables.sizes.get("component", neighborhood.dimension)
-    return Applied(
-        study, Strided(neighborhood, stride, study.preprocessing.startup), fits.reader(url), rows, components
-    )
+    by_one = fits.experiment.is_pair or preprocessing.kind.columns_are_variables
+    startup = max(preprocessing.bands[at].filter.startup(preprocessing.rate) for at in neighborhood.bands)
+    grid = Strided(neighborhood, request.stride or (1 if by_one else request.place.extent), startup)
+    components = min(fits.variables.sizes.get("component", neighborhood.dimension), neighborhood.dimension)
+    return Applied(study, grid, fits.reader(url), rows, components)
+
+
+def _with_only(study: Study, item: str | None) -> Study:
+    if item is None:
+        return study
+    items = study.catalog.items
+    if not len(chosen := items.take((items["name"] == item) | (items["file"] == item))):
+        raise InputError(f"item: there is no {item}. The items are {listed(items['name'][:1000])}")
+    return replace(study, catalog=replace(study.catalog, items=chosen), tiling=Tiling.of(chosen, study.preprocessing))
 
 
 def _write(draft: str, applied: Applied, runner: Resumable) -> None:
@@ -187,21 +244,23 @@ def _config(
             f"the study's filter is {name}, and a result never imports what it names. "
             f"Import {module} first, or give `rgdask apply` --using {module}"
         )
-    _, key = fits.experiment.key.split(".")
-    extents = {key: request.extent} if key in stored[request.study] else {}
+    experiment, (section, key) = fits.experiment, fits.experiment.key.split(".")
+    cut = {name: own for name, own in stored[section].items() if name in experiment.shaping_keys}
+    cut |= {key: experiment.is_across or request.place.extent} if key in stored[section] else {}
     settings: dict[str, Any] = stored | {
         "output": output,
         "model": url,
         "cluster": {},
         "methods": "pca",
         "fit": "global",
+        "sweep": {},
     }
-    settings |= {"filter": stored["filter"] | {"kind": filter}, "patches": None, "pairs": None, request.study: extents}
+    settings |= {"filter": stored["filter"] | {"kind": filter}, "patches": None, "pairs": None, section: cut}
     new = {} if source is None else {"source": source, "limit": None}
-    settings["corpus"] = stored["corpus"] | {"store": None} | new
+    settings["corpus"] = stored["corpus"] | dict.fromkeys(["store", "metadata", "group_by", "test"]) | new
     config = load_config(settings, overrides)
     if source is None and (held := _store_with_the_corpus(fits.result, url, config.corpus.store)):
-        config = config.changed(corpus=config.corpus.changed(source=[held], store=None))
+        config = config.changed(corpus=config.corpus.changed(source=[held], store=None, variable=None))
     return with_absolute_paths(config)
 
 

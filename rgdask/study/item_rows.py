@@ -1,17 +1,23 @@
 """The part of a result that has a row for each item. A task writes one region of items, from the ledger."""
 
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
+from rgdask.config.experiments import Place
 from rgdask.corpus.catalog import groups_of
+from rgdask.corpus.metadata import PREFIX
+from rgdask.information.uncertainty import error_from_stretches
 from rgdask.measures.base import Measure
-from rgdask.pipeline.levels import centre_and_rms
+from rgdask.neighborhoods.neighborhood import Neighborhood
+from rgdask.pipeline.levels import centres_and_powers
 from rgdask.pipeline.preprocessing import Preprocessing
 from rgdask.pipeline.tiles import Tiling
 from rgdask.results.models import meaning_of
-from rgdask.results.variables import declared
+from rgdask.results.variables import declared, is_taken
 from rgdask.runtime.ledger import Index, Ledger, Rows, Shapes, filler, put
 from rgdask.signals.levels import clipped_count
 from rgdask.storage import stores
@@ -68,9 +74,21 @@ class ItemRows:
         stores.write_region(self.draft, variables, start, self.length, self.rows_per_region)
 
     def _coordinates(self, tiling: Tiling, sums: Rows) -> dict[str, Variable]:
-        items, rms = tiling.items, np.where(sums["varies"], centre_and_rms(sums, self.preprocessing)[1], 0)
+        items, rms = (
+            tiling.items,
+            np.sqrt(centres_and_powers(sums, self.preprocessing)[1].mean(axis=1)) * (sums["varies"] > 0),
+        )
         common = declared(item=items["name"], group=groups_of(items), origin=items["origin"], rms=rms)
-        return common | self.preprocessing.kind.item_coordinates(items)
+        common |= declared(held_out=items["held_out"]) if "held_out" in items else {}
+        common |= self.preprocessing.kind.item_coordinates(items)
+        for column in [name.removeprefix(PREFIX) for name in items.names if name.startswith(PREFIX)]:
+            name = re.sub(r"\W+", "_", column).strip("_")
+            while (
+                not name or is_taken(name) or name in common or any(name == own.name for own in self.plans[0].measures)
+            ):
+                name = f"metadata_{name}"
+            common[name] = variable("item", items[PREFIX + column], column)
+        return common
 
     def _corpus(self, tiling: Tiling, sums: Rows, extremes: np.ndarray) -> dict[str, Variable]:
         kind, values = self.preprocessing.kind, np.maximum(sums["values"], 1)
@@ -94,50 +112,64 @@ class ItemRows:
         usable: np.ndarray,
         defined: np.ndarray,
     ) -> dict[str, Variable]:
-        """`usable` and `defined` are by item, and size or lag."""
-        kind, axis, main = self.preprocessing.kind, plan.experiment.axis, plan.measures[0]
+        """`usable` and `defined` are by item and neighbourhood."""
+        main, dims = plan.measures[0], list(plan.labels)
         usable = usable * (sums["varies"] > 0)[:, None]
-        reasons = reasons_in(plan, estimates)
-        reasons[usable == 0] = kind.dead_reason
-        for rate in filter(self.preprocessing.unrecorded, np.unique(tiling.items["own_rate"]).tolist()):
-            reasons[tiling.items["own_rate"] == rate] = (
-                f"recorded at {rate} Hz, so it holds nothing above {rate / 2:g} Hz"
-            )
-        reasons[sums["varies"] == 0] = kind.constant_reason
-        reasons[defined == 0] = "too small"
-        reasons[(defined == 0) & (sums["missing"] > 0)[:, None]] = "too small, or no vector is clear of missing values"
         most = [own.most or 2**62 for own in plan.neighborhoods.values()]
-        variables = declared(
-            axis,
-            n_vectors=main.vectors_used(np.minimum(usable, most)),
-            excluded=(defined - usable) / np.maximum(defined, 1),
-            reason=reasons,
-            converged=cube(plan, estimates, main, "converged"),
-        )
-        if kind.columns_are_variables:
-            variables |= declared(axis, redundant=cube(plan, estimates, main, "redundant").max(axis=2))
+        by_place = {
+            "n_vectors": main.vectors_used(np.minimum(usable, most)),
+            "excluded": (defined - usable) / np.maximum(defined, 1),
+            "reason": self._reasons(plan, estimates, tiling, sums, usable, defined),
+        }
+        if self.preprocessing.in_subspace:
+            by_place["redundant"] = cube(plan, estimates, main, "redundant").max(axis=2)
+        variables = declared(dims, **{name: plan.arranged(values) for name, values in by_place.items()})
+        variables |= declared(dims, converged=plan.arranged(cube(plan, estimates, main, "converged"), True))
+
+        def described(values: np.ndarray, meaning: str, units: str) -> Variable:
+            return variable(["item", *dims, *["transform"] * (values.ndim - 2)], plan.arranged(values), meaning, units)
+
         for measure in plan.measures:
             for name, own in measure.variables(plan.conditions).items():
                 values = cube(plan, estimates, measure, name)
-                dims = ["item", axis, "transform"] if own.by_method else ["item", axis]
-                variables[name] = variable(
-                    dims, values if own.by_method else np.fmax.reduce(values, 2), own.long_name, own.units
+                variables[name] = described(
+                    values if own.by_method else np.fmax.reduce(values, 2), own.long_name, own.units
                 )
-            if any(cell.experiment == plan.name for cell in compared):
-                meaning = f"{measure.long_name}, with the item's own fit"
-                alone = _with_own_fits(plan, measure, estimates, compared)
-                variables[f"{measure.name}_own"] = variable(["item", axis, "transform"], alone, meaning, measure.units)
+            if any((cell.experiment, cell.measure) == (plan.name, measure.name) for cell in compared):
+                alone, meaning = (
+                    _with_own_fits(plan, measure, estimates, compared),
+                    f"{measure.long_name}, with the item's own fit",
+                )
+                variables[f"{measure.name}_own"] = described(alone, meaning, measure.units)
+        if plan.conditions.with_errors and "pca" in plan.methods:
+            gain, error = _gain(plan, estimates)
+            variables["gain"] = described(gain, "gain over the better of PCA and raw", main.units)
+            variables["gain_se"] = described(error, "standard error of the gain", main.units)
         return variables
+
+    def _reasons(
+        self, plan: Plan, estimates: Table, tiling: Tiling, sums: Rows, usable: np.ndarray, defined: np.ndarray
+    ) -> np.ndarray:
+        kind, bands, reasons = self.preprocessing.kind, self.preprocessing.bands, reasons_in(plan, estimates)
+        reasons[usable == 0] = kind.dead_reason
+        for rate in np.unique(tiling.items["own_rate"]).tolist():
+            above = [any(bands[at].unrecorded(rate) for at in own.bands) for own in plan.neighborhoods.values()]
+            reason = f"recorded at {rate} Hz, so it holds nothing above {rate / 2:g} Hz"
+            reasons[np.outer(tiling.items["own_rate"] == rate, above)] = reason
+        reasons[sums["varies"] == 0] = kind.constant_reason
+        reasons[defined == 0] = "too small"
+        reasons[(defined == 0) & (sums["missing"] > 0)[:, None]] = "too small, or no vector is clear of missing values"
+        return reasons
 
 
 def cube(plan: Plan, table: Table, measure: Measure, value: str) -> np.ndarray:
-    """By row, size or lag, and method."""
-    cells = [[Cell(plan.name, extent, name, measure.name) for name in plan.methods] for extent in plan.neighborhoods]
+    """By row, neighbourhood and method."""
+    cells = [[Cell(plan.name, place, name, measure.name) for name in plan.methods] for place in plan.neighborhoods]
     return np.moveaxis(np.array([[table[cell][value] for cell in row] for row in cells]), 2, 0)
 
 
 def reasons_in(plan: Plan, estimates: Table) -> np.ndarray:
-    """By row, and size or lag. A reason that holds for only some of the methods comes with their names."""
+    """By row and neighbourhood. A reason that holds for only some of the methods comes with their names."""
     main, *further = (cube(plan, estimates, measure, "reason") for measure in plan.measures)
     names = [*plan.methods, *(f"{measure.name} of {name}" for measure in plan.measures[1:] for name in plan.methods)]
     each = np.concatenate([main, *(np.where(own == main, "", own) for own in further)], axis=2)
@@ -151,11 +183,24 @@ def reasons_in(plan: Plan, estimates: Table) -> np.ndarray:
     return reasons
 
 
+def _gain(plan: Plan, estimates: Table) -> tuple[np.ndarray, np.ndarray]:
+    """And its error, from the differences between the methods' terms in the same stretches of an item."""
+    main, names = plan.measures[0], list(plan.methods)
+    removed, stretches = cube(plan, estimates, main, main.name), cube(plan, estimates, main, "stretches")
+    if "raw" in names:
+        removed, stretches = (own[:, :, [names.index("raw")]] - own for own in (removed, stretches))
+    pca, its_stretches = (own[:, :, [names.index("pca")]] for own in (removed, stretches))
+    gain = removed - pca.clip(min=0)
+    return gain, np.where(
+        np.isnan(gain), np.nan, error_from_stretches(stretches - its_stretches * (pca > 0)[..., None])
+    )
+
+
 def _with_own_fits(plan: Plan, measure: Measure, estimates: Table, compared: Table) -> np.ndarray:
     values = cube(plan, estimates, measure, measure.name)
-    for row, extent in enumerate(plan.neighborhoods):
+    for row, place in enumerate(plan.neighborhoods):
         for column, name in enumerate(plan.methods):
-            cell = Cell(plan.name, extent, name, measure.name)
+            cell = Cell(plan.name, place, name, measure.name)
             if cell in compared:  # ΔI of other columns is no comparison
                 alike = compared[cell]["redundant"] == estimates[cell]["redundant"]
                 values[:, row, column] = np.where(alike, compared[cell][measure.name], np.nan)
@@ -164,21 +209,20 @@ def _with_own_fits(plan: Plan, measure: Measure, estimates: Table, compared: Tab
     return values
 
 
-def extents_by_group(plan: Plan) -> dict[str, tuple[str, list[int]]]:
-    """Each group of models, with its method and its sizes or lags."""
-    groups: dict[str, tuple[str, list[int]]] = {}
-    for name in plan.kept_methods:
-        for extent in plan.neighborhoods:
-            groups.setdefault(plan.experiment.models_group(extent, name), (name, []))[1].append(extent)
-    return groups
+def parts_by_group(plan: Plan) -> dict[str, tuple[str, Plan]]:
+    """Each group of models, with its method and the part of the plan that it holds."""
+    groups: dict[str, tuple[str, dict[Place, Neighborhood]]] = {}
+    for name, (place, neighborhood) in product(plan.kept_methods, plan.neighborhoods.items()):
+        groups.setdefault(plan.experiment.models_group(place.extent, name), (name, {}))[1][place] = neighborhood
+    return {path: (name, replace(plan, neighborhoods=own)) for path, (name, own) in groups.items()}
 
 
 def model_groups(
     plan: Plan, models: Table, shapes: Mapping[Cell, Shapes], fits: Sequence[str] | np.ndarray
 ) -> dict[str, dict[str, Variable]]:
     groups = {}
-    for path, (name, extents) in extents_by_group(plan).items():
-        cells = [Cell(plan.name, extent, name) for extent in extents]
+    for path, (name, part) in parts_by_group(plan).items():
+        cells = [Cell(plan.name, place, name) for place in part.neighborhoods]
         types, lengths = {}, dict[str, int]()
         for value, (shape, dtype) in (entry for cell in cells for entry in shapes[cell].items()):
             types[value] = np.dtype(object) if dtype.kind == "U" else dtype
@@ -192,5 +236,6 @@ def model_groups(
             for at, cell in enumerate(cells):
                 if (own := models[cell].get(value)) is not None:
                     put(stack[:, at], slice(None), own)
-            groups[path][label] = variable(["fit", plan.experiment.axis, *dims], stack, meaning_of(label))
+            stack = part.arranged(stack, mirrored=False)
+            groups[path][label] = variable(["fit", *part.labels, *dims], stack, meaning_of(label))
     return groups

@@ -30,12 +30,13 @@ def own_columns(study: Study) -> dict[Cell, Column]:
     for plan in study.plans:
         estimates = study.estimates(plan)
         if study.compares_own_fits:
-            columns |= {cell: own for cell, own in estimates.items() if own.method.fitted_per_item_too}
+            columns |= {cell: own for cell, own in estimates.items() if own.with_own_fits_too}
         elif study.per_item:
             columns |= estimates | {
-                Cell(plan.name, extent, name): study.column(neighborhood, method)
-                for extent, neighborhood in plan.neighborhoods.items()
-                for name, method in (plan.kept_methods | {DIAGNOSTICS: plan.diagnostics}).items()
+                Cell(plan.name, place, name): study.column(neighborhood, method)
+                for place, neighborhood in plan.neighborhoods.items()
+                for name, method in [*plan.kept_methods.items(), (DIAGNOSTICS, plan.diagnostics)]
+                if method
             }
     return columns
 
@@ -45,8 +46,9 @@ def diagnosed_items(survey: Survey) -> dict[str, np.ndarray]:
     study, chosen = survey.study, {}
     for plan in study.plans:
         usable = np.flatnonzero(np.any([survey.used(own) > 0 for own in plan.neighborhoods.values()], axis=0))
+        most = -(-MOST_DIAGNOSED // len(plan.labels.get("band", [""])))
         names = study.catalog.items.only(["name"]).take(usable)
-        chosen[plan.name] = usable[first_drawn(names, MOST_DIAGNOSED, study.config.seed, "diagnostics")]
+        chosen[plan.name] = usable[first_drawn(names, most, study.config.seed, "diagnostics")]
     return chosen
 
 
@@ -112,9 +114,11 @@ def _fit_block(block: Block, lacking: Mapping[Column, np.ndarray], ledger: Ledge
     large: Entries = defaultdict(list)
     for item in _work(keys_of(block.tiles), [[own] for own in block.each_item()], lacking, ledger, parts):
         # One neighbourhood at a time, since here a pass costs no reading, and samples take memory.
-        for neighborhood in dict.fromkeys(column.neighborhood for column in item.columns):
-            own = item._replace(columns=[column for column in item.columns if column.neighborhood == neighborhood])
-            _rows(InMemory(), [own], small, large)
+        by_neighborhood = defaultdict(list)
+        for column in item.columns:
+            by_neighborhood[column.neighborhood].append(column)
+        for columns in by_neighborhood.values():
+            _rows(InMemory(), [item._replace(columns=columns)], small, large)
     ledger.add(small, large)
 
 
@@ -126,7 +130,7 @@ def _rows(
     fits: dict[tuple[bytes, Column], Fit] = {}
     given: dict[Fit, Task] = {}
     for item in work:
-        framing = Framing(item.columns[0].preprocessing.kind.columns_are_variables)
+        framing = Framing(item.columns[0].preprocessing.in_subspace)
         data = {own: Data(item.blocks, own, framing) for own in {column.neighborhood for column in item.columns}}
         fits |= {(item.key, column): (data[column.neighborhood], column.method) for column in item.columns}
         given |= {(data[c.neighborhood], c.method): known(m) for c, m in item.stored.items() if c.neighborhood in data}

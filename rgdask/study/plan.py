@@ -8,13 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rgdask.config import Config
-from rgdask.config.experiments import Experiment
-from rgdask.corpus.catalog import Catalog, Item
+from rgdask.config.experiments import Experiment, Place
+from rgdask.corpus.catalog import Catalog, Item, groups_of
 from rgdask.corpus.columns import Columns
 from rgdask.corpus.discover import absolute_sources
+from rgdask.corpus.metadata import content_of, with_metadata
 from rgdask.corpus.resolve import chosen
+from rgdask.corpus.splitting import held_out
 from rgdask.errors import InputError
 from rgdask.measures.base import Conditions, Measure
+from rgdask.measures.likelihood import LogLikelihood
 from rgdask.methods import METHODS, Method
 from rgdask.methods.diagnostics import Diagnostics
 from rgdask.methods.frame import Frame, fit_frame
@@ -25,10 +28,19 @@ from rgdask.neighborhoods.neighborhood import Neighborhood
 from rgdask.pipeline.measuring import Measuring
 from rgdask.pipeline.preprocessing import Preprocessing
 from rgdask.pipeline.tiles import Tiling
+from rgdask.results.fits import GLOBAL
 from rgdask.runtime.keys import key_of, outside_code
+from rgdask.runtime.ledger import filler
 from rgdask.storage import locations
+from rgdask.storage.digests import digest
 
 VECTORS_PER_COMPONENT = 100
+# So that a study which finished before there were these keys still counts as finished.
+LEFT_OUT_AT_DEFAULT: dict[str, dict[str, object]] = {
+    "corpus": {"channels": "mix", "columns": None, "metadata": None, "group_by": None, "test": None},
+    "patches": {"bands": "each"},
+    "pairs": {"direction": "row", "across": False},
+}
 DIAGNOSTICS = "(diagnostics)"  # in place of a method's name
 
 
@@ -37,15 +49,36 @@ class Plan:
     """Of one experiment."""
 
     experiment: Experiment
-    neighborhoods: dict[int, Neighborhood]  # by size or lag
+    neighborhoods: dict[Place, Neighborhood]
     methods: dict[str, Method]  # by name, in the result's order
     measures: list[Measure]
     conditions: Conditions
-    diagnostics: Diagnostics
+    diagnostics: Diagnostics | None
 
     @property
     def name(self) -> str:
         return self.experiment.name
+
+    @cached_property
+    def labels(self) -> dict[str, list[Any]]:
+        """Of the result's dimensions between `item` and `transform`."""
+        extents, bands = (list(dict.fromkeys(own)) for own in zip(*self.neighborhoods, strict=True))
+        if self.experiment.is_across:
+            bands = extents = [*bands, extents[-1]]
+        return ({"band": bands} if len(bands) > 1 else {}) | {self.experiment.axis: extents}
+
+    def arranged(self, by_place: np.ndarray, nothing: object = None, mirrored: bool = True) -> np.ndarray:
+        """An array whose second axis is the neighbourhoods, along those dimensions instead."""
+        numbers, axis = {place: at for at, place in enumerate(self.neighborhoods)}, self.experiment.axis
+        if mirrored and self.experiment.is_across:
+            numbers |= {Place(band, other): at for (other, band), at in numbers.items()}
+        grid = np.array(
+            [[numbers.get(Place(e, b), -1) for e in self.labels[axis]] for b in self.labels.get("band", [""])]
+        )
+        grid = grid.reshape([len(own) for own in self.labels.values()])
+        values = by_place[:, grid]
+        values[:, grid < 0] = filler(values.dtype) if nothing is None else nothing
+        return values
 
     @property
     def methods_in_turn(self) -> dict[str, Method]:
@@ -63,7 +96,7 @@ class Cell(NamedTuple):
     """A place in the result, for every item."""
 
     experiment: str
-    extent: int
+    place: Place
     method: str
     measure: str = ""  # none for the model itself
 
@@ -77,11 +110,17 @@ class Column:
     neighborhood: Neighborhood
     method: Method
     measuring: Measuring | None = None
-    shared: object = None  # what it depends on beside the item: a model, and the corpus's quantisation steps
+    shared: object = (
+        None  # what it depends on beside the item: models, whose they are, and the corpus's quantisation steps
+    )
 
     @cached_property
     def key(self) -> str:
         return key_of(self)
+
+    @property
+    def with_own_fits_too(self) -> bool:
+        return self.method.fitted_per_item_too and bool(self.measuring and self.measuring.measure.with_own_fits_too)
 
     def __hash__(self) -> int:
         return hash(self.key)
@@ -102,6 +141,21 @@ class Study:
     def per_item(self) -> bool:
         return self.config.fit == "item"
 
+    @cached_property
+    def shared_fits(self) -> dict[str, np.ndarray]:
+        """By name, the positions of the items that each is for."""
+        items = self.catalog.items
+        if self.config.fit != "group":
+            return {} if self.per_item else {GLOBAL: np.arange(len(items))}
+        labels, groups = np.unique(groups_of(items), return_inverse=True)
+        members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
+        return dict(zip(labels.tolist(), members, strict=True))
+
+    @property
+    def held_out(self) -> np.ndarray:
+        items = self.catalog.items
+        return items["held_out"] if "held_out" in items else np.zeros(len(items), bool)
+
     @property
     def compares_own_fits(self) -> bool:
         """Whether some methods are fitted to each item, beside a fit that all share."""
@@ -115,13 +169,21 @@ class Study:
         return Column(self.preprocessing, self.config.seed, neighborhood, method, measuring)
 
     def estimates(self, plan: Plan) -> dict[Cell, Column]:
-        """Those of one size or lag and one measure share their `Measuring`."""
+        """Those of one neighbourhood and one measure share their `Measuring`."""
         columns = {}
-        for (extent, neighborhood), measure in product(plan.neighborhoods.items(), plan.measures):
-            measuring = Measuring(neighborhood, measure, plan.conditions)
+        for (place, neighborhood), measure in product(plan.neighborhoods.items(), plan.measures):
+            measuring = Measuring(neighborhood, measure, self._conditions(plan, neighborhood))
             for name, method in plan.methods_in_turn.items():
-                columns[Cell(plan.name, extent, name, measure.name)] = self.column(neighborhood, method, measuring)
+                columns[Cell(plan.name, place, name, measure.name)] = self.column(neighborhood, method, measuring)
         return columns
+
+    def _conditions(self, plan: Plan, neighborhood: Neighborhood) -> Conditions:
+        """A vector stands for all the positions in its step, and is worth as little as its narrowest band makes it."""
+        if self.preprocessing.kind.columns_are_variables:
+            names = self.catalog.features
+            return replace(plan.conditions, features=names and [names[column] for column in neighborhood.taps[2]])
+        share = min(self.preprocessing.bands[at].independent_share for at in neighborhood.bands)
+        return replace(plan.conditions, independent_share=share * neighborhood.row_step * neighborhood.column_step)
 
 
 @dataclass(frozen=True)
@@ -143,8 +205,11 @@ class Framing:
 def with_absolute_paths(config: Config) -> Config:
     output, corpus = locations.absolute(config.output), config.corpus
     store = locations.absolute(corpus.store or locations.beside(output, ".corpus.zarr"))
-    corpus = corpus.changed(source=absolute_sources(corpus.source), store=store)
-    return config.changed(output=output, model=config.model and locations.absolute(config.model), corpus=corpus)
+    metadata, model = (own and locations.absolute(own) for own in (corpus.metadata, config.model))
+    corpus = corpus.changed(source=absolute_sources(corpus.source), store=store, metadata=metadata)
+    return config.changed(
+        output=output, model=model, corpus=corpus, points=tuple(map(with_absolute_paths, config.points))
+    )
 
 
 def science_of(config: Config) -> dict[str, Any]:
@@ -152,36 +217,46 @@ def science_of(config: Config) -> dict[str, Any]:
     settings = config.resolved()
     del settings["cluster"], settings["output"], settings["model"]
     del settings["corpus"]["source"], settings["corpus"]["store"]
+    if config.corpus.metadata:
+        settings["corpus"]["metadata"] = digest(content_of(config.corpus.metadata))
+    if not settings["sweep"]:
+        del settings["sweep"]
+    for section, defaults in LEFT_OUT_AT_DEFAULT.items():
+        for key in [key for key, own in (settings[section] or {}).items() if (key, own) in defaults.items()]:
+            del settings[section][key]
     return settings | ({"code": outside_code(*outside)} if (outside := config.outside) else {})
 
 
 def plan_study(config: Config, whole: Catalog, names: Columns | None = None) -> Study:
     """`names` are the items of an earlier study, in place of those that `corpus.limit` draws."""
     kind = config.corpus.kind.at_rate(int(whole.items["rate"][0]))
-    items = chosen(whole.items, config.corpus, config.seed, names)
-    kind.check_limits(items)
-    preprocessing = Preprocessing(kind, config.filter)
+    catalog = with_metadata(chosen(whole, config.corpus, config.seed, names), config.corpus)
+    if config.corpus.test:
+        held = held_out(catalog.items, config.corpus.test, config.seed)
+        catalog = replace(catalog, items=catalog.items.assign(held_out=held))
+    kind.check_limits(catalog.items)
+    channels = None if kind.columns_are_variables else catalog.features
+    preprocessing = Preprocessing(kind, config.filter, tuple(channels or [""]))
     pairs = config.pairs and config.pairs.with_lags(preprocessing)
     config = config.changed(corpus=config.corpus.changed(kind=kind), pairs=pairs)
-    catalog = replace(whole, items=items)
     plans = [_plan(config, experiment, catalog, preprocessing) for experiment in config.experiments]
-    return Study(config, catalog, preprocessing, Tiling.of(items, preprocessing), [p for p in plans if p.neighborhoods])
+    plans = [plan for plan in plans if plan.neighborhoods]
+    if (height := max(own.height for plan in plans for own in plan.neighborhoods.values())) > kind.longest_reach:
+        preprocessing = replace(preprocessing, reach=2 ** (height - 1).bit_length())  # so that few changes move tiles
+    return Study(config, catalog, preprocessing, Tiling.of(catalog.items, preprocessing), plans)
 
 
 def _plan(config: Config, experiment: Experiment, catalog: Catalog, preprocessing: Preprocessing) -> Plan:
     kind, filtered = preprocessing.kind, preprocessing.filter.filters
-    neighborhoods, methods = experiment.neighborhoods(preprocessing, catalog.items), config.methods_of(experiment)
-    for method in methods.values():
-        for neighborhood in neighborhoods.values():
-            method.check(neighborhood.dimension)
+    neighborhoods, methods = experiment.neighborhoods(preprocessing, catalog), config.methods_of(experiment)
+    for method, d in product(methods.values(), {own.dimension for own in neighborhoods.values()}):
+        method.check(d)
     conditions = Conditions(
         seed=config.seed,
         filtered=filtered,
-        independent_share=preprocessing.independent_share,
-        rows_may_be_slow=kind.may_be_slow and not filtered,
+        rows_may_be_slow=(kind.may_be_slow or kind.columns_are_variables) and not filtered,
         columns_are_series=kind.columns_are_variables,
         flat_kept=kind.flat == "keep",
-        features=catalog.features,
         with_errors=config.fit == "item",
     )
     ica = methods.get("ica")
@@ -191,15 +266,20 @@ def _plan(config: Config, experiment: Experiment, catalog: Catalog, preprocessin
         joint=experiment.is_pair,
         pooled=config.fit != "item",
     )
-    methods, diagnostics = experiment.baseline() | methods, config.completed(diagnostics, experiment)
-    return Plan(experiment, neighborhoods, methods, experiment.all_measures(), conditions, diagnostics)
+    main, *further = experiment.all_measures()
+    measures = [main, *[LogLikelihood()] * bool(config.corpus.test or config.model), *further]
+    diagnosed = None if experiment.is_across else config.completed(diagnostics, experiment)
+    return Plan(experiment, neighborhoods, experiment.baseline() | methods, measures, conditions, diagnosed)
 
 
 def check_fits_items(study: Study) -> None:
     items, kind = study.catalog.items, study.preprocessing.kind
     for plan in study.plans:
-        for extent, own in plan.neighborhoods.items():
-            if not ((items["rows"] >= own.height) & (items["columns"] >= own.width)).any():
+        shapes: dict[Any, tuple[int, int]] = {}  # in the finest band, since a coarse one may well have no room
+        for place, own in plan.neighborhoods.items():
+            shapes.setdefault(place.extent, (own.height, own.width))
+        for extent, (height, width) in shapes.items():
+            if not ((items["rows"] >= height) & (items["columns"] >= width)).any():
                 largest = next(items.take(np.argmax(items["rows"] * items["columns"], keepdims=True)).rows(Item))
                 raise InputError(
                     f"{plan.experiment.key}: {extent} is larger than every {kind.noun} "

@@ -15,6 +15,7 @@ from rgdask.runtime.ledger import Index, Ledger
 from rgdask.runtime.tasks import FAN_IN
 from rgdask.study.own_fits import own_columns
 from rgdask.study.plan import VECTORS_PER_COMPONENT, Plan, Study
+from rgdask.sums import add
 
 _IDLE_WORKER_BYTES = 330e6
 _BYTES_PER_TILE_VALUE, _BYTES_HELD_PER_TILE_VALUE = 72, 24
@@ -38,6 +39,13 @@ class Projection:
             f"{_significant(self.bytes_written / 1e6)} MB to write"
         )
 
+    def __add__(self, other: "Projection") -> "Projection":
+        """Of studies that run in turn on one corpus. They may share more than its ingest, and so cost less."""
+        seconds = add(self.seconds, {stage: own for stage, own in other.seconds.items() if stage != "ingest"})
+        larger, tasks = max(self, other, key=lambda own: own.bytes_per_worker), self.tasks + other.tasks
+        written, vectors = self.bytes_written + other.bytes_written, self.vectors + other.vectors
+        return replace(larger, vectors=vectors, tasks=tasks, seconds=seconds, bytes_written=written)
+
     def of_ingest(self) -> "Projection":
         return replace(self, seconds={"ingest": self.seconds["ingest"]}, bytes_per_worker=int(_IDLE_WORKER_BYTES))
 
@@ -49,8 +57,9 @@ def _significant(value: float) -> str:
 def project(study: Study, ingest: Ingest | None, checkpoints: Checkpoints | None = None) -> Projection:
     """With `checkpoints`, the items' own fits that those hold are not counted."""
     tiling, items, filter = study.tiling, study.catalog.items, study.preprocessing.filter
-    loaded = (tiling.tiles["high"] - tiling.tiles["low"]) * tiling.tiles["stored_columns"]
-    a_pass = tiling.by_item(loaded) * filter.seconds_per_value + costs.VISIT_AN_ITEM  # by item
+    loaded, bands = _values_held(study), len(study.preprocessing.bands)
+    read = (tiling.tiles["high"] - tiling.tiles["low"]) * tiling.tiles["columns"] * bands
+    a_pass = tiling.by_item(read) * filter.seconds_per_value + costs.VISIT_AN_ITEM  # by item
     lacking = _lacking(study, checkpoints)
     undone = np.any([np.zeros(len(items), bool), *lacking.values()], axis=0)
     seconds: dict[str, float] = defaultdict(
@@ -88,6 +97,12 @@ def project(study: Study, ingest: Ingest | None, checkpoints: Checkpoints | None
     return Projection(len(items), vectors, tasks, dict(seconds), memory, remedy, int(written + 1e6))
 
 
+def _values_held(study: Study) -> np.ndarray:
+    """By tile. A further band takes the room of a fraction of a value that is read and filtered."""
+    tiles, bands = study.tiling.tiles, len(study.preprocessing.bands)
+    return (tiles["high"] - tiles["low"]) * (tiles["stored_columns"] + tiles["columns"] * (bands - 1) // 7)
+
+
 def _lacking(study: Study, checkpoints: Checkpoints | None) -> dict[Neighborhood, np.ndarray]:
     """By neighbourhood, the items that have own fits to be measured."""
     index = Index(Ledger(checkpoints, "rows"), study.tiling.item_keys) if checkpoints and checkpoints.keys() else None
@@ -103,7 +118,7 @@ def _tile_needs(study: Study, loaded: np.ndarray) -> dict[str, float]:
     preprocessing = study.preprocessing
     chunk = max((source.chunk_bytes for source, _ in by_source(study.tiling.tiles)), default=0)
     tile = _BYTES_PER_TILE_VALUE * float(loaded.max())
-    can_be_tiled = preprocessing.filter.margins(preprocessing.rate)
+    can_be_tiled = preprocessing.filter_margins
     remedy = (
         "study a smaller part of each item, as with corpus.crop"
         if can_be_tiled
@@ -116,7 +131,7 @@ def _vectors(study: Study, neighborhood: Neighborhood) -> np.ndarray:
     """By item."""
     items = study.catalog.items
     down, across = items["rows"] - neighborhood.height + 1, items["columns"] - neighborhood.width + 1
-    counts = np.maximum(down, 0) // neighborhood.row_step * np.maximum(across, 0)
+    counts = np.maximum(down, 0) // neighborhood.row_step * -(-np.maximum(across, 0) // neighborhood.column_step)
     return np.minimum(counts, neighborhood.most or counts)
 
 
@@ -135,7 +150,11 @@ def _seconds(plan: Plan, methods: list[Method], d: int, used: np.ndarray, shared
 
 def _bytes(plan: Plan, d: int, vectors: int) -> dict[str, float]:
     needs = Counter(
-        {"lower ica.samples": max(own.bytes_to_fit(d, vectors) for own in [*plan.methods.values(), plan.diagnostics])}
+        {
+            "lower ica.samples": max(
+                own.bytes_to_fit(d, vectors) for own in [*plan.methods.values(), plan.diagnostics] if own
+            )
+        }
     )
     for measure in plan.measures:
         needs.update(measure.bytes(d, vectors, len(plan.methods), plan.conditions))
@@ -146,7 +165,6 @@ def project_apply(study: Study, ingest: Ingest | None, vectors: int) -> Projecti
     whole, d = project(study, ingest), study.neighborhoods[0].dimension
     each = 3 * costs.product(d) + d * 2 * costs.COPY_A_VALUE + costs.WRITE_A_NAME
     seconds = {"ingest": whole.seconds.get("ingest", 0), "apply": whole.seconds["survey"] + vectors * each}
-    tiles = study.tiling.tiles
-    needs = _tile_needs(study, (tiles["high"] - tiles["low"]) * tiles["stored_columns"])
+    needs = _tile_needs(study, _values_held(study))
     ((remedy, size),) = needs.items()
     return replace(whole, seconds=seconds, bytes_per_worker=int(_IDLE_WORKER_BYTES + size), remedy=remedy)

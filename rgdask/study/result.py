@@ -14,15 +14,17 @@ import xarray as xr
 from rgdask import __version__
 from rgdask.corpus.catalog import groups_of
 from rgdask.methods import diagnostics
+from rgdask.report.comparisons import comparisons_of
 from rgdask.report.summary import summarize
 from rgdask.results.fits import GLOBAL
-from rgdask.results.variables import declared
+from rgdask.results.variables import DECLARED, declared
 from rgdask.runtime.ledger import Index, Rows, padded, stacked
 from rgdask.runtime.progress import Stage
 from rgdask.runtime.resumable import Resumable
 from rgdask.storage import locations, stores
 from rgdask.storage.stores import variable
-from rgdask.study.item_rows import ItemRows, cube, extents_by_group, model_groups, reasons_in
+from rgdask.study.example import Example
+from rgdask.study.item_rows import ItemRows, cube, model_groups, parts_by_group, reasons_in
 from rgdask.study.own_fits import diagnosed_items
 from rgdask.study.plan import DIAGNOSTICS, Cell, Column, Plan, Study
 from rgdask.study.shared_fit import corpus_key
@@ -42,24 +44,30 @@ class Computed:
     index: Index
     own: dict[Cell, Column]
     shared: dict[Cell, Column]
-    shared_fits: dict[Cell, dict[str, Any]]  # the arrays of its models and diagnostics
+    shared_fits: dict[str, dict[Cell, dict[str, Any]]]  # the arrays of each one's models and diagnostics
+    example: Example | None
 
 
 def write_result(
     draft: str, computed: Computed, runner: Resumable, attributes: dict[str, Any], kept: dict[str, int]
 ) -> None:
     study = computed.survey.study
-    locations.remove(draft)
     _write_items(draft, computed, runner)
     written = [name.removesuffix("/zarr.json") for name in locations.files_below(draft) if name.endswith("/zarr.json")]
     groups = {"": xr.Dataset(attrs=attributes | _attributes(study)), "corpus": xr.Dataset()}
     groups["run"] = _run(runner.progress.stages, kept)
     if unreadable := dict(sorted(study.catalog.unreadable.items())):
         groups["skipped"] = xr.Dataset(declared(cause=list(unreadable.values())), {"file": _text(list(unreadable))})
+    if remarks := [(remark, name) for remark, names in study.catalog.remarks.items() for name in names]:
+        groups["remarks"] = xr.Dataset(declared(remark=[own for own, _ in remarks], about=[own for _, own in remarks]))
     for plan in study.plans:
         groups[plan.name] = _all_items(plan, computed)
-        groups[f"summary/{plan.name}"] = _summary(draft, plan, study, groups[plan.name], written)
+        measures = _measures(draft, plan, study, groups[plan.name], written)
+        groups[f"summary/{plan.name}"] = summarize(measures)
+        groups |= {f"comparisons/{plan.name}/{between}": own for between, own in comparisons_of(measures).items()}
         groups |= _fits(plan, computed)
+    if example := computed.example:
+        groups["example"] = xr.Dataset(declared(**example.arrays), {"plane": _text(example.planes)}, example.attributes)
     stores.finish(draft, "result", groups, written)
 
 
@@ -72,9 +80,11 @@ def _write_items(draft: str, computed: Computed, runner: Resumable) -> None:
     models = {cell: column for cell, column in own.items() if not cell.measure and cell.method != DIAGNOSTICS}
     compared = {} if study.per_item else own
     if shared and not study.compares_own_fits:  # a lone item has no others: its fit is its own
-        compared = {cell: shared[cell] for cell, column in computed.shared.items() if column.method.fitted_per_item_too}
+        compared = {cell: shared[cell] for cell, column in computed.shared.items() if column.with_own_fits_too}
     shapes = {cell: index.shapes.get(column, {}) for cell, column in models.items()}
-    item_bytes = sum(8 * math.prod(shape) for own in shapes.values() for shape, _ in own.values()) + 50 * len(estimates)
+    item_bytes = sum(16 * math.prod(shape) for own in shapes.values() for shape, _ in own.values()) + 50 * len(
+        estimates
+    )
     count, step = len(study.catalog.items), int(np.clip(_MOST_BYTES_PER_REGION // item_bytes, 1, MOST_ROWS_PER_REGION))
     rows = ItemRows(
         draft, count, step, study.preprocessing, study.plans, survey.columns, estimates, compared, models, shapes
@@ -104,6 +114,7 @@ def _attributes(study: Study) -> dict[str, Any]:
         "filter_code": filter_code(study.config.filter),
         "corpus_signature": catalog.signature,
         "corpus_format_version": catalog.format_version,
+        "bands": json.dumps([band.name for band in study.preprocessing.bands]),
         "features": json.dumps(catalog.features),
         "synthetic": catalog.synthetic,
         "passed_over": catalog.passed_over,
@@ -131,30 +142,40 @@ def _rows_of(computed: Computed, columns: Mapping[Cell, Column], positions: np.n
     return {cell: read[column.key] for cell, column in columns.items()}
 
 
+def _coordinates(plan: Plan, study: Study) -> dict[str, Any]:
+    """Of the experiment's own dimensions."""
+    experiment, kind = plan.experiment, study.preprocessing.kind
+    coordinates: dict[str, Any] = {dim: _text(own) for dim, own in plan.labels.items() if dim.endswith("band")}
+    if "band" in coordinates:
+        bands = [band.coordinates for band in study.preprocessing.bands]
+        for name, values in {name: [own[name] for own in bands] for name in bands[0]}.items():
+            coordinates |= declared(**{name: values}) if name in DECLARED else {name: variable("band", values, name)}
+    if not experiment.is_across:
+        axis, extents = experiment.axis, np.array(plan.labels[experiment.axis])
+        coordinates[axis] = variable(axis, extents, axis.replace("_", " "), kind.unit)
+        if (milliseconds := kind.milliseconds(extents)) is not None:
+            label = experiment.time_coordinate
+            coordinates[label] = variable(axis, milliseconds, label.removesuffix("_ms"), "ms")
+    return coordinates
+
+
 def _all_items(plan: Plan, computed: Computed) -> xr.Dataset:
     """The experiment's coordinates, and its pooled estimates."""
-    study, experiment = computed.survey.study, plan.experiment
-    axis, kind, extents = experiment.axis, study.preprocessing.kind, np.array(list(plan.neighborhoods))
-    coordinates: dict[str, Any] = {axis: variable(axis, extents, axis.replace("_", " "), kind.unit)}
-    coordinates["transform"] = _text(list(plan.methods))
-    if (milliseconds := kind.milliseconds(extents)) is not None:
-        label = experiment.time_coordinate
-        coordinates[label] = variable(axis, milliseconds, label.removesuffix("_ms"), "ms")
-    variables = {}
-    if computed.shared:
-        pooled = _rows_of(computed, computed.shared, np.array([len(study.catalog.items)]), [corpus_key(study)])
-        variables = declared(axis, reason_pooled=reasons_in(plan, pooled)[0])
+    study, dims = computed.survey.study, list(plan.labels)
+    coordinates, variables = _coordinates(plan, study) | {"transform": _text(list(plan.methods))}, {}
+    if GLOBAL in computed.shared_fits:
+        own = {cell: column for cell, column in computed.shared.items() if cell.experiment == plan.name}
+        pooled = _rows_of(computed, own, np.array([len(study.catalog.items)]), [corpus_key(study)])
+        variables = declared(dims, reason_pooled=plan.arranged(reasons_in(plan, pooled))[0])
         for measure in plan.measures:
-            values, meaning = (
-                cube(plan, pooled, measure, measure.name)[0],
-                f"{measure.long_name}, all items' vectors together",
-            )
-            variables[f"{measure.name}_pooled"] = variable([axis, "transform"], values, meaning, measure.units)
+            values = plan.arranged(cube(plan, pooled, measure, measure.name))[0]
+            meaning = f"{measure.long_name}, all {'held-out ' * bool(study.held_out.any())}items' vectors together"
+            variables[f"{measure.name}_pooled"] = variable([*dims, "transform"], values, meaning, measure.units)
     further = " ".join(measure.name for measure in plan.measures[1:])
     return xr.Dataset(variables, coordinates, {"further_measures": further} if further else {})
 
 
-def _summary(draft: str, plan: Plan, study: Study, described: xr.Dataset, written: list[str]) -> xr.Dataset:
+def _measures(draft: str, plan: Plan, study: Study, described: xr.Dataset, written: list[str]) -> xr.Dataset:
     names = [measure.name + ending for measure in plan.measures for ending in ("", "_own")]
     paths = {name: f"{plan.name}/{name}" for name in names}
     measures = described.assign(
@@ -163,27 +184,31 @@ def _summary(draft: str, plan: Plan, study: Study, described: xr.Dataset, writte
     items = study.catalog.items
     labels, groups = np.unique(groups_of(items), return_inverse=True)
     origins = np.unique(items.hashes("origin"), return_inverse=True)[1]
-    return summarize(measures.assign_coords(group=("item", labels.astype(object)[groups]), origin=("item", origins)))
+    measures = measures.assign_coords(group=("item", labels.astype(object)[groups]), origin=("item", origins))
+    return measures.isel(item=study.held_out) if study.held_out.any() else measures
 
 
 def _fits(plan: Plan, computed: Computed) -> dict[str, xr.Dataset]:
     """The groups of the models, to which the regions have given each item's, and of the diagnostics."""
-    study, axis = computed.survey.study, plan.experiment.axis
-    groups = {path: xr.Dataset(coords={axis: own}) for path, (_, own) in extents_by_group(plan).items()}
-    cells = [Cell(plan.name, extent, DIAGNOSTICS) for extent in plan.neighborhoods]
+    study = computed.survey.study
+    groups = {path: xr.Dataset(coords=_labels(part)) for path, (_, part) in parts_by_group(plan).items()}
+    cells = [Cell(plan.name, place, DIAGNOSTICS) for place in plan.neighborhoods if plan.diagnostics]
     if study.per_item:
         items = diagnosed_items(computed.survey)[plan.name]
         fits, columns = study.catalog.items["name"][items].tolist(), {cell: computed.own[cell] for cell in cells}
-        rows = _rows_of(computed, columns, items, study.tiling.item_keys[items]) if fits else {}
+        rows = _rows_of(computed, columns, items, study.tiling.item_keys[items]) if fits and cells else {}
     else:
-        fits, rows = [GLOBAL], {cell: stacked([arrays]) for cell, arrays in computed.shared_fits.items()}
+        fits, each = list(computed.shared_fits), list(computed.shared_fits.values())
+        rows = {cell: stacked([own[cell] for own in each]) for cell in each[0] if cell.experiment == plan.name}
         shapes = {cell: {name: (own.shape[1:], own.dtype) for name, own in row.items()} for cell, row in rows.items()}
         groups = {path: groups[path].assign(own) for path, own in model_groups(plan, rows, shapes, fits).items()}
     names = dict.fromkeys(name for cell in cells for name in rows.get(cell, {}))
     if not names:
         return groups
-    values = {name: padded([rows.get(cell, {}).get(name) for cell in cells]).swapaxes(0, 1) for name in names}
-    described, joint = xr.Dataset(declared(axis, **values)), _centres(diagnostics.JOINT_EDGES)
+    values = {
+        name: plan.arranged(padded([rows.get(cell, {}).get(name) for cell in cells]).swapaxes(0, 1)) for name in names
+    }
+    described, joint = xr.Dataset(declared(plan.labels, **values)), _centres(diagnostics.JOINT_EDGES)
     axes = {
         "radius": diagnostics.RADIUS_EDGES[:-1],
         "value": _centres(diagnostics.VALUE_EDGES),
@@ -192,11 +217,15 @@ def _fits(plan: Plan, computed: Computed) -> dict[str, xr.Dataset]:
         "signal": _text(diagnostics.SIGNALS),
         "copy": _text(diagnostics.COPIES),
         "fit": _text(fits),
-        axis: list(plan.neighborhoods),
+        **_labels(plan),
     }
     return groups | {
         f"diagnostics/{plan.name}": described.assign_coords({d: axes[d] for d in axes if d in described.dims})
     }
+
+
+def _labels(plan: Plan) -> dict[str, Any]:
+    return {dim: _text(own) if dim.endswith("band") else own for dim, own in plan.labels.items()}
 
 
 def _centres(edges: np.ndarray) -> np.ndarray:

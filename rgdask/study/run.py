@@ -1,24 +1,33 @@
 """A study from its config to its result and report."""
 
 import json
+import tempfile
 from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 import xarray as xr
 from rich.console import Console
 
 from rgdask.config import Config, load_config
-from rgdask.config.load import ConfigSource
+from rgdask.config.load import ConfigSource, settings_of
 from rgdask.corpus.discover import Found
 from rgdask.corpus.resolve import check_features, extent_of, signature_of
+from rgdask.methods.model import Model
+from rgdask.report.checks import remarks_on
 from rgdask.report.page import check_report_replaceable, report_is_current, write_report
+from rgdask.report.terminal import say
 from rgdask.results.opening import open_result
 from rgdask.runtime.checkpoints import Checkpoints
+from rgdask.runtime.resumable import Resumable
+from rgdask.storage import locations
 from rgdask.storage.digests import digest
 from rgdask.storage.workspace import Workspace
-from rgdask.study import session, sources, stages, stored_fit
-from rgdask.study.plan import check_fits_items, plan_study, science_of, with_absolute_paths
-from rgdask.study.projection import project
+from rgdask.study import in_memory, session, sources, stages, stored_fit, sweep
+from rgdask.study.plan import Cell, Study, check_fits_items, plan_study, science_of, with_absolute_paths
+from rgdask.study.projection import Projection, project
 from rgdask.study.result import write_result
+from rgdask.sums import add_all
 
 
 def run_study(
@@ -29,7 +38,9 @@ def run_study(
     Parameters
     ----------
     config
-        A YAML file, or a dict with the same keys. A dict may hold your own classes in place of "module:Class".
+        A YAML file, or a dict with the same keys. A dict may hold your own classes in place of "module:Class", an array
+        or a list of arrays as `corpus.source`, and a DataFrame as that or as `corpus.metadata`. Without an `output`,
+        nothing is kept but what is returned.
     overrides
         Changes to the config, each as "key.path=value".
     overwrite
@@ -42,17 +53,24 @@ def run_study(
     xarray.DataTree
         The result, as `open_result` gives it.
     """
-    result = run(with_absolute_paths(load_config(config, overrides)), overwrite, False, session.console_for(quiet))
-    assert result is not None
-    return result
+    config, arrays = in_memory.taken_out(config)
+    settings = settings_of(config, overrides)
+    with tempfile.TemporaryDirectory(prefix="rgdask-") as scratch:
+        is_kept = settings.get("output") is not None
+        settings["output"] = settings["output"] if is_kept else f"{scratch}/study.zarr"
+        if arrays:
+            settings["corpus"] |= in_memory.saved(arrays, load_config(settings).output)
+        result = run(with_absolute_paths(load_config(settings)), overwrite, False, session.console_for(quiet), is_kept)
+        assert result is not None
+        return result if is_kept else result.load()
 
 
-def run(config: Config, overwrite: bool, dry_run: bool, console: Console) -> xr.DataTree | None:
-    found = sources.find(config)
+def run(
+    config: Config, overwrite: bool, dry_run: bool, console: Console, with_report: bool = True
+) -> xr.DataTree | None:
     earlier = open_result(config.model) if config.model else None
-    config = config if earlier is None else stored_fit.adopted(config, earlier)
-    corpus = signature_of(found, config.corpus) + extent_of(found)
-    signature = digest(science_of(config), corpus, None if earlier is None else earlier.attrs["signature"])
+    inputs = _inputs_of(config, earlier)
+    signature = digest(science_of(config), [own.signature for own in inputs]) if config.sweep else inputs[0].signature
     workspace = Workspace(config.output, "result")
     if workspace.finished(signature) and not (overwrite or dry_run):
         console.print("This study is finished already.")
@@ -60,57 +78,94 @@ def run(config: Config, overwrite: bool, dry_run: bool, console: Console) -> xr.
     if not dry_run:
         workspace.check_replaceable(overwrite)
         check_report_replaceable(config.output)
-    _compute(config, found, earlier, workspace, signature, overwrite, dry_run, console)
-    del found  # a million names, which the report needs the room of
-    return None if dry_run else _reported(config.output, redraw=True)
-
-
-def _compute(
-    config: Config,
-    found: Found,
-    earlier: xr.DataTree | None,
-    workspace: Workspace,
-    signature: str,
-    overwrite: bool,
-    dry_run: bool,
-    console: Console,
-) -> None:
-    corpus = sources.Sources.open(found, config)
-    if earlier is not None:
-        check_features(json.loads(earlier.attrs["features"]), corpus.catalog.features, "corpus.source")
-    study = plan_study(config, corpus.catalog)
-    check_fits_items(study)
-    stored = stored_fit.stored_models(earlier, study)
-    projection = project(study, corpus.ingest, Checkpoints(workspace.parts))
-    console.print(f"{'Synthetic sample corpus: ' * study.catalog.synthetic}{projection}")
+    projection = _projected(inputs, workspace, console)
     session.check_memory(config, projection)
     if dry_run:
-        return corpus.check_readable()
-    corpus.check_replaceable(overwrite)
-
-    with session.session(config, workspace, projection, corpus.first_urls(), console) as runner:
+        inputs[0].corpus.check_readable()
+        return None
+    for own in inputs:
+        own.corpus.check_replaceable(overwrite)
+    with session.session(config, workspace, projection, inputs[0].corpus.first_urls(), console) as runner:
         workspace.check_replaceable(overwrite)  # another run may have finished meanwhile
-        if corpus.ingest:
-            del study  # it was planned from the headers
-            corpus.write(runner, overwrite, console)
-            study = plan_study(config, corpus.catalog)
+        for own in inputs:
+            own.ingest(runner, overwrite, console)
         draft = workspace.draft("result")
-
-        def all_stages() -> dict[str, int]:
-            computed, kept = stages.compute(study, stored, runner)
-            write_result(draft, computed, runner, {"signature": signature}, kept)
-            return kept
-
-        kept = runner.repairing(all_stages)
-        sources.check_unchanged(found, config)
+        kept = runner.repairing(partial(_all_stages, draft, config.output, inputs, runner))
+        if config.sweep:
+            sweep.write_sweep(draft, config, signature)
+        sources.check_unchanged(inputs[0].found, config)
         workspace.publish(draft)
         runner.checkpoints.remove(runner.checkpoints.keys() - runner.used)
-    if kept["estimates_kept"]:
+    if kept["estimates_kept"] and not config.sweep:
         console.print(
             f"Kept from earlier work: {kept['estimates_kept']:,} of {kept['estimates']:,} estimates, "
-            f"and all those of {kept['items_kept']:,} of {len(study.catalog.items):,} items."
+            f"and all those of {kept['items_kept']:,} of {len(inputs[0].study.catalog.items):,} items."
         )
-    return None
+    del inputs, own  # a million names, which the report needs the room of
+    return _reported(config.output, redraw=with_report)
+
+
+@dataclass
+class _Inputs:
+    """Of one study, of which a sweep has several. Nothing is opened until it is asked for."""
+
+    config: Config
+    found: Found
+    earlier: xr.DataTree | None
+    stored: dict[Cell, Model] = field(default_factory=dict)  # its models, once the study is planned
+
+    @cached_property
+    def signature(self) -> str:
+        corpus = signature_of(self.found, self.config.corpus) + extent_of(self.found)
+        return digest(
+            science_of(self.config), corpus, None if self.earlier is None else self.earlier.attrs["signature"]
+        )
+
+    @cached_property
+    def corpus(self) -> sources.Sources:
+        return sources.Sources.open(self.found, self.config)
+
+    @cached_property
+    def study(self) -> Study:
+        study = plan_study(self.config, self.corpus.catalog)
+        if self.earlier is not None:
+            check_features(json.loads(self.earlier.attrs["features"]), study.catalog.features, "corpus.source")
+        check_fits_items(study)
+        self.stored = stored_fit.stored_models(self.earlier, study)
+        return study
+
+    def ingest(self, runner: Resumable, overwrite: bool, console: Console) -> None:
+        if self.corpus.ingest:
+            del self.study  # it was planned from the headers
+            self.corpus.write(runner, overwrite, console)
+
+
+def _inputs_of(config: Config, earlier: xr.DataTree | None) -> list[_Inputs]:
+    configs = sweep.studies_of(config)
+    found = sources.find(config, [str(own.corpus.store) for own in configs])
+    return [_Inputs(own if earlier is None else stored_fit.adopted(own, earlier), found, earlier) for own in configs]
+
+
+def _projected(inputs: list[_Inputs], workspace: Workspace, console: Console) -> Projection:
+    projection = add_all(project(own.study, own.corpus.ingest, Checkpoints(workspace.parts)) for own in inputs)
+    catalog = inputs[0].study.catalog
+    console.print(f"{'Synthetic sample corpus: ' * catalog.synthetic}{projection}")
+    if catalog.remarks:
+        say(console, *remarks_on(catalog.remarks))
+    return projection  # type: ignore[no-any-return]
+
+
+def _all_stages(draft: str, output: str, inputs: list[_Inputs], runner: Resumable) -> dict[str, int]:
+    """Gives what the last study kept of earlier work."""
+    locations.remove(draft)
+    for study in sweep.with_methods_together([own.study for own in inputs]):
+        stages.compute(study, {}, runner)
+    for own in inputs:
+        computed, kept = stages.compute(own.study, own.stored, runner)
+        write_result(
+            draft + own.config.output.removeprefix(output), computed, runner, {"signature": own.signature}, kept
+        )
+    return kept
 
 
 def _reported(output: str, redraw: bool) -> xr.DataTree:

@@ -1,5 +1,6 @@
 """From a config to the catalogue of its corpus, by way of an ingest where that is needed."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -24,11 +25,12 @@ from rgdask.storage.workspace import Workspace
 _DECODED_BEFORE_REFUSING = 2**30
 
 
-def find(config: Config) -> Found:
+def find(config: Config, further_stores: Sequence[str] = ()) -> Found:
     output, store = config.output, str(config.corpus.store)
     for url in (*config.corpus.source, output, store):
         locations.check_reachable(url)
-    ours = [output, store, locations.beside(output, ".figures")]
+    ours = [output, store, *(locations.beside(output, own) for own in (".figures", ".tables"))]
+    ours += filter(None, [config.corpus.metadata, *further_stores])
     found = discover(config.corpus.kind, config.corpus.source, ours, config.corpus.variable)
     written = {"output": output} if found.in_place else {"output": output, "corpus.store": store}
     read = [*config.corpus.source, *filter(None, [config.model])]

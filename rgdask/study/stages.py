@@ -8,10 +8,11 @@ from rgdask.corpus.rechunking import rechunked
 from rgdask.methods.model import Model
 from rgdask.runtime.ledger import Index, Ledger
 from rgdask.runtime.resumable import Resumable
+from rgdask.study.example import example_of
 from rgdask.study.own_fits import fit_each_item, own_columns, stored_form
 from rgdask.study.plan import DIAGNOSTICS, Cell, Column, Study
 from rgdask.study.result import Computed
-from rgdask.study.shared_fit import corpus_key, fit_corpus, measure_corpus, shared_columns
+from rgdask.study.shared_fit import corpus_key, fit_shared, measure_shared, shared_columns
 from rgdask.study.survey import surveyed
 
 
@@ -28,11 +29,11 @@ def compute(study: Study, stored: dict[Cell, Model], runner: Resumable) -> tuple
     """Also counts what was there already. `stored` are an earlier result's models, under `model:`."""
     survey = surveyed(readable_by_block(study, runner), runner)
     index = index_of(survey.study, Ledger(runner.checkpoints, "rows"))
-    models = {} if study.per_item else fit_corpus(survey, stored, runner)
-    own, shared = own_columns(study), shared_columns(survey, models) if models else {}
+    models = fit_shared(survey, stored, runner)
+    own, shared = own_columns(study), shared_columns(survey, models)
     kept = _kept(index, [*own.values(), *shared.values()])
 
-    measure_corpus(survey, shared, models, index, runner)
+    measure_shared(survey, shared, models, index, runner)
     fit_each_item(survey, own, index, runner)
 
     index.refresh()
@@ -41,10 +42,12 @@ def compute(study: Study, stored: dict[Cell, Model], runner: Resumable) -> tuple
         for name in index.parts_with({c.key for c in [*own.values(), *shared.values()]})
         for ending in ("", ".large")
     }
-    results = zip(models, runner.results(list(models.values())), strict=True)
-    return Computed(
-        survey, index, own, shared, {cell: stored_form(cell.method == DIAGNOSTICS, fit) for cell, fit in results}
-    ), kept
+    fitted = runner.results([task for own in models.values() for task in own.values()])
+    fits = {
+        name: {cell: stored_form(cell.method == DIAGNOSTICS, next(fitted)) for cell in own}
+        for name, own in models.items()
+    }
+    return Computed(survey, index, own, shared, fits, example_of(survey, models, runner)), kept
 
 
 def _kept(index: Index, columns: list[Column]) -> dict[str, int]:

@@ -6,31 +6,35 @@ from typing import Any
 import xarray as xr
 
 from rgdask.config import Config
+from rgdask.config.experiments import Experiment
 from rgdask.errors import InputError
 from rgdask.filters import Filter
 from rgdask.methods import METHODS, Method
 from rgdask.methods.model import Model
-from rgdask.results.fits import StoredFits, choose_extent, choose_method
+from rgdask.results.fits import StoredFits, choose_method, choose_place
 from rgdask.results.opening import config_in, methods_in
 from rgdask.runtime.keys import is_ours, outside_code
-from rgdask.study.plan import Cell, Study
+from rgdask.study.plan import LEFT_OUT_AT_DEFAULT, Cell, Study
 
-_MAY_DIFFER = ("flat", "crop", "segment")  # they choose among the vectors, and change none
+_MAY_DIFFER = ("flat", "crop", "segment", "columns")  # they choose among the vectors; the columns' names are checked
 
 
 def adopted(config: Config, earlier: xr.DataTree) -> Config:
     """With the fit's sample rate. Any other difference in preprocessing is refused."""
     theirs, kind = config_in(earlier), config.corpus.kind
+    if theirs.get("sweep"):
+        raise InputError(f"model: {config.model} is a sweep. Name one of its points, as in {config.model}/points/0")
     if theirs["fit"] != "global":
-        raise InputError(f"model: {config.model} has a fit for each item. Run that study with `fit: global`")
+        raise InputError(f"model: {config.model} has a fit for each {theirs['fit']}. Run that study with `fit: global`")
     if not kind.asked_rate() and (rate := theirs["corpus"].get("rate")):
         config = config.changed(corpus=config.corpus.changed(kind=kind.at_rate(rate)))
     ours = config.resolved()
     paths = [("corpus", key) for key in ("kind", *type(kind).model_fields) if key not in _MAY_DIFFER]
     for section, key in [*paths, *(("filter", key) for key in ours["filter"])]:
-        if ours[section][key] != theirs[section].get(key):
+        theirs[section].setdefault(key, LEFT_OUT_AT_DEFAULT.get(section, {}).get(key))
+        if ours[section][key] != theirs[section][key]:
             raise InputError(
-                f"{section}.{key} is {ours[section][key]}, but the model was fitted with {theirs[section].get(key)}. "
+                f"{section}.{key} is {ours[section][key]}, but the model was fitted with {theirs[section][key]}. "
                 "Preprocessing must match"
             )
     check_filter_code(config.filter, earlier)
@@ -66,14 +70,26 @@ def stored_models(earlier: xr.DataTree | None, study: Study) -> dict[Cell, Model
     """Refuses a size, a lag or a method that the fit lacks."""
     models = {}
     for plan in study.plans if earlier is not None else ():
-        for extent, (name, method) in product(plan.neighborhoods, plan.kept_methods.items()):
+        for place, (name, method) in product(plan.neighborhoods, plan.kept_methods.items()):
             assert earlier is not None
             try:
-                experiment, _ = choose_extent(earlier, **{"size": None, "lag": None, plan.experiment.word: extent})
                 theirs = choose_method(earlier, name)
                 if (stored := methods_in(earlier)[theirs]["method"]) != METHODS.name_of(type(method)):
                     raise InputError(f"its {theirs} is a fit of {stored}")
-                models[Cell(plan.name, extent, name)] = StoredFits(earlier, experiment, extent, theirs).model()
+                _check_cut_alike(plan.experiment, config_in(earlier))
+                asked = {"size": None, "lag": None, "band": place.band or None} | {plan.experiment.word: place.extent}
+                asked |= {"band": place[::-1]} if plan.experiment.is_across else {}
+                model = StoredFits(earlier, *choose_place(earlier, **asked), theirs).model()
+                if len(model.mean) != (d := plan.neighborhoods[place].dimension):
+                    raise InputError(f"it takes {len(model.mean)} components, and these vectors have {d}")
+                models[Cell(plan.name, place, name)] = model
             except InputError as error:
-                raise InputError(f"model: it has no {name} fit for {plan.name} of {extent}: {error}") from None
+                raise InputError(f"model: it has no {name} fit for {plan.name} of {place}: {error}") from None
     return models
+
+
+def _check_cut_alike(experiment: Experiment, theirs: dict[str, Any]) -> None:
+    for key in experiment.shaping_keys:
+        default = type(experiment).model_fields[key].default
+        if (fitted := (theirs[experiment.section] or {}).get(key, default)) != getattr(experiment, key):
+            raise InputError(f"it was fitted with {experiment.section}.{key} {fitted}")

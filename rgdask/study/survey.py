@@ -43,10 +43,10 @@ class SurveyColumns:
 
 
 def _facts(tile: Tile, raw: Raw, floor: float) -> dict[str, object]:
-    own = raw.values[tile.own]
+    own = raw.values[:, tile.own]
     return {
         "values": own.size,
-        "missing": np.count_nonzero(raw.missing[tile.own]),
+        "missing": np.count_nonzero(raw.missing[:, tile.own]),
         "floored": np.count_nonzero(tile.live(raw.values, raw.dead) < floor) if floor else 0,
         "extremes": extremes(own),
     }
@@ -136,6 +136,21 @@ class Survey:
                 steps_of_item[item] = np.minimum(steps_of_item[item], own["steps"][0])
         return cls(study, columns, index, usable, levels, steps_of_item, steps)
 
+    def only(self, items: np.ndarray) -> "Survey":
+        """As if the corpus had no other items than those at these positions."""
+        study = self.study
+        if len(items) == len(study.catalog.items):
+            return self
+        tiling, tiles = study.tiling.only(items), study.tiling.tiles_of_items(items)
+        tiled = {at: int(items[at]) for at in tiling.tiled_items.tolist()}
+        return replace(
+            self,
+            study=replace(study, catalog=replace(study.catalog, items=tiling.items), tiling=tiling),
+            usable={own: counts[tiles] for own, counts in self.usable.items()},
+            levels={at: self.levels[item] for at, item in tiled.items()},
+            steps_of_item={at: self.steps_of_item[item] for at, item in tiled.items()},
+        )
+
     def used(self, neighborhood: Neighborhood) -> np.ndarray:
         """By item."""
         usable = self.study.tiling.by_item(self.usable[neighborhood])
@@ -192,7 +207,9 @@ class Blocks(Keyed):
     def key(self) -> str:
         study = self.survey.study
         tiles = study.tiling.tile_keys[study.tiling.edges[self.numbers.start] : study.tiling.edges[self.numbers.stop]]
-        return key_of(study.preprocessing, study.config.seed, tiles, self.pooled and study.tiling.key)
+        return key_of(
+            study.preprocessing, study.config.seed, tiles, self.pooled and (study.tiling.key, self.survey.steps)
+        )
 
     def __len__(self) -> int:
         return len(self.numbers)

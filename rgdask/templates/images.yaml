@@ -4,24 +4,30 @@ corpus:
   source: sample       # six photographs; or a file, folder, glob, list of those, Zarr store or URL
   unreadable: stop     # stop | skip
   limit: null          # study only this many images, drawn by the seed
+  channels: mix        # mix: luminance | each: an item for each colour | together: colours as bands
+  metadata: null       # a CSV whose column `file` names the images; group_by chooses among its columns
+  test: null           # a share of the files, or a list of groups, to keep out of the fit
   flat: exclude        # exclude | keep: clipped sky, letterbox bars
   normalize: none      # none | rms: scale each filtered image to unit RMS
   crop: null           # side of the central square
   log: true            # log intensity
   floor: 0.01          # darkest value before the log, as a share of the image's mean
 filter:
-  kind: annulus        # annulus | none
+  kind: annulus        # annulus | steerable | dc | none
   band: [0.25, 1.0]    # half-power edges, in units of pi radians per pixel
   edge: 1.0            # width of each edge in octaves; 0 is a hard edge
 patches:               # null turns the patch study off
   sizes: [3, 7, 15]
   samples: null        # most patches per image; default is every patch
+  bands: each          # each | together | family
 pairs:                 # null turns the pair study off
   lags: [1, 2, 4, 8, 16, 32]
+  direction: row       # row | column | diagonal
+  across: false        # also pair every two bands
   samples: 1000000     # most pairs behind one estimate
   neighbors: 3
 methods: [pca, ica, rg]  # also zca, ica+rg, lp, dn, rbig
-fit: global            # global: one model for the corpus; item: one per image
+fit: global            # one model for the corpus (global), for each group, or for each item
 seed: 0
 cluster:
   workers: null        # default: the cores, as far as memory allows

@@ -4,16 +4,17 @@ from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
+from pydantic import Field, StrictInt
 
 from rgdask.corpus.axes import Axes
-from rgdask.corpus.catalog import Item
+from rgdask.corpus.catalog import Catalog, Item
 from rgdask.corpus.columns import Columns
 from rgdask.corpus.limits import check_claim
 from rgdask.corpus.readers import suffix
 from rgdask.corpus.readers.base import Reader
 from rgdask.errors import InputError, listed
 from rgdask.neighborhoods.neighborhood import Neighborhood
-from rgdask.settings import Settings, Word
+from rgdask.settings import MOST_COMPONENTS, Settings, Several, Text, Word
 from rgdask.signals.masks import flat_mask, shortest_silence
 from rgdask.storage.stores import Variable, variable
 
@@ -21,11 +22,13 @@ from rgdask.storage.stores import Variable, variable
 class Kind(Settings):
     flat: Annotated[Literal["exclude", "keep"], Word] = "exclude"
     normalize: Annotated[Literal["none", "rms"], Word] = "none"
+    columns: Annotated[list[StrictInt | Text], Field(min_length=1, max_length=MOST_COMPONENTS), Several] | None = None
 
     name: ClassVar[str]
     defaults: ClassVar[dict[str, Any]]  # of the config's other keys
     fixed_keys: ClassVar[tuple[str, ...]] = ()  # of the config, that do not apply to it
     readers: ClassVar[dict[str, Reader]]  # by suffix
+    table_readers: ClassVar[dict[str, Reader]] = {}  # among those. Beside other data, such files only describe it
     axes: ClassVar[Axes]
     unit: ClassVar[str]  # of a size or a lag
     largest_patch: ClassVar[int]
@@ -47,6 +50,11 @@ class Kind(Settings):
         """The URL and the stamp of each file of `source: sample`."""
         raise NotImplementedError
 
+    @property
+    def keeps_channels(self) -> bool:
+        """Whether channels are read and stored apart, and not mixed into one at once."""
+        return False
+
     def reader_for(self, url: str) -> Reader:
         return self.readers[url if url in self.readers else suffix(url)]
 
@@ -66,11 +74,15 @@ class Kind(Settings):
     def full_scale(self, dtype: np.dtype) -> float:
         return 1.0
 
-    def mixed(self, channels: np.ndarray, polarities: Callable[[], np.ndarray]) -> np.ndarray:
+    def mixed(self, channels: np.ndarray, signs: Callable[[], np.ndarray]) -> np.ndarray:
         """From the (row, column, channel) values of a user's array."""
         return channels[..., 0]
 
     # Choosing what is studied
+
+    def with_channels(self, catalog: Catalog) -> Catalog:
+        """With each item's `picked` channels or columns, and the names of those as its `features`."""
+        raise NotImplementedError
 
     def studied(self, items: Columns) -> Columns:
         return items
@@ -90,20 +102,26 @@ class Kind(Settings):
     def patch(self, size: int) -> Neighborhood:
         raise NotImplementedError
 
-    def pair(self, lag: int) -> Neighborhood:
-        return Neighborhood.pair(0, lag)
+    def pair(self, lag: int, direction: str = "row") -> Neighborhood:
+        return Neighborhood.pair(lag * (direction != "row"), lag * (direction != "column"))
 
     def default_lags(self, rate: int) -> list[int]:
         return []
 
     # Before the filter
 
+    def planes(self, item: Item, stored: np.ndarray) -> np.ndarray:
+        """From some stored rows, the (channel, row, column) values that are studied."""
+        raise NotImplementedError
+
     def flat_window(self, rate: int) -> tuple[int, int]:
         return (shortest_silence(rate), 1) if rate else (0, 0)
 
     def flat_values(self, values: np.ndarray, rate: int) -> np.ndarray:
         window = self.flat_window(rate)
-        return flat_mask(values, *window) if self.flat == "exclude" and window[0] else np.zeros(values.shape, bool)
+        if self.flat == "keep" or not window[0]:
+            return np.zeros(values.shape, bool)
+        return np.array([flat_mask(plane, *window) for plane in values])
 
     def log_floor(self) -> float:
         """Where the log is taken, the darkest value as a share of the item's mean; otherwise 0."""
@@ -114,8 +132,8 @@ class Kind(Settings):
         return np.where(missing, 0, values) if missing.any() else values
 
     def variables(self, values: np.ndarray) -> np.ndarray:
-        """A row for each quantity that has levels of its own: a table's columns, or a signal as a whole."""
-        return values.T if self.columns_are_variables else values.reshape(1, -1)
+        """A row for each quantity that has levels of its own: a table's columns, or a signal's channels."""
+        return values[0].T if self.columns_are_variables else values.reshape(len(values), -1)
 
     # In results and in words
 
@@ -137,10 +155,6 @@ class Kind(Settings):
         return [f"each {self.noun} scaled to unit RMS"] if self.normalize == "rms" else []
 
     def milliseconds(self, samples: np.ndarray) -> np.ndarray | None:
-        return None
-
-    def as_picture(self, vectors: np.ndarray, size: int) -> np.ndarray | None:
-        """(vector, component) as (vector, row, column), where they are pictures."""
         return None
 
     def item_coordinates(self, items: Columns) -> dict[str, Variable]:

@@ -8,10 +8,10 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from rgdask.corpus.axes import CHANNEL, Axes
+from rgdask.corpus.axes import CHANNEL, SPECTRAL, Axes
 from rgdask.corpus.catalog import Item
 from rgdask.corpus.columns import Columns
-from rgdask.corpus.kinds.base import Kind
+from rgdask.corpus.kinds.signals import Signals
 from rgdask.corpus.limits import check_image_claim
 from rgdask.corpus.readers import images
 from rgdask.corpus.readers.base import depth_of, luminance
@@ -20,23 +20,25 @@ from rgdask.neighborhoods.neighborhood import Neighborhood
 from rgdask.settings import Count, Positive
 from rgdask.signals.masks import fill_from_nearest
 
+RGB = ["red", "green", "blue"]
 _FLAT_SIDE = 5
 _MOST_SIDE = 2**16
 _SAMPLE_PHOTOGRAPHS = ["astronaut", "camera", "chelsea", "coffee", "grass", "gravel"]
 
 
-class Images(Kind):
+class Images(Signals):
     crop: Count | None = None
     log: bool = True
     floor: Annotated[Positive, Field(lt=1)] = 0.01
 
     name, unit = "images", "pixels"
     defaults: ClassVar[dict[str, Any]] = {"filter": "annulus"}
-    readers = images.READERS
+    readers, channel_readers = images.LUMINANCE, images.CHANNELS
+    channel_names: ClassVar = {1: ["grey"], 3: RGB, 4: [*RGB, "alpha"]}
     axes = Axes(
         {
             "item": ("item", "image", "images", "frame", "frames", "page", "n", "index", "time", "t", "sample"),
-            "plane": ("band", "bands", "z"),
+            "plane": (*SPECTRAL, "z"),
             "row": ("y", "row", "rows", "height", "h", "lat", "latitude"),
             "column": ("x", "column", "columns", "col", "width", "w", "lon", "longitude"),
             "channel": CHANNEL,
@@ -67,8 +69,12 @@ class Images(Kind):
     def full_scale(self, dtype: np.dtype) -> float:
         return depth_of(dtype)[1]
 
-    def mixed(self, channels: np.ndarray, polarities: Callable[[], np.ndarray]) -> np.ndarray:
+    def mixed(self, channels: np.ndarray, signs: Callable[[], np.ndarray]) -> np.ndarray:
         return luminance(channels)
+
+    def mixed_late(self, channels: np.ndarray) -> np.ndarray:
+        is_colour = channels.shape[-1] == 3 and self.columns in (None, RGB, [0, 1, 2])
+        return luminance(channels) if is_colour else channels.mean(axis=-1, dtype=np.float64)
 
     def studied(self, items: Columns) -> Columns:
         if not self.crop:
@@ -111,6 +117,3 @@ class Images(Kind):
 
     def describe(self) -> list[str]:
         return ["log intensity" if self.log else "linear intensity (no log)", *super().describe()]
-
-    def as_picture(self, vectors: np.ndarray, size: int) -> np.ndarray | None:
-        return vectors.reshape(-1, size, size) if vectors.shape[1] == size**2 else None

@@ -1,4 +1,4 @@
-"""Recordings, studied as one channel at one rate."""
+"""Recordings, studied at one rate."""
 
 from collections.abc import Callable
 from typing import Annotated, Any, ClassVar
@@ -8,24 +8,27 @@ from pydantic import Field
 
 from rgdask.corpus.axes import CHANNEL, Axes
 from rgdask.corpus.columns import Columns, texts
-from rgdask.corpus.kinds.base import Kind, check_same
+from rgdask.corpus.kinds.base import check_same
+from rgdask.corpus.kinds.signals import Signals
 from rgdask.corpus.limits import MOST_ITEMS, MOST_LAG, RATES
 from rgdask.corpus.readers import sounds, synthetic
 from rgdask.errors import InputError
 from rgdask.filters.gammatone import Gammatone
 from rgdask.neighborhoods.neighborhood import Neighborhood
 from rgdask.settings import MOST_COMPONENTS, Count, Positive
-from rgdask.signals.channels import mixed
+from rgdask.signals.channels import channel_products, mixed, polarities
 from rgdask.storage.stores import Variable, variable
 
 
-class Sounds(Kind):
+class Sounds(Signals):
     rate: Annotated[Count, Field(ge=RATES[0], le=RATES[-1])] | None = None
     segment: Annotated[Positive, Field(ge=0.01, le=1e9)] | None = None
 
     name, unit = "sounds", "samples"
     defaults: ClassVar[dict[str, Any]] = {"filter": "gammatone", "patches": None, "fit": "item"}
-    readers = sounds.MONO | synthetic.SOUNDS
+    fixed_keys = ("pairs.direction",)
+    readers, channel_readers = sounds.MONO | synthetic.SOUNDS, sounds.CHANNELS
+    channel_names: ClassVar = {1: ["mono"], 2: ["left", "right"]}
     axes = Axes(
         {"item": ("item", "clip", "clips", "trial"), "row": ("time", "t"), "channel": CHANNEL},
         "sounds are (item, time), with or without item and a last axis of channels",
@@ -62,8 +65,11 @@ class Sounds(Kind):
             raise InputError(f"corpus.rate: give the rate of {name}. Arrays are read in place, and not resampled")
         return int(own)
 
-    def mixed(self, channels: np.ndarray, polarities: Callable[[], np.ndarray]) -> np.ndarray:
-        return mixed(channels, polarities()) if channels.shape[-1] > 1 else channels[..., 0]
+    def mixed(self, channels: np.ndarray, signs: Callable[[], np.ndarray]) -> np.ndarray:
+        return mixed(channels, signs()) if channels.shape[-1] > 1 else channels[..., 0]
+
+    def mixed_late(self, channels: np.ndarray) -> np.ndarray:
+        return mixed(channels, polarities(channel_products(channels[:, 0])))
 
     def studied(self, items: Columns) -> Columns:
         if not self.segment:
@@ -86,7 +92,7 @@ class Sounds(Kind):
     def patch(self, size: int) -> Neighborhood:
         return Neighborhood.patch(size, 1)
 
-    def pair(self, lag: int) -> Neighborhood:
+    def pair(self, lag: int, direction: str = "row") -> Neighborhood:
         return Neighborhood.pair(lag, 0)
 
     def default_lags(self, rate: int) -> list[int]:
@@ -105,8 +111,8 @@ class Sounds(Kind):
 
     def item_coordinates(self, items: Columns) -> dict[str, Variable]:
         if not self.segment:
-            return {}
-        return {
+            return super().item_coordinates(items)
+        return super().item_coordinates(items) | {
             "file": variable("item", items["file"], "recording"),
             "start_s": variable("item", items["top"] / items["rate"], "start in the recording", "s"),
         }

@@ -1,14 +1,18 @@
 """Tables, whose rows are the vectors: `kind: vectors`."""
 
+import json
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from rgdask.corpus.axes import COLOUR, Axes
-from rgdask.corpus.columns import Columns
+from rgdask.corpus.catalog import Catalog, Item
+from rgdask.corpus.channels import as_text, from_text, picked_among
+from rgdask.corpus.columns import Columns, texts
 from rgdask.corpus.kinds.base import Kind, check_same
-from rgdask.corpus.readers import sounds, synthetic
-from rgdask.errors import InputError
+from rgdask.corpus.readers import csv_vectors, sounds, synthetic, tables
+from rgdask.errors import InputError, listed
 from rgdask.neighborhoods.neighborhood import Neighborhood
 from rgdask.settings import MOST_COMPONENTS
 
@@ -18,27 +22,69 @@ _FEATURES = ("feature", "features", "component", "components", "channel", "chann
 class Tables(Kind):
     name, unit = "vectors", "features"
     defaults: ClassVar[dict[str, Any]] = {"filter": "none", "pairs": None, "methods": ["pca", "rg"]}
-    fixed_keys = ("patches.sizes", "pairs.lags", "pairs.samples", "pairs.neighbors")
-    readers = sounds.CHANNELS | synthetic.TABLES
+    fixed_keys = ("patches.sizes", "patches.bands", "pairs.lags", "pairs.direction")
     axes = Axes(
         {"row": ("time", "t", "sample", "samples"), "column": (*_FEATURES, *COLOUR)},
         "vectors are (sample, feature) or (item, sample, feature)",
         fewest=2,
     )
+    table_readers = csv_vectors.READERS | tables.readers(axes)
+    readers = sounds.COLUMNS | synthetic.TABLES | table_readers
     largest_patch, longest_reach = MOST_COMPONENTS, 1
     columns_are_variables = True
 
     def sample_files(self) -> list[tuple[str, str]]:
         return [(name, "") for name in synthetic.TABLES]
 
-    def check_alike(self, items: Columns) -> None:
+    def with_channels(self, catalog: Catalog) -> Catalog:
+        """Files whose columns have names may hold them in any order."""
+        items = catalog.items if "names" in catalog.items else catalog.items.assign(names="")
+        _, firsts, which = np.unique(items.hashes("names", "columns"), return_index=True, return_inverse=True)
+        chosen: dict[int, list[int]] = {}
+        wanted, features, passed_over = self.columns, None, dict[str, None]()
+        for at in np.argsort(firsts):
+            file, count = items["file"][firsts[at]], items["columns"][firsts[at]]
+            described = json.loads(items["names"][firsts[at]] or "{}")
+            names, spare = described.get("names") or catalog.features, described.get("spare", [])
+            usable = [own for own in range(count) if own not in spare]
+            labels = names or [str(own) for own in range(count)]
+            chosen[at] = picked_among(labels, wanted, file) if wanted else usable
+            if unusable := [labels[own] for own in chosen[at] if own in spare]:
+                raise InputError(f"corpus.columns: {listed(unusable)} of {file} holds no numbers to go with the others")
+            own = [labels[own] for own in chosen[at]] if names or wanted else None
+            if features and own and own != features:
+                if set(own) != set(features):
+                    raise InputError(
+                        f"corpus.source: {file} has the columns {listed(own)}, where {listed(features)} are expected. "
+                        "Name those to study in corpus.columns"
+                    )
+                chosen[at] = picked_among(labels, features, file)
+            features = features or own
+            passed_over |= dict.fromkeys([] if wanted else [labels[own] for own in spare])
+        counts = np.array([len(chosen[at]) for at in range(len(chosen))])
+        if wanted or items["names"][firsts].any():
+            items = items.assign(
+                picked=texts(as_text(chosen[at]) for at in range(len(chosen)))[which], columns=counts[which]
+            )
         check_same(items, "columns", "features")
+        remark = {"column(s) are text, an index, or at another rate, and are left out": list(passed_over)}
+        return replace(
+            catalog, items=items, features=features, remarks=catalog.remarks | (remark if passed_over else {})
+        )
+
+    def planes(self, item: Item, stored: np.ndarray) -> np.ndarray:
+        return (stored[:, from_text(item.picked)] if item.picked else stored)[None]
 
     def check_limits(self, items: Columns) -> None:
         if (columns := items["columns"][0]) > MOST_COMPONENTS:
             raise InputError(
                 f"corpus.source: the vectors have {columns:,} features, and the limit is {MOST_COMPONENTS:,}. "
                 "Rows are samples: transpose the array, or reduce it first"
+            )
+        if (rows := items["rows"].max()) < columns and items["rows"].sum() < 100 * columns:
+            raise InputError(
+                f"corpus.source: {items['file'][0]} has {rows:,} rows of {columns:,} columns, and looks transposed. "
+                "Rows are samples, and columns are features"
             )
 
     def sizes(self, asked: list[int], items: Columns) -> list[int]:
@@ -50,7 +96,7 @@ class Tables(Kind):
     def flat_values(self, values: np.ndarray, rate: int) -> np.ndarray:
         """A recording is silent when all its channels are."""
         flat = super().flat_values(values, rate)
-        return flat & flat.all(axis=1, keepdims=True)
+        return flat & flat.all(axis=-1, keepdims=True)
 
     @property
     def noun(self) -> str:

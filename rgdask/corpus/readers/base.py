@@ -1,11 +1,16 @@
 """What every reader takes and gives."""
 
+import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from importlib import import_module
+from types import ModuleType
 
 import numpy as np
 
-BAND_VALUES = 2**20
+from rgdask.errors import MissingLibraryError
+
+STRIP_VALUES = 2**20
 REC_709 = np.array([0.2126, 0.7152, 0.0722])
 
 
@@ -19,6 +24,7 @@ class Header:
     full_scale: float = 1.0
     lossy: bool = False
     rate: int = 0
+    channels: int = 1
     page: int = 0
     own_rate: int = 0
     step: float = 0.0
@@ -27,14 +33,30 @@ class Header:
     directory: int = 0  # where a TIFF's page is described
     plane: int = 0  # of a stack that one directory describes
     band: int = 0  # the page's sample; for colour, the first of them
+    variable: str = ""  # the array, in a file that can hold several
+    names: str = ""  # of a table's columns, as `named_columns` gives them
     measured: bool = False  # a palette or an inversion is only how the values were displayed
 
 
 @dataclass(frozen=True)
 class Reader:
     probe: Callable[[str], list[Header]]  # reads only headers; where there is a scan, `rows` is an estimate
-    read: Callable[[str, Header], Iterator[np.ndarray]]  # bands of rows, top to bottom
+    read: Callable[[str, Header], Iterator[np.ndarray]]  # strips of rows, top to bottom
     scan: Callable[[str, Header], Header] | None = None  # what only decoding the whole file can tell
+
+
+def named_columns(names: Sequence[object], spare: Sequence[int] = ()) -> str:
+    """The `spare` ones hold no variable, but text or an index. They are stored as NaN, so that positions stay."""
+    return json.dumps({"names": [str(name) for name in names], "spare": list(spare)})
+
+
+def needed(module: str, extra: str) -> ModuleType:
+    try:
+        return import_module(module)
+    except ImportError:
+        raise MissingLibraryError(
+            f'such files need {module.partition(".")[0]}: pip install "rgdask[{extra}]"'
+        ) from None
 
 
 def luminance(pixels: np.ndarray) -> np.ndarray:
@@ -43,6 +65,16 @@ def luminance(pixels: np.ndarray) -> np.ndarray:
         return pixels[..., 0]
     red, green, blue = (pixels[..., channel].astype(np.float64) for channel in range(3))
     return green + REC_709[0] * (red - green) + REC_709[2] * (blue - green)  # exact where all are equal
+
+
+def colours_of(samples: int) -> int:
+    """Of a pixel with so many samples, less its alpha."""
+    return 3 if samples >= 3 else 1
+
+
+def as_stored(pixels: np.ndarray, header: Header) -> np.ndarray:
+    """(row, column, channel) values as their luminance, or as their colours if the header keeps those."""
+    return luminance(pixels)[..., None] if header.channels == 1 else pixels[..., : header.channels]
 
 
 def depth_of(dtype: np.dtype) -> tuple[bool, float]:

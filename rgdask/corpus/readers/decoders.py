@@ -7,7 +7,7 @@ from typing import IO, Any, Literal
 
 import numpy as np
 
-from rgdask.corpus.readers.base import BAND_VALUES
+from rgdask.corpus.readers.base import STRIP_VALUES
 from rgdask.corpus.readers.excerpts import Excerpt
 
 _LOSSY_SUBTYPES = ("VORBIS", "OPUS", "MPEG", "ADPCM", "GSM", "G72")
@@ -33,7 +33,7 @@ class Sound:
     stated: int  # the length that the header gives, which may be a guess or 0
     lossy: bool
     wide: bool
-    bands: Iterator[np.ndarray]  # of (time, channel), as shares of full scale
+    strips: Iterator[np.ndarray]  # of (time, channel), as shares of full scale
 
 
 def decoded(file: IO[bytes], stream: Stream) -> AbstractContextManager[Sound]:
@@ -59,37 +59,39 @@ def _by_libsndfile(file: IO[bytes], stream: Stream) -> Iterator[Sound]:
     try:
         with soundfile.SoundFile(Excerpt(file, stream.start, stream.stop, stream.head)) as sound:
             plain = sound.subtype.startswith(_PLAIN_SUBTYPES)
-            bands = _bare_bands(file, stream, sound) if stream.unmeasured_from and plain else _libsndfile_bands(sound)
+            strips = (
+                _bare_strips(file, stream, sound) if stream.unmeasured_from and plain else _libsndfile_strips(sound)
+            )
             if stream.unmeasured_from and not plain and not sound.frames:
                 raise ValueError("its header was never finished. Save it again from an audio editor")
             lossy = any(name in sound.subtype for name in _LOSSY_SUBTYPES)
             wide = sound.subtype in ("PCM_32", "DOUBLE")
-            yield Sound(sound.samplerate, sound.channels, sound.frames, lossy, wide, bands)
+            yield Sound(sound.samplerate, sound.channels, sound.frames, lossy, wide, strips)
     except soundfile.LibsndfileError as error:
         raise ValueError(f"the file is truncated or damaged: {error.error_string}") from None
 
 
-def _libsndfile_bands(sound: Any) -> Iterator[np.ndarray]:
+def _libsndfile_strips(sound: Any) -> Iterator[np.ndarray]:
     import soundfile
 
     length = 0
     try:
-        while len(band := sound.read(BAND_VALUES // sound.channels, always_2d=True)):
-            length += len(band)
-            yield band
+        while len(strip := sound.read(STRIP_VALUES // sound.channels, always_2d=True)):
+            length += len(strip)
+            yield strip
     except soundfile.LibsndfileError as error:
         raise ValueError(f"the file is damaged: {error.error_string}") from None
     _check_whole(length, sound.frames)
 
 
-def _bare_bands(file: IO[bytes], stream: Stream, header: Any) -> Iterator[np.ndarray]:
+def _bare_strips(file: IO[bytes], stream: Stream, header: Any) -> Iterator[np.ndarray]:
     """All samples up to the stream's end. The header only says how they are encoded."""
     import soundfile
 
     endian = header.endian if header.endian != "FILE" else "BIG" if header.format == "AIFF" else "LITTLE"
     samples = Excerpt(file, stream.unmeasured_from, stream.stop)
     with soundfile.SoundFile(samples, "r", header.samplerate, header.channels, header.subtype, endian, "RAW") as sound:
-        yield from _libsndfile_bands(sound)
+        yield from _libsndfile_strips(sound)
 
 
 @contextmanager
@@ -113,29 +115,29 @@ def _by_ffmpeg(file: IO[bytes], stream: Stream) -> Iterator[Sound]:
         codec.options = {"err_detect": "crccheck+explode"} if codec.name == "flac" else {}
         stated = round((track.duration or 0) * track.time_base * codec.rate)
         lossy = not codec.name.startswith(("flac", "alac", "pcm"))
-        yield Sound(codec.rate, codec.channels, stated, lossy, False, _measured_bands(track, stream, stated, lossy))
+        yield Sound(codec.rate, codec.channels, stated, lossy, False, _measured_strips(track, stream, stated, lossy))
 
 
-def _measured_bands(track: Any, stream: Stream, stated: int, lossy: bool) -> Iterator[np.ndarray]:
+def _measured_strips(track: Any, stream: Stream, stated: int, lossy: bool) -> Iterator[np.ndarray]:
     if stream.demuxer == "mp3":  # whose frames were counted, and whose stated length is a guess
-        yield from _ffmpeg_bands(track)
+        yield from _ffmpeg_strips(track)
         return
     length, last = 0, np.empty(0)
-    for band in _ffmpeg_bands(track):
+    for strip in _ffmpeg_strips(track):
         if length:
             yield last
-        length, last = length + len(band), band
+        length, last = length + len(strip), strip
     _check_whole(length, stated, _AAC_SLACK if lossy else 0)
     padding = length - stated if lossy and 0 < length - stated < _AAC_SLACK // 2 else 0  # which fills the last frame
     if len(last) > padding:
         yield last[: len(last) - padding]
 
 
-def _ffmpeg_bands(track: Any) -> Iterator[np.ndarray]:
+def _ffmpeg_strips(track: Any) -> Iterator[np.ndarray]:
     import av
 
     codec = track.codec_context
-    queue, form, rows = av.AudioFifo(), (codec.rate, codec.channels), BAND_VALUES // codec.channels
+    queue, form, rows = av.AudioFifo(), (codec.rate, codec.channels), STRIP_VALUES // codec.channels
     to_doubles = av.AudioResampler("dbl")  # interleaved, whatever the codec's own format
 
     def shares(count: int) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from rgdask.corpus.readers.base import BAND_VALUES, Header, depth_of, luminance
+from rgdask.corpus.readers.base import STRIP_VALUES, Header, as_stored, colours_of, depth_of
 from rgdask.corpus.readers.excerpts import bytes_at, size_of
 from rgdask.corpus.readers.losses import picture_is_lossy
 
@@ -81,12 +81,20 @@ def _check_jpeg_ends(file: IO[bytes]) -> None:
 def probe(file: IO[bytes]) -> list[Header]:
     _check_jpeg_ends(file)
     lossy, image = picture_is_lossy(file), _picture(file)
-    return [Header(image.height, image.width, *depth_of(np.dtype(_VIPS_TYPES[image.format])), lossy)]
+    return [
+        Header(
+            image.height,
+            image.width,
+            *depth_of(np.dtype(_VIPS_TYPES[image.format])),
+            lossy,
+            channels=colours_of(image.bands),
+        )
+    ]
 
 
 def read(file: IO[bytes], header: Header, **options: Any) -> Iterator[np.ndarray]:
     image = _picture(file, **options)
-    region, step = _vips().Region.new(image), max(1, BAND_VALUES // image.width)
+    region, step = _vips().Region.new(image), max(1, STRIP_VALUES // image.width)
     for top in range(0, image.height, step):
         content = region.fetch(0, top, image.width, min(step, image.height - top))
-        yield luminance(np.frombuffer(content, _VIPS_TYPES[image.format]).reshape(-1, image.width, image.bands))
+        yield as_stored(np.frombuffer(content, _VIPS_TYPES[image.format]).reshape(-1, image.width, image.bands), header)

@@ -10,13 +10,13 @@ import numpy as np
 
 from rgdask.corpus.limits import check_image_claim
 from rgdask.corpus.readers import pictures
-from rgdask.corpus.readers.base import BAND_VALUES, Header
+from rgdask.corpus.readers.base import STRIP_VALUES, Header
 from rgdask.corpus.readers.losses import page_is_lossy
-from rgdask.corpus.readers.tiff_colours import depth, further_bands, is_for_libvips, luminances
+from rgdask.corpus.readers.tiff_colours import channels_of, depth, further_bands, is_for_libvips, pixels_of
 from rgdask.corpus.readers.tiff_pages import check_whole, page_at, pages_in, starting_at
 
 _LZW_DEFLATE_PACKBITS = (5, 8, 32946, 32773)
-_STRIP_VALUES = 2**25
+_HUGE_STRIP_VALUES = 2**25
 _TURNED_VALUES = 2**24  # of a page that lies on its side, held at once
 
 
@@ -61,9 +61,10 @@ def _items_of(file: IO[bytes], page: Any, stacked: int, earlier: int, measured: 
     check_whole(page, stacked)
     shape = (columns, rows) if _orientation(page) > 4 else (rows, columns)
     (wide, full_scale), lossy = depth(page, measured), page_is_lossy(file, page)
+    colours = channels_of(page, measured)
     common = {"page": page.index, "directory": page.offset, "measured": measured}
     return [
-        Header(*shape, wide, full_scale, lossy, plane=plane, band=band, **common)
+        Header(*shape, wide, full_scale, lossy, plane=plane, band=band, channels=1 if band else colours, **common)
         for plane in range(planes)
         for band in bands
     ]
@@ -82,7 +83,7 @@ def _has_plain_huge_strips(page: Any) -> bool:
         and page.compression in _LZW_DEFLATE_PACKBITS
         and not (page.is_tiled or page.is_volumetric or "GDAL_NODATA" in page.tags)
     )
-    return plain and all(page.databytecounts) and math.prod(page.chunks) > _STRIP_VALUES
+    return plain and all(page.databytecounts) and math.prod(page.chunks) > _HUGE_STRIP_VALUES
 
 
 def read(file: IO[bytes], header: Header) -> Iterator[np.ndarray]:
@@ -94,13 +95,16 @@ def read(file: IO[bytes], header: Header) -> Iterator[np.ndarray]:
         upwards, mirrored = orientation in (3, 4, 6, 7), orientation in (2, 3, 7, 8)
 
         def flipped() -> Iterator[np.ndarray]:
-            return (band[:, ::-1] if mirrored else band for band in luminances(page, header, upwards))
+            return (strip[:, ::-1] if mirrored else strip for strip in pixels_of(page, header, upwards))
 
         if orientation <= 4:
             yield from flipped()
             return
         # Its columns are the image's rows, so a large page is decoded once for each share of them.
-        share, step = max(1, _TURNED_VALUES // header.columns), max(1, BAND_VALUES // header.columns)
+        share, step = (
+            max(1, _TURNED_VALUES // header.columns // header.channels),
+            max(1, STRIP_VALUES // header.columns),
+        )
         for left in range(0, header.rows, share):
-            turned = np.concatenate([band[:, left : left + share].copy() for band in flipped()]).T
+            turned = np.concatenate([strip[:, left : left + share].copy() for strip in flipped()]).swapaxes(0, 1)
             yield from (turned[top : top + step] for top in range(0, len(turned), step))

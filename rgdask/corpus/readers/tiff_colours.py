@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from rgdask.corpus.readers import pictures
-from rgdask.corpus.readers.base import Header, depth_of, luminance
-from rgdask.corpus.readers.tiff_pages import bands_of
+from rgdask.corpus.readers.base import Header, as_stored, colours_of, depth_of
+from rgdask.corpus.readers.tiff_pages import strips_of
 
 # The values of the tags PhotometricInterpretation, ExtraSamples and Compression.
 _MIN_IS_WHITE, _RGB, _PALETTE, _CMYK, _YCBCR, _LAB, _LINEAR_RAW = 0, 2, 3, 5, 6, 8, 34892
@@ -19,14 +19,15 @@ _OLD_JPEG = 6
 _JPEG = (7, 33003, 33004, 33005, 33007, 34712, 34892)  # with JPEG 2000
 
 
-def luminances(page: Any, header: Header, upwards: bool) -> Iterator[np.ndarray]:
-    """Bands of one item's rows as they are stored, with NaN where a pixel is missing."""
+def pixels_of(page: Any, header: Header, upwards: bool) -> Iterator[np.ndarray]:
+    """Strips of one item's (row, column, channel) values as they are stored, with NaN where a pixel is missing."""
     colours = 1 if header.band else _colours(page)
     samples = list(range(header.band, header.band + colours))
     premultiplied = not header.band and page.extrasamples[:1] == (_PREMULTIPLIED,)
     palette, nodata = None if header.band else _palette(page, header.measured), _nodata(page)
-    for stored, missing in bands_of(page, header.plane, samples + [colours] * premultiplied, upwards):
-        values = stored[..., :colours]
+    further = further_bands(page) if header.channels > channels_of(page, header.measured) else []
+    for stored, unwritten in strips_of(page, header.plane, samples + [colours] * premultiplied + further, upwards):
+        values, missing = stored[..., :colours], unwritten
         if nodata is not None:
             missing = missing | (values == nodata).all(axis=-1)  # a pure colour has zeros in it too
         if palette is not None:
@@ -39,13 +40,22 @@ def luminances(page: Any, header: Header, upwards: bool) -> Iterator[np.ndarray]
             values = pictures.rgb_of_lab(values)
         elif colours == 3 and _stays_ycbcr(page):
             values = _rgb_of_ycbcr(page, values)
-        image = luminance(values)
+        image = as_stored(values, header)
         if premultiplied:
-            opacity = stored[..., -1] / header.full_scale
+            opacity = stored[..., colours, None] / header.full_scale
             image = np.divide(image, opacity, out=np.zeros(image.shape), where=opacity > 0)
         if page.photometric == _MIN_IS_WHITE and "PhotometricInterpretation" in page.tags and not header.measured:
             image = header.full_scale - image.astype(np.float64)
-        yield np.where(missing, np.nan, image) if missing.any() else image
+        image = np.where(missing[..., None], np.nan, image) if missing.any() else image
+        if further:
+            rest = stored[..., -len(further) :]
+            image = np.dstack([image, np.where(unwritten[..., None] | (rest == nodata), np.nan, rest)])
+        yield image
+
+
+def channels_of(page: Any, measured: bool) -> int:
+    """Of its colour."""
+    return 3 if _palette(page, measured) is not None else colours_of(_colours(page))
 
 
 def depth(page: Any, measured: bool) -> tuple[bool, float]:

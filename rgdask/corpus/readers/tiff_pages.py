@@ -1,4 +1,4 @@
-"""The stored samples of a TIFF: its chain of directories, and each page's strips or tiles in bands of rows."""
+"""The stored samples of a TIFF: its chain of directories, and each page's strips or tiles a few rows at a time."""
 
 import logging
 import math
@@ -9,7 +9,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from rgdask.corpus.readers.base import BAND_VALUES
+from rgdask.corpus.readers.base import STRIP_VALUES
 from rgdask.corpus.readers.excerpts import Excerpt, bytes_at, size_of
 
 _TRUNCATED = "the file is truncated or damaged"
@@ -82,13 +82,13 @@ def check_whole(page: Any, planes: int) -> None:
         raise ValueError("the file is truncated")
 
 
-def bands_of(page: Any, plane: int, samples: Sequence[int], upwards: bool) -> Iterator[tuple[np.ndarray, Any]]:
+def strips_of(page: Any, plane: int, samples: Sequence[int], upwards: bool) -> Iterator[tuple[np.ndarray, Any]]:
     """The samples as (row, column, sample), and a mask of the pixels that were never written, or False.
 
-    With `upwards`, both the bands and their rows come from the bottom up.
+    With `upwards`, both the strips and their rows come from the bottom up.
     """
     _, _, rows, columns, interleaved = page.shaped
-    step = max(1, BAND_VALUES // (columns * interleaved))
+    step = max(1, STRIP_VALUES // (columns * interleaved))
     in_place = page.is_final and all(page.dataoffsets)
     height = step if in_place else page.tilelength if page.is_tiled else min(page.rowsperstrip, rows)
     stride = height * max(1, step // height)

@@ -10,9 +10,9 @@ from itertools import islice
 import numpy as np
 
 from rgdask.information.entropy import spacing_entropy
-from rgdask.methods.frame import nearest_rotation
 from rgdask.methods.holdout import held_out
 from rgdask.methods.ica.contrasts import apply_score
+from rgdask.methods.model import nearest_rotation
 from rgdask.numerics import LN2
 
 TOLERANCE_BITS = 0.002  # per component, over PATIENCE iterations

@@ -11,7 +11,7 @@ from distributed import Client, Future
 
 from rgdask.errors import RunError
 from rgdask.runtime.checkpoints import LostCheckpointError
-from rgdask.runtime.cluster.futures import LOST_SCHEDULER, outcome_of, submit
+from rgdask.runtime.cluster.futures import LOST_SCHEDULER, outcome_of, packed, submit
 from rgdask.runtime.cluster.health import Health
 from rgdask.runtime.cluster.memory import Need
 from rgdask.runtime.cluster.worker import Demands
@@ -20,6 +20,7 @@ from rgdask.runtime.jobs import Cost, Job
 from rgdask.runtime.keys import code_version, outside_code
 
 WINDOW, WINDOW_PER_THREAD = 300, 4
+WINDOW_BYTES = 2**24  # the scheduler holds several copies of each job
 # Dask remembers all that an unfinished task descends from, so an unbroken chain would outgrow any window.
 LONGEST_CHAIN = 20
 
@@ -29,6 +30,7 @@ class _Sent:
     future: Future
     stage: str
     chain: int  # the most jobs in a row that Dask holds because of this one
+    size: int
     announced: bool = False
 
 
@@ -85,13 +87,15 @@ class OnDask:
         return [self._sent[name] for name in job.after if name in self._sent]
 
     def _has_room_for(self, job: Job) -> bool:
-        window = WINDOW + WINDOW_PER_THREAD * self._health.threads()
+        threads, window = self._health.threads(), WINDOW + WINDOW_PER_THREAD * self._health.threads()
+        if len(self._sent) > 2 * max(threads, 1) and sum(sent.size for sent in self._sent.values()) > WINDOW_BYTES:
+            return False
         return len(self._sent) < window and all(sent.chain < LONGEST_CHAIN for sent in self._unfinished_before(job))
 
     def _send(self, job: Job, demands: Demands, order: int, needs: Needs) -> None:
-        before = self._unfinished_before(job)
-        future = submit(self._client, job, demands, [sent.future for sent in before], -order, needs.classes)
-        self._sent[job.name] = _Sent(future, job.stage, 1 + max((sent.chain for sent in before), default=0))
+        before, work = self._unfinished_before(job), packed(job, demands, needs.classes)
+        future = submit(self._client, work, job.stage, [sent.future for sent in before], -order)
+        self._sent[job.name] = _Sent(future, job.stage, 1 + max((sent.chain for sent in before), default=0), len(work))
         name, outcomes = job.name, self._outcomes
 
         async def report() -> None:

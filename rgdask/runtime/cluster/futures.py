@@ -19,21 +19,22 @@ RESUME = "Finished work is kept: run the same command to go on"
 LOST_SCHEDULER = f"the connection to the scheduler was lost. {RESUME}"
 
 
-def submit(
-    client: Client, job: Job, demands: Demands, after: Sequence[Future], priority: int, classes: Sequence[type]
-) -> Future:
+def packed(job: Job, demands: Demands, classes: Sequence[type]) -> bytes:
     """The scheduler sees only bytes, and so imports neither rgdask nor the user's code.
 
     The user's `classes` go with every job, since any may read a checkpoint that needs their steps defined.
     """
     try:
-        work = pickle.dumps(partial(run_job, demands, cloudpickle.dumps((job, classes))))
+        return pickle.dumps(partial(run_job, demands, cloudpickle.dumps((job, classes))))
     except (pickle.PicklingError, TypeError) as error:
         raise InputError(
             f"a task of the {job.stage} stage cannot be sent to a worker: {cause_of(error)}. "
             "Keep open files, locks and the like out of your own classes"
         ) from None
-    key = f"{job.stage}-{uuid4().hex}"
+
+
+def submit(client: Client, work: bytes, stage: str, after: Sequence[Future], priority: int) -> Future:
+    key = f"{stage}-{uuid4().hex}"
     # A job reads its data from storage. Told so, Dask queues it for the first free worker. Otherwise it would
     # go at once to the worker that ran the jobs before it, however busy that is.
     task = Task(key, operator.call, Task(None, pickle.loads, work), *after, _data_producer=True)

@@ -1,0 +1,99 @@
+"""How a result was made, in a paragraph for a paper."""
+
+import json
+
+import xarray as xr
+
+from rgdask.report.findings import joined_by_and
+from rgdask.report.labels import EXTENT, extent_label, filter_label, item_noun
+from rgdask.results.opening import config_in, kind_in, methods_in
+from rgdask.results.points import first_point, sweep_in
+
+_METHODS = {
+    "pca": "principal component analysis (PCA)",
+    "zca": "symmetric whitening (ZCA)",
+    "ica": "independent component analysis (ICA)",
+    "rg": "radial Gaussianization (RG; Lyu and Simoncelli, 2009)",
+    "ica+rg": "radial Gaussianization after ICA",
+    "lp": "Lp-radial factorisation (Sinz and Bethge, 2008)",
+    "dn": "divisive normalisation",
+    "rbig": "iterative Gaussianization (Laparra, Camps-Valls and Malo, 2011)",
+}
+_IN_BANDS = {"together": ", in all bands together", "family": ", each with its centre in the related bands"}
+
+
+def methods_paragraph(whole: xr.DataTree) -> str:
+    result = first_point(whole)
+    config, noun, corpus = config_in(result), item_noun(result), result["corpus"].dataset
+    kind, count = kind_in(result), corpus.sizes["item"]
+    rate = f" at {kind.asked_rate()} Hz" if kind.asked_rate() else ""
+    steps = [f"a central crop of {crop}×{crop}"] if (crop := config["corpus"].get("crop")) else []
+    sentences = [
+        f"We analysed {count:,} {noun}{'s' * (count != 1)}{rate}, with "
+        f"{joined_by_and([*steps, *kind.describe(), filter_label(result)])}.",
+        *["Flat, silent and missing regions were left out."]
+        * (kind.flat == "exclude" and not kind.columns_are_variables),
+        f"We compared {joined_by_and([_method(own) for own in methods_in(result).values()])}, {_fitted(result)}.",
+        *_measured(result),
+        "Intervals are 95% intervals of the mean, from a jackknife over files.",
+    ]
+    if "comparisons" in result.children and count > 1:
+        groups = any(path.endswith("/groups") for path in result.groups)
+        tests = "Methods were compared by paired t tests" + ", and groups by Welch's t tests" * groups
+        sentences.append(f"{tests}, with files as the unit and Holm's correction.")
+    if sweep := sweep_in(whole):
+        swept = joined_by_and([f"{key} ({', '.join(map(json.dumps, values))})" for key, values in sweep.items()])
+        sentences.append(
+            f"The analysis was repeated for every combination of {swept}, of which the first is described here."
+        )
+    return " ".join(
+        [
+            *sentences,
+            f"All was computed with rgdask {json.loads(result.attrs['versions'])['rgdask']} (seed {config['seed']}).",
+        ]
+    )
+
+
+def _method(entry: dict[str, object]) -> str:
+    settings = ", ".join(f"{key} = {own}" for key, own in entry.items() if key not in ("method", "name"))
+    return _METHODS.get(str(entry["method"]), str(entry["name"])) + f" with {settings}" * bool(settings)
+
+
+def _fitted(result: xr.DataTree) -> str:
+    config, noun, corpus = config_in(result), item_noun(result), result["corpus"].dataset
+    if config["model"]:
+        return "as fitted in an earlier study"
+    each = {"item": f"each {noun} alone", "group": "each group"}.get(config["fit"], f"all {noun}s together")
+    if "held_out" not in corpus.coords:
+        return f"fitted to {each} and measured on the same data"
+    held = int(corpus["held_out"].sum())
+    within = " within each group" * (config["fit"] == "group")
+    return (
+        f"fitted{within} to {corpus.sizes['item'] - held:,} of the {noun}s and measured on the {held:,} "
+        "others, with no file on both sides"
+    )
+
+
+def _measured(result: xr.DataTree) -> list[str]:
+    config, sentences = config_in(result), []
+
+    def extents(study: str) -> str:
+        labels = [extent_label(result, study, own) for own in result[study].dataset[EXTENT[study]].values]
+        return joined_by_and(labels) if len(labels) <= 6 else f"{labels[0]} to {labels[-1]}"
+
+    if "patches" in result.children:
+        sentences.append(
+            f"For vectors of {extents('patches')}{_IN_BANDS.get(config['patches'].get('bands'), '')}, the "
+            "multi-information "
+            "that each method removes was estimated from marginal entropies and the Jacobian, in bits per component."
+        )
+    pairs = [f"{extents('pairs')} apart"] if "pairs" in result.children else []
+    if pairs := pairs + ["of every two bands"] * ("band_pairs" in result.children):
+        sentences.append(
+            f"For pairs {' and '.join(pairs)}, the mutual information left was estimated from up to "
+            f"{config['pairs']['samples']:,} pairs on normal scores, with k = {config['pairs']['neighbors']} nearest "
+            "neighbours (Kraskov, Stögbauer and Grassberger, 2004)."
+        )
+    if config["model"] or config["corpus"].get("test"):
+        sentences.append("Each method's density was also scored by its mean log-likelihood.")
+    return sentences

@@ -1,0 +1,122 @@
+"""Plots of a linear method's basis functions: the columns of its mixing matrix."""
+
+import json
+import math
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+
+from rgdask.config.experiments import Place
+from rgdask.corpus.kinds.images import RGB
+from rgdask.errors import InputError
+from rgdask.report.labels import method_label, style_of
+from rgdask.report.plots.common import GAUSSIAN, axes_or_current, described_fits, shown_band
+from rgdask.results.fits import StoredFits, choose_extent, choose_method
+from rgdask.results.opening import config_in, kind_in
+from rgdask.results.points import first_point
+
+_MOST_SHOWN, _MOST_SIDE_BY_SIDE = 64, 4
+
+
+def _functions(result: xr.DataTree, method: str, size: int | None, band: str | None, item: str | None) -> np.ndarray:
+    """As (function, band, row, column), each scaled to its own peak. Of a family, only its window."""
+    experiment, size = choose_extent(result, size, None)
+    item = next(iter(described_fits(result, experiment.name, size, band)), None) if item is None else item
+    place, patch = Place(size, **shown_band(result, experiment.name, band)), kind_in(result).patch(size)
+    mixing = StoredFits(result, experiment, place, method).model(item).linear.mixing
+    mixing = mixing if config_in(result)["patches"].get("bands") == "together" else mixing[: patch.dimension]
+    peaks = np.abs(mixing).max(axis=0)
+    return (mixing / np.where(peaks > 0, peaks, 1)).T.reshape(mixing.shape[1], -1, patch.height, patch.width)
+
+
+def _mosaic(pictures: np.ndarray) -> np.ndarray:
+    """From (picture, row, column, colour), about square, with NaN between them."""
+    count, height, width, colours = pictures.shape
+    across = math.isqrt(max(count * (height + 1) // (width + 1), 1) - 1) + 1
+    down = -(-count // across)
+    tiles = np.pad(pictures, [(0, down * across - count), (0, 1), (0, 1), (0, 0)], constant_values=np.nan)
+    return (
+        tiles.reshape(down, across, height + 1, width + 1, colours)
+        .swapaxes(1, 2)
+        .reshape(down * (height + 1), -1, colours)[:-1, :-1]
+    )
+
+
+def basis_functions(
+    result: xr.DataTree,
+    ax: Axes | None = None,
+    *,
+    method: str = "ica",
+    size: int | None = None,
+    band: str | None = None,
+    item: str | None = None,
+) -> Axes:
+    """Strongest first: an image's as pictures, a sound's as waveforms, and a table's as rows."""
+    result = first_point(result)
+    ax, method, kind = axes_or_current(ax), choose_method(result, method), kind_in(result)
+    functions = _functions(result, method, size, band, item)
+    ax.set_title(method_label(method))
+    if kind.columns_are_variables:
+        ax.imshow(functions[:_MOST_SHOWN, 0, 0], cmap="RdBu_r", vmin=-1, vmax=1, aspect="auto", interpolation="none")
+        ax.set(xlabel="position in the vector", ylabel="component")
+        ax.locator_params(integer=True)
+        return ax
+    ax.set_axis_off()
+    if kind.asked_rate() and functions.shape[1] == 1:
+        _waveforms(ax, functions[:_MOST_SHOWN, 0, :, 0])
+    elif kind.asked_rate():  # each as a cochleagram
+        ax.imshow(_mosaic(functions[:_MOST_SHOWN, ::-1])[..., 0], cmap="RdBu_r", vmin=-1, vmax=1, interpolation="none")
+    elif functions.shape[1] == len(RGB) and json.loads(result.attrs["bands"]) == RGB:
+        ax.imshow(np.nan_to_num(_mosaic(np.moveaxis(functions, 1, -1)) / 2 + 0.5, nan=1), interpolation="none")
+    else:
+        beside = np.concatenate(list(functions[:, :_MOST_SIDE_BY_SIDE].swapaxes(0, 1)), axis=2)
+        ax.imshow(_mosaic(beside[..., None])[..., 0], cmap="gray", vmin=-1, vmax=1, interpolation="none")
+    return ax
+
+
+def _waveforms(ax: Axes, functions: np.ndarray) -> None:
+    across, times = math.isqrt(len(functions) // 2) or 1, np.linspace(0, 0.9, functions.shape[1])
+    lines = [np.column_stack([times + at % across, 0.45 * own - at // across]) for at, own in enumerate(functions)]
+    ax.add_collection(LineCollection(lines, colors="k", linewidths=0.5))
+    ax.autoscale_view()
+
+
+def centres_and_widths(waveforms: np.ndarray, rate: int) -> tuple[np.ndarray, np.ndarray]:
+    """In Hz: the peak of each one's spectrum, and the width around it that is within 10 dB."""
+    length = 16 * waveforms.shape[1]
+    power = np.abs(np.fft.rfft(waveforms, length)) ** 2
+    peaks, bins = power.argmax(axis=1)[:, None], np.arange(power.shape[1])
+    outside = power < power.max(axis=1, keepdims=True) / 10
+    low = np.where(outside & (bins < peaks), bins, -1).max(axis=1)
+    high = np.where(outside & (bins > peaks), bins, len(bins)).min(axis=1)
+    return peaks[:, 0] * rate / length, (high - low - 1) * rate / length
+
+
+def bandwidths(
+    result: xr.DataTree,
+    ax: Axes | None = None,
+    *,
+    method: str = "ica",
+    size: int | None = None,
+    band: str | None = None,
+    item: str | None = None,
+) -> Axes:
+    """The bandwidth of each of a sound's basis functions against its centre frequency, beside the ear's."""
+    result = first_point(result)
+    ax, method = axes_or_current(ax), choose_method(result, method)
+    if not (rate := kind_in(result).asked_rate()):
+        raise InputError("bandwidths are of a sound's basis functions")
+    waveforms = _functions(result, method, size, band, item)[:, 0, :, 0]
+    (centres, widths), (colour, marker) = centres_and_widths(waveforms, rate), style_of(result, method)
+    ax.loglog(centres[centres > 0], widths[centres > 0], marker, color=colour, markersize=3, label=method_label(method))
+    span = np.geomspace(rate / waveforms.shape[1] / 2, rate / 2)
+    # A gammatone is 10 dB down at 0.882 of its bandwidth on either side.
+    ax.plot(span, 2 * 0.882 * 1.019 * 24.7 * (4.37 * span / 1000 + 1), label="human auditory filters", **GAUSSIAN)
+    ax.axhline(
+        1.47 * rate / waveforms.shape[1], color="0.45", linestyle=":", linewidth=1, label="a sinusoid in this window"
+    )
+    ax.set(xlabel="centre frequency (Hz)", ylabel="10 dB bandwidth (Hz)")
+    ax.legend(loc="lower right")
+    return ax

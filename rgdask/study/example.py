@@ -1,0 +1,91 @@
+"""A part of one item before and after RG, which a result keeps for its report."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rgdask.methods.model import Failed, Model
+from rgdask.methods.rg import RG
+from rgdask.neighborhoods.grid import Strided
+from rgdask.neighborhoods.neighborhood import Neighborhood
+from rgdask.numerics import LN2
+from rgdask.pipeline.blocks import Block, FilteredTile
+from rgdask.pipeline.fitting import Data, fit
+from rgdask.runtime.resumable import Resumable
+from rgdask.runtime.tasks import InMemory, Task, Total
+from rgdask.study.own_fits import diagnosed_items
+from rgdask.study.plan import Cell, Framing
+from rgdask.study.survey import Blocks, Survey
+
+_MOST_VECTORS, _MOST_VALUES = 2**16, 2**22
+
+
+@dataclass(frozen=True)
+class Example:
+    arrays: dict[str, np.ndarray]
+    planes: list[str]
+    attributes: dict[str, Any]
+
+
+def example_of(survey: Survey, models: Mapping[str, Mapping[Cell, Task]], runner: Resumable) -> Example | None:
+    """With the fit among `models`, or else the item's own."""
+    study, plan = survey.study, survey.study.plans[0]
+    name = next((name for name, own in plan.methods.items() if isinstance(own, RG)), None)
+    items = diagnosed_items(survey)[plan.name]
+    if not (name and len(items)) or study.preprocessing.kind.columns_are_variables or plan.experiment.is_across:
+        return None
+    extents = plan.labels[plan.experiment.axis]
+    extent = extents[0 if plan.experiment.is_pair else (len(extents) - 1) // 2]
+    places = [place for place in plan.neighborhoods if place.extent == extent]
+    neighborhood = plan.neighborhoods[place := places[len(places) // 2 * bool(study.preprocessing.rate)]]
+    used = survey.used(neighborhood)
+    item = items[np.argmax(used[items])]
+    blocks, label = study.tiling.blocks_of_item(item), study.catalog.items["name"][item]
+    shared = (models[fit][Cell(plan.name, place, name)] for fit, own in study.shared_fits.items() if item in own)
+    model = next(shared, plan.methods[name])
+    (arrays,) = runner.results(
+        [Total("measure", Blocks(survey, blocks[:1], False), _excerpt, label, neighborhood, model)]
+    )
+    planes = [study.preprocessing.bands[at].name for at in neighborhood.bands]
+    attributes = {"item": label, "experiment": plan.name, "extent": extent, "band": place.band}
+    return Example(arrays, planes, attributes) if arrays else None
+
+
+def _excerpt(block: Block, item: str, neighborhood: Neighborhood, model: RG | Model | Failed) -> dict[str, np.ndarray]:
+    own = next(own for own in block.filtered_once() if own.tile.item.name == item)
+    if isinstance(model, RG):
+        runner, wanted = (
+            InMemory(),
+            (Data([block.of(own)], neighborhood, Framing(own.preprocessing.in_subspace)), model),
+        )
+        (model,) = runner.results([fit(runner, [wanted])[wanted]])
+    grid, step, (rows, columns) = Strided(neighborhood, 1), neighborhood.column_step, _liveliest(own, neighborhood)
+    signal = np.where(own.bands.dead[:, rows, columns], np.nan, own.bands.values[:, rows, columns])
+    _, height, width = signal.shape
+    numbers = grid.touching(range(height), height, width)
+    if not (isinstance(model, Model) and len(numbers)):
+        return {}
+    x = grid.vectors(signal, 0, np.array(numbers)).array()
+    complete = np.isfinite(x).all(axis=0)
+    after, bits = np.full(x.shape, np.nan), np.full(len(numbers), np.nan)
+    after[:, complete] = model.to_input_axes @ model.forward(x.compress(complete, 1))[0]
+    bits[complete] = model.log_density(x.compress(complete, 1)) / model.components / LN2
+    arrays = {
+        "before": signal[neighborhood.bands],
+        "after": grid.averaged(after.T, numbers, range(height), width),
+        "log_density": grid.averaged(bits, numbers, range(height), width)[0],
+    }
+    return {name: values[..., ::step, ::step].astype(np.float32) for name, values in arrays.items()}
+
+
+def _liveliest(own: FilteredTile, neighborhood: Neighborhood) -> tuple[slice, slice]:
+    """The rows around the strongest, and the middle columns."""
+    band, count = neighborhood.bands[0], min(_MOST_VECTORS, _MOST_VALUES // neighborhood.dimension)
+    power = np.where(own.bands.dead[band], 0, own.bands.values[band] ** 2)
+    width = min(power.shape[1], int(np.sqrt(count)) * neighborhood.column_step)
+    height = min(len(power), count * neighborhood.column_step**2 // width)
+    left = (power.shape[1] - width) // 2
+    top = int(np.clip(power[:, left : left + width].sum(axis=1).argmax() - height // 2, 0, len(power) - height))
+    return slice(top, top + height), slice(left, left + width)
