@@ -10,6 +10,7 @@ import rgdask
 from rgdask import InputError, bandpass, delta_i, multi_information, patchify
 from rgdask.cli import main
 from rgdask.filters import Steerable
+from rgdask.report import findings
 from rgdask.report.page import write_report
 
 PYRAMID = "filter={kind: steerable, scales: 2, orientations: 2}"
@@ -254,3 +255,15 @@ def test_real_bands_match_a_plain_implementation(name, cousins, parents, alone, 
     np.testing.assert_allclose(across[0], [cousins, parents], atol=0.01)
     for own, expected in ((result, alone), (study(*options, "patches.bands=family", name="b"), family)):
         np.testing.assert_allclose(own["patches"]["delta_i"].sel(band="s0o0")[0, 0], expected, atol=0.01)
+
+
+def test_own_and_shared_fits_are_compared_in_the_same_bands(study, tmp_path):
+    result = study(
+        pictures(tmp_path / "in", 3, rows=96, columns=96), "filter={kind: steerable, scales: 4, orientations: 1}"
+    )
+    own, shared = (
+        result["patches"][name].squeeze("patch_size").diff("transform") for name in ("delta_i_own", "delta_i")
+    )
+    assert own.count() < shared.count()
+    assert f"{(shared - own).mean().item():+z.3f} comes from" in findings.headline(result)
+    assert "3 images and 3 bands" in findings.headline(result)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from scipy import special, stats
-from synthetic import picture, pictures, save, spherical_t
+from synthetic import modulated_noise, picture, pictures, record, save, spherical_t
 
 import rgdask
 from rgdask import InputError
@@ -216,3 +216,11 @@ def test_tables_are_complete_and_users_text_stays_text(study, tmp_path, monkeypa
     assert r"a\_b \& \$c\$ 50\%" in latex
     assert r"\textbackslash{}input\{x\}" in latex
     assert "We analysed 6 images" in (tmp_path / "page.html").read_text()
+
+
+def test_a_loaded_model_of_sound_scales_integers_and_warns_of_what_is_far(listen, tmp_path):
+    sound = (modulated_noise(seconds=1) * 2**15).astype(np.int16)
+    model = rgdask.load_model(listen(record(tmp_path / "a.wav", sound, subtype="PCM_16"), "pairs.lags=1"), lag=1)
+    assert model.score(sound) == pytest.approx(model.score(tmp_path / "a.wav"), abs=1e-6)
+    with pytest.warns(UserWarning, match="times as far out"):
+        model.score(np.column_stack([sound, sound[::-1]]) / 2**15)

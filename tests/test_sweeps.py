@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from matplotlib.figure import Figure
-from synthetic import assert_same_numbers, picture, pictures
+from synthetic import assert_same_numbers, modulated_noise, picture, pictures, record
 
 import rgdask
 from rgdask import InputError
@@ -14,7 +14,7 @@ from rgdask.cli import main
 from rgdask.config import load_config
 from rgdask.filters import Annulus
 from rgdask.measures import DeltaI
-from rgdask.report import plots
+from rgdask.report import plots, tables
 
 
 def test_each_point_is_the_study_alone(study, tmp_path):
@@ -119,3 +119,34 @@ def test_data_frames_as_source_and_metadata_with_an_output(study, tmp_path, rng,
     np.testing.assert_allclose(
         applied["vectors"][:500], rgdask.load_model(result).transform(frames[0][["a", "b"]]), atol=1e-5
     )
+
+
+def test_metadata_finds_items_in_memory_by_position_or_label(in_this_process, rng):
+    x, settings = rng.normal(size=(12, 300, 2)), {"methods": "pca"}
+    metadata = pd.DataFrame({"file": range(12), "group": [2020.0] * 11 + [None]})
+    labelled = xr.DataArray(x, {"item": np.arange(12)[::-1]}, ("item", "sample", "feature"))
+    frames = [pd.DataFrame(own).rename_axis(columns="name") for own in x]
+    for source, unlisted in ((list(x), 11), (frames, 11), (labelled, 0)):
+        result = rgdask.run_study(
+            {"corpus": {"kind": "vectors", "source": source, "metadata": metadata}, **settings}, quiet=True
+        )
+        assert result["corpus"]["group"].values.tolist() == [
+            "(unlisted)" if at == unlisted else "2020" for at in range(12)
+        ]
+
+
+@pytest.mark.slow
+def test_each_point_shows_its_own_lags_and_items(listen, tmp_path):
+    for seed in range(2):
+        record(tmp_path / f"in/{seed}.wav", modulated_noise(seed, 1))
+    result = listen(
+        tmp_path / "in",
+        "sweep={filter.frequency: [3000, 6000], corpus.test: [null, 0.5]}",
+        "fit=global",
+        "methods=pca",
+        "pairs.samples=500",
+    )
+    assert result["pairs"].indexes["lag"].is_monotonic_increasing
+    assert result["pairs"]["held_out"].sum("item").values.tolist() == [[0, 1], [0, 1]]
+    assert not any("n/a" in row[4] for row in tables.summary_table(result, "pairs").rows)
+    assert sum(map(len, tables.item_table(result, "pairs").frames())) == result["pairs"]["mi"].count()

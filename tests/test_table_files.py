@@ -2,6 +2,7 @@
 
 import json
 import sys
+from functools import partial
 
 import edfio
 import h5py
@@ -54,6 +55,14 @@ SAVERS = {
     "wavelengths.csv": lambda path: pd.DataFrame(X, [f"s{at}" for at in range(600)], [400, 410, 420]).to_csv(
         path, index_label="id"
     ),
+    **{
+        f"head{at}.csv": partial(np.savetxt, X=X, delimiter=",", header=head, comments="")
+        for at, head in enumerate(["400.5,410.5,420.5", "4000,3998,3990", "-10,0,10", "# made, by, us\na,b,c"])
+    },
+    "bounded.nc": lambda path: xr.Dataset(
+        {**{name: ("t", own) for name, own in zip("abc", X.T, strict=True)}, "edges": (("t", "n"), X[:, :2])},
+        {"t": ("t", np.arange(600), {"bounds": "edges"})},
+    ).to_netcdf(path, engine="h5netcdf"),
     "numbered.csv": lambda path: pd.DataFrame(X).to_csv(path),
     "bare.csv": lambda path: np.savetxt(path, X),
     "commented.csv": lambda path: np.savetxt(path, X, delimiter=",", header="a,b,c"),
@@ -123,3 +132,16 @@ def test_what_is_ambiguous_is_refused_with_its_cause(read, study, tmp_path, monk
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_accents_survive_in_every_encoding(encoding):
     assert parsed("FZ,CÔTÉ,X Y\n1.5,2,3\n".encode(encoding)).rows[0] == ["FZ", "CÔTÉ", "X Y"]
+
+
+def test_sparse_columns_are_kept_and_empty_and_rising_ones_are_named(read, study, tmp_path):
+    frame = FRAME.assign(late=np.where(np.arange(600) < 200, np.nan, X[::-1, 0]), notes="", time=np.arange(600))
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    result = study(tmp_path / "a.csv", kind="vectors")
+    assert json.loads(result.attrs["features"]) == [*NAMES, "late", "time"]
+    assert result["remarks"]["about"].values.tolist() == ["notes", "time"]
+    np.savetxt(tmp_path / "b.csv", X, header="a b c")
+    assert json.loads(study(tmp_path / "b.csv", kind="vectors", name="b").attrs["features"]) == ["a", "b", "c"]
+    np.savetxt(tmp_path / "c.csv", X.T)
+    with pytest.raises(InputError, match="looks transposed"):
+        read("c.csv")

@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from rgdask.api.estimators import ESTIMATORS, Estimator
@@ -62,5 +63,8 @@ def load_model(
     if kind_in(tree).columns_are_variables:
         estimator._labels = list(fits.place[::-1]) if fits.experiment.is_across else json.loads(tree.attrs["features"])
     else:
-        estimator._preparation = Preparation(kind_in(tree), config, fits.experiment.name, fits.place)
+        channels, steps = json.loads(tree.attrs["features"]), tree["corpus"].dataset.get("step", 0)
+        estimator._preparation = Preparation(
+            kind_in(tree), config, fits.experiment.name, fits.place, channels, bool(np.max(steps) < 1)
+        )
     return estimator._adopt(model)

@@ -106,10 +106,9 @@ class Transform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             X = self._preparation.vectors(self._preparation.filtered(X))
             return self._mapped(X, function, width).values  # type: ignore[union-attr]
         table = self._table(X)
-        if self._preparation and isinstance(table, np.ndarray):
-            self._preparation.check_prepared(table)
-        elif self._preparation:
-            table = table.map_blocks(_checked, self._preparation, meta=table._meta)  # type: ignore[union-attr]
+        if self._preparation:
+            check = partial(_checked, self._preparation, self.model_ if hasattr(self, "_method_class") else None)
+            table = table.map_blocks(check, meta=table._meta) if isinstance(table, da.Array) else check(table)
         return tables.rewrapped(tables.map_rows(partial(function, self.model_), table, width), X)
 
     def _are_vectors(self, X: Any) -> bool:
@@ -187,8 +186,8 @@ def _in_input_axes(model: Model, x: np.ndarray) -> np.ndarray:
     return model.to_input_axes @ model.forward(x)[0]
 
 
-def _checked(rows: np.ndarray, preparation: "Preparation") -> np.ndarray:
-    preparation.check_prepared(rows)
+def _checked(preparation: "Preparation", whitening: Model | None, rows: np.ndarray) -> np.ndarray:
+    preparation.check_prepared(rows, whitening)
     return rows
 
 

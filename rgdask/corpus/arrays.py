@@ -14,7 +14,7 @@ import numpy as np
 from rgdask.corpus import zarr_values
 from rgdask.corpus.axes import STACKED, as_stack
 from rgdask.corpus.catalog import Span, items_of, runs
-from rgdask.corpus.columns import TEXT, Columns
+from rgdask.corpus.columns import TEXT, Columns, texts
 from rgdask.corpus.kinds import Kind
 from rgdask.corpus.limits import RATES
 from rgdask.corpus.npy import Npy, check_ranges_are_served
@@ -186,6 +186,9 @@ def array_items(file: File, kind: Kind, variable: str | None, alone: bool) -> tu
     items = _items(file.name, source, alone).assign(
         stamp=f"{file.stamp} {source.variable}", rate=rate, full_scale=kind.full_scale(dtype), step=step
     )
+    own = labels.get(dimensions[source.stacked[0]], []) if dimensions and len(source.stacked) == 1 else []
+    if chosen and array.attrs.get("named_by_labels") and alone and len(set(own)) == len(items):
+        items = items.assign(name=texts(own))
     named = "column" if kind.columns_are_variables else "channel" if kind.keeps_channels else None
     return items, labels.get(dimensions[roles.index(named)]) if named in roles and dimensions else None
 

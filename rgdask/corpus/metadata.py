@@ -91,10 +91,9 @@ def _rows_for(items: Columns, table: Metadata) -> tuple[np.ndarray, set[int]]:
         by_stem[_stem(file)].append(row)
     found, used, meant = np.full(len(items), -1), set[int](), dict[int, str]()
     files = {_path(file) for (file,) in items.tuples("file")}
-    for at, names in enumerate(items.tuples("name", "origin", "file")):
-        name, file = names[0], names[-1]
+    for at, (name, file) in enumerate(items.tuples("name", "file")):
         rows = next(
-            (exact[own] for own in map(_path, (name, name.rpartition("#")[0] or name, *names[1:])) if own in exact), []
+            (exact[own] for own in map(_path, (name, name.rpartition("#")[0] or name, file)) if own in exact), []
         )
         for row in [] if rows else by_stem.get(_stem(file), []):
             if _path(table.files[row]) not in files and _may_mean(table.files[row], file):

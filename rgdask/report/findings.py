@@ -105,11 +105,13 @@ def _counted(result: xr.DataTree, at: xr.Dataset) -> str:
     sort = "held-out " * (held is not None) + "synthetic " * bool(result.attrs["synthetic"])
     noun = f"{sort}{item_noun(result)}{'s' * (total != 1)}"
     label = f"{count:,} {noun}" if count == total else f"{count:,} of {total:,} {noun}"
-    bands = len(bands_in(result, "patches" if "delta_i" in at else "pairs"))
+    study = "patches" if "delta_i" in at else "pairs"
+    values = result[study].dataset[MEASURE[study]].sel({EXTENT[study]: at[EXTENT[study]].item()})
+    bands = int(values.notnull().any(["item", "transform"]).sum()) if "band" in values.dims else 0
     return (
         label
         + f" from {origins:,} source{'s' * (origins != 1)}" * (origins < count)
-        + f" and {bands} bands" * bool(bands)
+        + f" and {bands} band{'s' * (bands > 1)}" * bool(bands)
     )
 
 
@@ -176,6 +178,8 @@ def _own_fits(result: xr.DataTree, at: xr.Dataset, study: str) -> list[str]:
     name = MEASURE[study]
     if f"{name}_own" not in at or "rg" not in at["transform"].values or result["corpus"].sizes["item"] == 1:
         return []
+    if bands_in(result, study):
+        at = measures_of(result, study, with_own_fits=True).sel({EXTENT[study]: at[EXTENT[study]].item()})
     both = np.column_stack([gain_of(removed_by(at[key])).sel(transform="rg") for key in (f"{name}_own", name)])
     complete = np.isfinite(both).all(axis=1)
     if not complete.any():
@@ -211,7 +215,7 @@ def _conditions(result: xr.DataTree) -> str:
 
 def suitability(result: xr.DataTree, size: int, band: str | None = None) -> str:
     """Whether RG suits the patches, judged within items, where differences between them can neither help nor harm."""
-    at = measures_of(result, "patches", band).sel(patch_size=size)
+    at = measures_of(result, "patches", band, with_own_fits=True).sel(patch_size=size)
     own = at.get("delta_i" if config_in(result)["fit"] == "item" else "delta_i_own")
     if own is None or not {"pca", "rg"} <= set(at["transform"].values) or own.isnull().all():
         return ""

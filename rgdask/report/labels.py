@@ -60,6 +60,8 @@ def further_measures(measures: xr.Dataset) -> list[str]:
 
 def extent_label(result: xr.DataTree, study: str, extent: int) -> str:
     kind = kind_in(result)
+    if "corpus.rate" in config_in(result).get("sweep", {}):
+        return f"{extent} {kind.unit}"
     if EXPERIMENTS[study].is_pair:  # a pyramid's bands each have their own step
         return f"{extent} step{'s' * int(extent != 1)}" if "scale" in result[study].coords else kind.lag_label(extent)
     return kind.size_label(extent)

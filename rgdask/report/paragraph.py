@@ -35,8 +35,9 @@ def methods_paragraph(whole: xr.DataTree) -> str:
         * (kind.flat == "exclude" and not kind.columns_are_variables),
         f"We compared {joined_by_and([_method(own) for own in methods_in(result).values()])}, {_fitted(result)}.",
         *_measured(result),
-        "Intervals are 95% intervals of the mean, from a jackknife over files.",
     ]
+    if "origin" in corpus.coords and len(set(corpus["origin"].values[:100_000])) > 1:
+        sentences.append("Intervals are 95% intervals of the mean, from a jackknife over files.")
     if "comparisons" in result.children and count > 1:
         groups = any(path.endswith("/groups") for path in result.groups)
         tests = "Methods were compared by paired t tests" + ", and groups by Welch's t tests" * groups
@@ -88,7 +89,9 @@ def _measured(result: xr.DataTree) -> list[str]:
             "that each method removes was estimated from marginal entropies and the Jacobian, in bits per component."
         )
     pairs = [f"{extents('pairs')} apart"] if "pairs" in result.children else []
-    if pairs := pairs + ["of every two bands"] * ("band_pairs" in result.children):
+    if pairs := pairs + [f"of every two {'columns' if kind_in(result).columns_are_variables else 'bands'}"] * (
+        "band_pairs" in result.children
+    ):
         sentences.append(
             f"For pairs {' and '.join(pairs)}, the mutual information left was estimated from up to "
             f"{config['pairs']['samples']:,} pairs on normal scores, with k = {config['pairs']['neighbors']} nearest "

@@ -42,7 +42,7 @@ def main_measure(measures: xr.Dataset) -> str:
     return "delta_i" if "delta_i" in measures else "mi"
 
 
-def measures_of(result: xr.DataTree, study: str, band: str | None = None) -> xr.Dataset:
+def measures_of(result: xr.DataTree, study: str, band: str | None = None, with_own_fits: bool = False) -> xr.Dataset:
     """Of the items that summaries are over: in one band, or else as each item's mean over its bands."""
     measures = result[study].to_dataset()
     if "held_out" in measures.coords:
@@ -51,12 +51,15 @@ def measures_of(result: xr.DataTree, study: str, band: str | None = None) -> xr.
         return measures
     if band is not None:
         return measures.sel(band=choose_band(result, study, band))
-    estimates = measures[[name for name, own in measures.items() if "transform" in own.dims or name == "mi_gaussian"]]
-    return (
-        estimates.sum("band", keep_attrs=True, min_count=1)
-        .map(lambda own: own.copy(data=own.values / estimates[own.name].count("band").clip(1).values))
-        .assign_attrs(measures.attrs)
-    )
+    name = main_measure(measures)
+    compared = [measures[own].notnull() for own in (name, *[f"{name}_own"] * with_own_fits) if own in measures]
+    # Bands that some of an item's methods lack are left out of all, so that the means can be compared.
+    common = np.all([(own | ~own.any("band")).all("transform") & own.any("transform") for own in compared], axis=0)
+    weights = measures[name].isel(transform=0, drop=True).copy(data=common.astype(float))
+    estimates = [
+        key for key, own in measures.items() if "item" in own.dims and (key == "mi_gaussian" or "transform" in own.dims)
+    ]
+    return measures[estimates].astype(float).weighted(weights).mean("band", keep_attrs=True)
 
 
 def stored_summary(result: xr.DataTree, study: str) -> xr.Dataset:

@@ -48,28 +48,39 @@ def _keys(result: xr.DataTree, study: str, data: xr.Dataset, *dims: str) -> dict
 def _selection(result: xr.DataTree, study: str, data: xr.Dataset, extents: int, bands: int = 12) -> dict[str, Any]:
     """So many sizes or lags, or only one beside bands or a sweep."""
     axis, shown = EXTENT[study], {"band": evenly(data.sizes.get("band", 1), bands)}
+    values = result[study].dataset[MEASURE[study]]
     if "other_band" in data.dims:
-        return dict.fromkeys(["band", "other_band"], evenly(data.sizes["band"], max(3, bands // 2)))
+        measured = np.flatnonzero(values.notnull().any([dim for dim in values.dims if dim != "band"]))
+        return dict.fromkeys(
+            ["band", "other_band"], measured[evenly(len(measured), max(3, bands // 2))] if len(measured) else [0, 1]
+        )
     if extents == 1 or "band" in data.dims or sweep_in(result):
-        return shown | {axis: [data[axis].values.tolist().index(telling_extent(result[study].to_dataset(), study))]}
+        points = (
+            [point.copy() for point in result.children["points"].children.values()] if sweep_in(result) else [result]
+        )
+        telling = {telling_extent(point[study].to_dataset(), study) for point in points if study in point.children}
+        return shown | {axis: np.flatnonzero(data[axis].isin(list(telling)))}
     return {axis: evenly(data.sizes[axis], extents)}
 
 
 def _once(data: xr.Dataset) -> Any:
-    """Of what is stored both ways round, the rows that have the earlier label first."""
+    """Of what is stored both ways round, the rows with the earlier label first; of a sweep, those that a point has."""
     paired = {dim: data.indexes[dim] for dim in data.dims if f"other_{dim}" in data.dims}
 
     def wanted(frame: pd.DataFrame) -> np.ndarray:
         ahead = (
             labels.get_indexer(frame[dim]) < labels.get_indexer(frame[f"other_{dim}"]) for dim, labels in paired.items()
         )
-        return np.all([np.ones(len(frame), bool), *ahead], axis=0)
+        counted = (frame[name] >= 0 for name in ("n_items", "n_vectors") if name in frame)
+        return np.all([np.ones(len(frame), bool), *ahead, *counted], axis=0)
 
     return wanted
 
 
 def _over(result: xr.DataTree, study: str) -> str:
-    return "held-out items" if "held_out" in result[study].coords else "items"
+    if (held := result[study].dataset.coords.get("held_out")) is None:
+        return "items"
+    return "held-out items" if held.any("item").all() else "items (the held-out ones, where there are any)"
 
 
 def summary_table(result: xr.DataTree, study: str, most_extents: int = 64, most_bands: int = 12) -> Table:

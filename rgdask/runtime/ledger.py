@@ -20,7 +20,7 @@ Shapes = dict[str, tuple[tuple[int, ...], np.dtype]]
 
 
 def filler(dtype: np.dtype) -> object:
-    return np.nan if dtype.kind == "f" else "" if dtype.kind in "OU" else 0
+    return np.nan if dtype.kind == "f" else "" if dtype.kind in "OTU" else 0
 
 
 def put(table: np.ndarray, rows: Any, values: np.ndarray) -> None:

@@ -71,18 +71,25 @@ def _joined(parts: list[xr.Dataset], labels: dict[str, np.ndarray]) -> xr.Datase
     indexes = {
         dim: pd.Index(np.concatenate([part[dim] for part in parts if dim in part.dims])).unique() for dim in dims
     }
+    indexes = {dim: own.sort_values() if own.dtype.kind == "i" else own for dim, own in indexes.items()}
     variables: dict[Any, Any] = {}
     for name in dict.fromkeys(name for part in parts for name in part.variables if name not in indexes):
         held = {at: part[name] for at, part in enumerate(parts) if name in part.variables}
         like = max(held.values(), key=lambda own: own.ndim)
-        values = np.full((len(parts), *(len(indexes[dim]) for dim in like.dims)), filler(like.dtype), like.dtype)
+        values = np.full(
+            (len(parts), *(len(indexes[dim]) for dim in like.dims)), _nothing(name, like.dtype), like.dtype
+        )
         known = np.zeros(values.shape, bool)
         for at, own in held.items():
             place = np.ix_([at], *(indexes[dim].get_indexer(own.indexes[dim]) for dim in like.dims))
             values[place], known[place] = own.transpose(*like.dims).values, True
         common = np.take_along_axis(values, known.argmax(axis=0)[None], 0)
         is_coordinate = any(name in part.coords for part in parts)
-        if is_coordinate and ((values == common) | (values != values) | ~known).all():
+        if (
+            is_coordinate
+            and (name != "held_out" or len(held) == len(parts))
+            and ((values == common) | (values != values) | ~known).all()
+        ):
             variables[name] = like.dims, common[0], like.attrs
         else:
             variables[name] = (
@@ -96,6 +103,11 @@ def _joined(parts: list[xr.Dataset], labels: dict[str, np.ndarray]) -> xr.Datase
     }
     joined = xr.Dataset(variables, coordinates | labels, first.attrs)
     return joined.set_coords([name for name in variables if any(name in part.coords for part in parts)])
+
+
+def _nothing(name: object, dtype: np.dtype) -> object:
+    """For what a point lacks. A count of -1 marks it."""
+    return True if name == "converged" else -1 if dtype.kind == "i" else filler(dtype)
 
 
 def _with_one_band(part: xr.Dataset) -> xr.Dataset:

@@ -17,6 +17,8 @@ from rgdask.neighborhoods.neighborhood import Neighborhood
 from rgdask.settings import MOST_COMPONENTS
 
 _FEATURES = ("feature", "features", "component", "components", "channel", "channels", "band", "bands", "c")
+_SPARE = "column(s) are text, empty, an index, or at another rate, and are left out"
+_RISING = "column(s) only rise, as a time or an identifier does, and are studied unless corpus.columns leaves them out"
 
 
 class Tables(Kind):
@@ -41,7 +43,7 @@ class Tables(Kind):
         items = catalog.items if "names" in catalog.items else catalog.items.assign(names="")
         _, firsts, which = np.unique(items.hashes("names", "columns"), return_index=True, return_inverse=True)
         chosen: dict[int, list[int]] = {}
-        wanted, features, passed_over = self.columns, None, dict[str, None]()
+        wanted, features, remarks = self.columns, None, dict(catalog.remarks)
         for at in np.argsort(firsts):
             file, count = items["file"][firsts[at]], items["columns"][firsts[at]]
             described = json.loads(items["names"][firsts[at]] or "{}")
@@ -60,16 +62,18 @@ class Tables(Kind):
                     )
                 chosen[at] = picked_among(labels, features, file)
             features = features or own
-            passed_over |= dict.fromkeys([] if wanted else [labels[own] for own in spare])
+            for remark, positions in (
+                {_SPARE: spare, _RISING: described.get("rising", [])}.items() if not wanted else ()
+            ):
+                remarks[remark] = list(dict.fromkeys([*remarks.get(remark, []), *(labels[own] for own in positions)]))
         counts = np.array([len(chosen[at]) for at in range(len(chosen))])
         if wanted or items["names"][firsts].any():
             items = items.assign(
                 picked=texts(as_text(chosen[at]) for at in range(len(chosen)))[which], columns=counts[which]
             )
         check_same(items, "columns", "features")
-        remark = {"column(s) are text, an index, or at another rate, and are left out": list(passed_over)}
         return replace(
-            catalog, items=items, features=features, remarks=catalog.remarks | (remark if passed_over else {})
+            catalog, items=items, features=features, remarks={what: own for what, own in remarks.items() if own}
         )
 
     def planes(self, item: Item, stored: np.ndarray) -> np.ndarray:

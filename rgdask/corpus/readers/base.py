@@ -45,9 +45,9 @@ class Reader:
     scan: Callable[[str, Header], Header] | None = None  # what only decoding the whole file can tell
 
 
-def named_columns(names: Sequence[object], spare: Sequence[int] = ()) -> str:
+def named_columns(names: Sequence[object], spare: Sequence[int] = (), rising: Sequence[int] = ()) -> str:
     """The `spare` ones hold no variable, but text or an index. They are stored as NaN, so that positions stay."""
-    return json.dumps({"names": [str(name) for name in names], "spare": list(spare)})
+    return json.dumps({"names": [str(name) for name in names], "spare": list(spare), "rising": list(rising)})
 
 
 def needed(module: str, extra: str) -> ModuleType:

@@ -1,8 +1,10 @@
 """Vectors from delimited text. The first rows tell the header and the columns of numbers, and the rest is streamed."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import IO
 
 import numpy as np
@@ -30,45 +32,41 @@ def _head(file: IO[bytes]) -> TextTable:
     content = file.read(_HEAD_BYTES)
     if len(content) < _HEAD_BYTES:
         return parsed(content)
+    if content.count(b"\n") < 3:
+        raise ValueError("its rows are far longer than a vector can be, so it looks transposed. Rows are samples")
     end = content.rfind(b"\n") + 1
     return parsed(content[: end + end % 2 * (content[end : end + 1] == b"\0")])  # at a whole character of UTF-16
 
 
 def _layout(file: IO[bytes]) -> _Layout:
     text = _head(file)
-    rows = [(at, row) for at, row in enumerate(text.rows) if any(row)]
-    body = [row for _, row in rows[len(rows) // 2 :]]
-    width = max((at + 1 for row in body for at, cell in enumerate(row) if cell), default=0)
-    columns = [[row[at] for row in body if at < len(row) and row[at] not in _MISSING] for at in range(width)]
-    numeric = [at for at, cells in enumerate(columns) if 2 * sum(map(_is_number, cells)) > len(cells)]
-    if not numeric:
+    rows = [row for row in text.rows if any(row)]
+    width = max((at + 1 for row in rows[len(rows) // 2 :] for at, cell in enumerate(row) if cell), default=0)
+    if not (numeric := [at for at in range(width) if _holds_numbers(_column(rows[len(rows) // 8 :], at))]):
         raise ValueError("it has no column of numbers")
-
-    def holds_numbers(row: list[str]) -> bool:
-        cells = [row[at] if at < len(row) else "" for at in numeric]
-        return 2 * sum(map(_is_number, cells)) >= max(1, sum(cell not in _MISSING for cell in cells))
-
-    start = next((at for at, (_, row) in enumerate(rows) if holds_numbers(row)), 0)
-
-    def labels_columns(row: list[str]) -> bool:
-        """A title has fewer cells. An index need have no label."""
-        return sum(map(bool, row)) >= (width if width < 3 and row[0] else width - 1)
-
-    top = start  # of the rows that label the columns, the first of which names them. Another may hold their units
-    while top and labels_columns(rows[top - 1][1]):
-        top -= 1
-    start += top == start and _is_header_of_numbers(rows[start][1], body[-1])
-    header = [rows[top][1][0].removeprefix("# "), *rows[top][1][1:]] if top < start else []
-    header = [""] * (len(header) == width - 1) + header  # as R writes its row names
-    if header and not header[0]:  # an index, as pandas writes it
-        numeric = [at for at in numeric if at]
+    start = next(
+        (at for at, row in enumerate(rows) if _holds_numbers([row[own] for own in numeric if own < len(row)], 0)), 0
+    )
+    header = _header(rows[:start], width)
+    if not header and len(rows) > start + 1 and _is_header_of_numbers(rows[start], rows[start + 1 :]):
+        header, start = rows[start], start + 1
+    header = [""] * (len(header) == width - 1 > 0) + header  # as R writes its row names
+    width = max([width, *(at + 1 for at, name in enumerate(header) if name)])
+    names = [header[at] if at < len(header) and header[at] else str(at) for at in range(width)]
+    columns = [_column(rows[start:], at) for at in range(width)]
+    is_index = bool(header) and header[0] in ("", "Unnamed: 0")  # as pandas writes one
+    numeric = [at for at in range(is_index, width) if not columns[at] or _holds_numbers(columns[at])]
     cells = [cell for at in numeric for cell in columns[at]]
     comma = any("," in cell for cell in cells) and not any("." in cell for cell in cells)
     if comma and all(re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell) for cell in cells if "," in cell):
         example = next(cell for cell in cells if "," in cell)
         raise ValueError(f"{example} may have a decimal comma or a thousands separator. Save it with plain numbers")
-    names = [header[at] if at < len(header) and header[at] else str(at) for at in range(width)]
-    return _Layout(text, rows[min(start, len(rows) - 1)][0], names, numeric, "," if comma else ".")
+    first = [at for at, row in enumerate(text.rows) if any(row)][start]
+    return _Layout(text, first, names, numeric, "," if comma else ".")
+
+
+def _column(rows: list[list[str]], at: int) -> list[str]:
+    return [row[at] for row in rows if at < len(row) and row[at] not in _MISSING]
 
 
 def _is_number(cell: str) -> bool:
@@ -76,14 +74,42 @@ def _is_number(cell: str) -> bool:
     return bool(_NUMERIC.fullmatch(cell)) and not re.fullmatch(r"\d+\.\d+\.\d{4}", cell)
 
 
-def _is_header_of_numbers(row: list[str], later: list[str]) -> bool:
-    """Such as wavelengths, or the positions that pandas writes."""
-    is_named = not _is_number(row[0]) and _is_number(later[0])  # as in time,1,2,3
-    labels = row[not _is_number(row[0]) :]
-    if len(labels) < 2 or not all(re.fullmatch(r"\d+(\.\d+)?" if is_named else r"\d+", own) for own in labels):
+def _holds_numbers(cells: list[str], lead: int = 1) -> bool:
+    """Whether its numbers outnumber its texts by `lead`."""
+    known = [cell for cell in cells if cell not in _MISSING]
+    return bool(known) and 2 * sum(map(_is_number, known)) >= len(known) + lead
+
+
+def _header(above: list[list[str]], width: int) -> list[str]:
+    """Of the full rows just above the numbers, the first that is no comment. Another may hold units."""
+    bare = [[row[0].removeprefix("# "), *row[1:]] if row[0] != "#" or len(row) == width else row[1:] for row in above]
+    full = list(
+        takewhile(
+            lambda at: sum(map(bool, bare[at])) >= width - (width > 2 or not bare[at][0]), reversed(range(len(bare)))
+        )
+    )
+    return bare[min((at for at in full if not above[at][0].startswith("# ")), default=full[0])] if full else []
+
+
+def _is_header_of_numbers(row: list[str], later: list[list[str]]) -> bool:
+    """Such as wavelengths, or the positions that pandas writes: numbers in order, and unlike those below them."""
+    skipped = not _is_number(row[0])
+    try:
+        labels, *body = np.array(
+            [[own.replace(",", ".") or "nan" for own in line[skipped:]] for line in [row, *later[:200]]], float
+        )
+    except ValueError:
         return False
-    numbers, whole = list(map(float, labels)), all(cell.lstrip("-").isdecimal() for cell in later[-len(labels) :])
-    return numbers == list(range(len(numbers))) or (numbers == sorted(set(numbers)) and (is_named or not whole))
+    steps, below = np.diff(labels), np.array(body)
+    if not len(steps) or not ((steps > 0).all() or (steps < 0).all()):
+        return False
+    if (labels == np.arange(len(labels))).all() or (skipped and _is_number(later[0][0])):  # as in time,1,2,3
+        return True
+    low, high = np.fmin.reduce(below), np.fmax.reduce(below)
+    far = np.abs(labels - (low + high) / 2) > 0.75 * (high - low)
+    alone_whole = not (labels % 1).any() and np.nanmean(below % 1 > 0) > 0.9
+    even = np.ptp(steps) < 1e-9 and abs(steps[0]) > 1
+    return bool(alone_whole or (len(labels) > 2 and (even or (len(below) >= 20 and far.mean() > 0.5))))
 
 
 def _probe(url: str) -> list[Header]:
@@ -138,9 +164,19 @@ def _numbers(cells: Iterator[tuple[int, object]], layout: _Layout, column: int) 
 
 
 def _scan(url: str, header: Header) -> Header:
-    if not (rows := sum(map(len, _read(url, header)))):
+    """Its length, and the columns that turn out empty, or that only rise."""
+    rows, filled, rising = 0, np.zeros(header.columns, bool), np.ones(header.columns, bool)
+    for values in _read(url, header):
+        rows, filled = rows + len(values), filled | np.isfinite(values).any(axis=0)
+        rising &= (values[1:] > values[:-1]).all(axis=0)
+    if not rows:
         raise ValueError("the file is empty")
-    return replace(header, rows=rows)
+    names = json.loads(header.names)["names"]
+    return replace(
+        header,
+        rows=rows,
+        names=named_columns(names, *(np.flatnonzero(own).tolist() for own in (~filled, rising & filled))),
+    )
 
 
 READERS = dict.fromkeys([".csv", ".tsv"], Reader(_probe, _read, _scan))

@@ -14,6 +14,7 @@ from rgdask.corpus.readers.base import STRIP_VALUES, Header, Reader, depth_of, n
 from rgdask.storage import locations
 from rgdask.storage.reading import opened
 
+SERIES = "(series)"  # in place of an array's name: a file's longest series, as columns
 Arrays = Callable[[IO[bytes]], AbstractContextManager[Mapping[str, Any]]]
 
 
@@ -107,7 +108,7 @@ def _netcdf(file: IO[bytes]) -> Iterator[Mapping[str, Any]]:
     import xarray as xr
 
     needed("h5netcdf", "hdf5")
-    with xr.open_dataset(file, decode_times=False, decode_timedelta=False, cache=False) as dataset:  # type: ignore[arg-type]
+    with xr.open_dataset(file, decode_coords="all", decode_times=False, decode_timedelta=False, cache=False) as dataset:  # type: ignore[arg-type]
         yield {str(name): own for name, own in dataset.data_vars.items()}
 
 
@@ -116,7 +117,7 @@ def _roles(axes: Axes, array: Any) -> tuple[str, ...]:
 
 
 def _probe_arrays(arrays: Arrays, axes: Axes, url: str) -> list[Header]:
-    """Every array that could be vectors. If there is none, the file's series of one length are its columns."""
+    """Every array that could be vectors, and the file's series of one length."""
     headers = []
     with opened(url) as file, arrays(file) as found:
         for name, array in found.items():
@@ -131,21 +132,25 @@ def _probe_arrays(arrays: Arrays, axes: Axes, url: str) -> list[Header]:
                 names = named_columns(array[dim].values) if dim in getattr(array, "coords", ()) else ""
                 wide = depth_of(array.dtype)[0]
                 headers += [Header(rows, columns, wide, plane=at, variable=name, names=names) for at in range(items)]
-        series = (
-            {}
-            if headers
-            else {name: len(own) for name, own in found.items() if own.ndim == 1 and own.dtype.kind in "fiu"}
-        )
-    if not (headers or series):
-        raise ValueError("it holds no array of numbers in (sample, feature)")
+        series = {name: len(own) for name, own in found.items() if own.ndim == 1 and own.dtype.kind in "fiu"}
     longest = [name for name, length in series.items() if length == max(series.values())]
-    return headers or [Header(series[longest[0]], len(longest), wide=True, names=named_columns(longest))]
+    largest = max((header.rows * header.columns for header in headers), default=0)
+    if longest and len(longest) * series[longest[0]] >= largest:  # and so are more than an array's labels
+        headers.append(
+            Header(series[longest[0]], len(longest), wide=True, variable=SERIES, names=named_columns(longest))
+        )
+    if not headers:
+        raise ValueError("it holds no array of numbers in (sample, feature)")
+    return headers
 
 
 def _read_arrays(arrays: Arrays, axes: Axes, url: str, header: Header) -> Iterator[np.ndarray]:
     step = max(1, STRIP_VALUES // header.columns)
     with opened(url) as file, arrays(file) as found:
-        held = [found[name] for name in ([header.variable] if header.variable else json.loads(header.names)["names"])]
+        held = [
+            found[name]
+            for name in ([header.variable] if header.variable != SERIES else json.loads(header.names)["names"])
+        ]
         for rows in (slice(start, start + step) for start in range(0, header.rows, step)):
             if held[0].dtype.names:
                 records, nothing = held[0][rows], np.full(len(range(header.rows)[rows]), np.nan)

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 from matplotlib.ticker import LogLocator, NullLocator
 
+from rgdask.config.experiments import EXPERIMENTS
 from rgdask.errors import InputError, listed
 from rgdask.numerics import evenly
 from rgdask.report.labels import (
@@ -160,6 +161,7 @@ def against_sweep(
         raise InputError(f"key: the result sweeps {listed(sweep) or 'nothing'}")
     (study, place), first = _place(first_point(result), size, lag), {name: own[0] for name, own in sweep.items()}
     like, means = _values(first_point(result), study, place, quantity), []
+    places = set()
     for point in (chosen_point(result, first | {key: value})[0] for value in sweep[key]):
         # A default lag may follow from the swept setting, as the carrier's zeros do.
         own = (
@@ -167,11 +169,17 @@ def against_sweep(
             if all(at in point[study].dataset[dim] for dim, at in place.items())
             else {dim: int(point[study].dataset[dim][0]) for dim in place}
         )
+        places.add(tuple(own.values()))
         has_it = quantity in (None, "gain", *point[study].dataset)
         values = _values(point, study, own, quantity) if has_it else like * np.nan
         means.append(_means(values.reindex(transform=like["transform"])))
     _draw(ax, result, like, labels_of(sweep[key]).tolist(), means)
-    ax.set(xlabel=as_typed(key), title=_title(result, study, place))
+    ax.set(
+        xlabel=as_typed(key),
+        title=_title(result, study, place)
+        if len(places) == 1
+        else f"{study}, at each one's first {EXPERIMENTS[study].word}",
+    )
     return ax
 
 
