@@ -14,13 +14,15 @@ from threadpoolctl import threadpool_limits
 from rgdask.measures.delta_i import Histograms
 from rgdask.methods import METHODS
 
+QUICK = {name: method for name, method in METHODS.ours.items() if name != "mixture"}  # which has its own benchmark
+
 
 def gains():
     with tempfile.TemporaryDirectory() as folder:
         settings = {
             "patches": {"sizes": [3, 7], "samples": 300_000},
             "pairs": None,
-            "methods": list(METHODS.ours),
+            "methods": list(QUICK),
             "fit": "item",
         }
         run = harness.run(folder, "out", data() / "vanhateren", corpus={"crop": 1024}, **settings)
@@ -36,7 +38,7 @@ def gains():
 
 def times():
     windows = every_patch(filtered(min(data().glob("vanhateren/*.iml"))), 7)
-    for name, method in METHODS.ours.items():
+    for name, method in QUICK.items():
         fit, models = timed(partial(fitted, windows, method()), 2)
         measure, _ = timed(partial(Histograms.empty(models).count, windows, models), 2)
         print(f"{name}: fit {fit:.2f} s, measure {measure:.2f} s, on one core for the 7×7 patches of one 1024² image")

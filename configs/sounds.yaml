@@ -19,7 +19,7 @@ pairs:
   across: false        # also pair every two bands
   samples: 1000000     # most pairs behind one estimate
   neighbors: 3
-methods: [pca, ica, rg]  # also zca, ica+rg, lp, dn, rbig
+methods: [pca, ica, rg]  # also zca, ica+rg, lp, dn, rbig, mixture
 fit: item              # one model for each item, for each group, or for the corpus (global)
 seed: 0
 cluster:

@@ -7,9 +7,9 @@ corpus:
   unreadable: stop     # stop | skip
 patches:
   samples: null        # most rows per item; default is every row
-methods: [pca, rg]     # also zca, ica, ica+rg, lp, dn, rbig
+methods: [pca, rg]     # also zca, ica, ica+rg, lp, dn, rbig, mixture
 ica:
-  algorithm: fastica   # fastica | infomax | jade | radical
+  algorithm: fastica   # fastica | adaptive | infomax | jade | radical
 fit: global            # global: one model for all items; item: one for each
 seed: 0
 output: results/vectors.zarr

@@ -23,6 +23,7 @@ _HOME_OF = {
     "LpRadialFactorization": "api.estimators",
     "DivisiveNormalization": "api.estimators",
     "IterativeGaussianization": "api.estimators",
+    "RadialMixture": "api.mixture",
     "Estimator": "api.estimators",
     "load_model": "api.stored",
     "delta_i": "api.delta_i",
@@ -50,6 +51,7 @@ if TYPE_CHECKING:  # the same names, for editors
     from rgdask.api.estimators import Whitening as Whitening
     from rgdask.api.information import multi_information as multi_information
     from rgdask.api.lazy import bandpass as bandpass
+    from rgdask.api.mixture import RadialMixture as RadialMixture
     from rgdask.api.patches import patchify as patchify
     from rgdask.api.patches import unpatchify as unpatchify
     from rgdask.api.stored import load_model as load_model

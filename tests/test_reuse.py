@@ -168,7 +168,7 @@ def test_the_settings_that_are_changed_below_are_all_there_are():
         "cluster",
         "output",
     }
-    of_whole_studies = {"fit", "model", "sweep", "points"}
+    of_whole_studies = {"fit", "model", "sweep", "points", "ica.passes"}
     assert paths - where - of_whole_studies == (IMAGES.keys() | IN_COLOUR.keys()) - {"filter.kind", "filter.scales"}
 
 

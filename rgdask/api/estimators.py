@@ -2,9 +2,11 @@
 
 from typing import Self
 
+from rgdask.api.mixture import RadialMixture
 from rgdask.api.transform import RandomState, Transform
 from rgdask.errors import InputError
 from rgdask.methods import Method, dn, ica, lp, pca, rbig, rg
+from rgdask.methods.mixture import Mixture
 from rgdask.methods.model import Model
 
 
@@ -32,13 +34,15 @@ class ICA(Transform):
     Parameters
     ----------
     algorithm
-        "fastica", "infomax", "jade" or "radical".
+        "fastica", "adaptive", "infomax", "jade", "radical", "herault-jutten" or "nonlinear-pca".
     n_components
         Keeps at most so many principal axes. If that drops any, the inverse is a projection and ΔI is not defined.
     contrast
         FastICA's: "exp", "logcosh", "kurtosis" or "skewness".
     deflation
         Whether FastICA finds one component at a time.
+    passes
+        For "adaptive": further steps after those on the sample, each a pass over every row.
     max_samples
         The most rows that the search is run on. By default 100,000, and fewer above 335 columns.
     random_state
@@ -54,6 +58,7 @@ class ICA(Transform):
         n_components: int | None = None,
         contrast: str = "exp",
         deflation: bool = False,
+        passes: int = 0,
         max_samples: int | None = None,
         random_state: RandomState = 0,
     ) -> None:
@@ -61,6 +66,7 @@ class ICA(Transform):
         self.n_components = n_components
         self.contrast = contrast
         self.deflation = deflation
+        self.passes = passes
         self.max_samples = max_samples
         self.random_state = random_state
 
@@ -74,16 +80,32 @@ class RadialGaussianization(Transform):
         Of the whitening: "pca", "ica", or "zca", in which a transformed picture still looks like the picture.
     n_components
         Keeps at most so many principal axes. If that drops any, the inverse is a projection and ΔI is not defined.
+    radial
+        "histogram" for a map that follows the radii, or "student" for the closed form of a Student t. Its ν is
+        fitted, and is `nu_` afterwards.
     random_state
         The seed of ICA.
     """
 
     _method_class = rg.RG
+    nu_: float
 
-    def __init__(self, basis: str = "pca", *, n_components: int | None = None, random_state: RandomState = 0) -> None:
+    def __init__(
+        self,
+        basis: str = "pca",
+        *,
+        radial: str = "histogram",
+        n_components: int | None = None,
+        random_state: RandomState = 0,
+    ) -> None:
         self.n_components = n_components
         self.basis = basis
+        self.radial = radial
         self.random_state = random_state
+
+    def _adopt(self, model: Model) -> Self:
+        self.nu_ = getattr(model.steps[-1], "nu", float("nan"))
+        return super()._adopt(model)
 
 
 class LpRadialFactorization(Transform):
@@ -216,6 +238,7 @@ ESTIMATORS: dict[type[Method], tuple[type[Transform], dict[str, str]]] = {
     rg.RG: (RadialGaussianization, {}),
     lp.IcaRG: (RadialGaussianization, {"basis": "ica"}),
     lp.Lp: (LpRadialFactorization, {}),
+    Mixture: (RadialMixture, {}),
     dn.DN: (DivisiveNormalization, {}),
     rbig.RBIG: (IterativeGaussianization, {}),
 }

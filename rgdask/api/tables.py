@@ -16,7 +16,7 @@ from rgdask.corpus.kinds import Tables
 from rgdask.errors import InputError, listed
 from rgdask.neighborhoods.sampling import Population
 from rgdask.neighborhoods.vectors import Rows
-from rgdask.runtime.tasks import Call, InMemory, Total, branches, on_block
+from rgdask.runtime.tasks import Call, InMemory, SomeBlocks, Total, branches, on_block
 from rgdask.sums import add_all
 
 Table = np.ndarray | da.Array
@@ -119,7 +119,7 @@ class _Chunk:
     rows: np.ndarray
     population: Population
 
-    def vectors(self, neighborhood: object = None) -> Iterator[Rows]:
+    def vectors(self, neighborhood: object = None, dithered: bool = False) -> Iterator[Rows]:
         yield self._vectors
 
     @cached_property
@@ -131,20 +131,38 @@ def _on_chunk(calls: Callable[[Any], Iterator[Any]], rows: np.ndarray, populatio
     return dict(enumerate(calls(_Chunk(rows, population))))
 
 
-def _sum_over(table: Table, calls: Sequence[Call]) -> list[Any]:
-    """One pass, which for a Dask array is one `compute`."""
-    work, count = partial(on_block, calls=calls), table.shape[0]
-    if not isinstance(table, da.Array):
-        return list(_on_chunk(work, table, Population("", count)).values())
-    shared, firsts = dask.delayed(work, traverse=False), np.cumsum((0, *table.chunks[0])).tolist()
-    chunks = table.to_delayed().ravel()
+class Chunks:
+    """A table as the blocks of a fit."""
 
-    def total(own: range) -> Any:
-        if len(own) == 1:
-            return dask.delayed(_on_chunk)(shared, chunks[own[0]], Population("", count, firsts[own[0]]))
-        return dask.delayed(add_all)([total(below) for below in branches(own)])
+    def __init__(self, table: Table) -> None:
+        count, is_lazy = table.shape[0], isinstance(table, da.Array)
+        firsts = np.cumsum((0, *table.chunks[0][:-1])).tolist() if isinstance(table, da.Array) else [0]
+        self._populations = [Population("", count, first) for first in firsts]
+        self._lazy = table.to_delayed().ravel() if isinstance(table, da.Array) else None
+        self._whole = None if is_lazy else _Chunk(np.asarray(table), self._populations[0])
 
-    return list(total(range(len(chunks))).compute().values())
+    def __len__(self) -> int:
+        return len(self._populations)
+
+    def sums(self, calls: Sequence[Call], numbers: Sequence[int]) -> list[Any]:
+        """One pass over these chunks, which for a Dask array is one `compute`."""
+        if (chunks := self._lazy) is None:
+            return list(on_block(self._whole, calls))
+        shared = dask.delayed(partial(on_block, calls=calls), traverse=False)
+
+        def total(own: range) -> Any:
+            if len(own) == 1:
+                return dask.delayed(_on_chunk)(shared, chunks[numbers[own[0]]], self._populations[numbers[own[0]]])
+            return dask.delayed(add_all)([total(below) for below in branches(own)])
+
+        return list(total(range(len(numbers))).compute().values())
+
+
+def _sum_over(blocks: Chunks | SomeBlocks, calls: Sequence[Call]) -> list[Any]:
+    chunks, numbers = (
+        (blocks.blocks, blocks.numbers) if isinstance(blocks, SomeBlocks) else (blocks, range(len(blocks)))
+    )
+    return list(chunks.sums(calls, numbers))
 
 
 def runner() -> InMemory:
@@ -156,7 +174,7 @@ def sample_of(table: Table, count: int, seed: int) -> np.ndarray:
     """The complete rows among `count` drawn by seed and position, as (component, vector)."""
     if isinstance(table, np.ndarray) and len(table) <= count and np.isfinite(table).all():
         return table.T.astype(np.float64, order="C")
-    (parts,) = runner().results([Total("", with_known_rows(table), _drawn, count, seed)])
+    (parts,) = runner().results([Total("", Chunks(with_known_rows(table)), _drawn, count, seed)])
     return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
 

@@ -70,11 +70,11 @@ class Transform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             return self._method_class.variant(settings)(**settings)
 
     def fit(self, X: TableLike, y: object = None) -> Self:
-        """Fit to the rows of `X`: in one pass for whitening, and in two for our other methods. `y` is ignored."""
+        """Fit to the rows of `X`: in one pass for whitening, many for a mixture, and otherwise two. `y` is ignored."""
         self.__dict__.pop("_preparation", None)
         method, table = self._method(), tables.with_known_rows(self._table(X, reset=True))
         method.check(table.shape[1])
-        runner, wanted = tables.runner(), (Data(table, Neighborhood.patch(1, table.shape[1])), method)
+        runner, wanted = tables.runner(), (Data(tables.Chunks(table), Neighborhood.patch(1, table.shape[1])), method)
         (model,) = runner.results([fit(runner, [wanted])[wanted]])
         if isinstance(model, Failed):
             raise InputError(model.reason)
@@ -179,7 +179,7 @@ def _seed(random_state: Any) -> int:
 
 
 def _output(model: Model, x: np.ndarray) -> np.ndarray:
-    return model.forward(x)[0]
+    return model.output(x)[0]
 
 
 def _in_input_axes(model: Model, x: np.ndarray) -> np.ndarray:
@@ -192,4 +192,4 @@ def _checked(preparation: "Preparation", whitening: Model | None, rows: np.ndarr
 
 
 def _log_det(model: Model, x: np.ndarray) -> np.ndarray:
-    return model.forward(x)[1]
+    return model.output(x)[1]

@@ -4,6 +4,7 @@ from rgdask.methods.base import Method
 from rgdask.methods.dn import DN
 from rgdask.methods.ica import ICA
 from rgdask.methods.lp import IcaRG, Lp
+from rgdask.methods.mixture import Mixture
 from rgdask.methods.pca import PCA, ZCA
 from rgdask.methods.rbig import RBIG
 from rgdask.methods.rg import RG
@@ -16,6 +17,7 @@ METHODS = Registry[Method](
         "pca": PCA,
         "rg": RG,
         "dn": DN,
+        "mixture": Mixture,
         "zca": ZCA,
         "rbig": RBIG,
         "ica": ICA,

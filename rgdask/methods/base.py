@@ -9,6 +9,7 @@ import numpy as np
 from rgdask import costs
 from rgdask.errors import InputError
 from rgdask.methods.frame import Frame
+from rgdask.neighborhoods.neighborhood import Neighborhood
 from rgdask.neighborhoods.vectors import Vectors
 from rgdask.settings import Count, Seed, Settings
 from rgdask.sums import add_all, checked
@@ -18,9 +19,13 @@ class Statistic:
     """A sum over all blocks that depends on the frame alone. Methods that need an equal one share it."""
 
     stage: ClassVar[str] = "sums"
+    fits_dithered: ClassVar[bool] = False
 
     def of(self, vectors: Vectors, frame: Frame) -> Any:
         raise NotImplementedError
+
+
+OWN_SUM = Statistic()  # stands for the sum of `accumulate`, which is taken anew in each pass that follows a state
 
 
 class Method(Settings):
@@ -43,6 +48,8 @@ class Method(Settings):
 
     style: ClassVar[tuple[str, str] | None] = None  # a colour and a marker for the figures
     products: ClassVar[float] = 1.0  # what applying it costs, in products with a square matrix
+    most_blocks: ClassVar[int | None] = None  # that one of its own passes reads, drawn anew for each
+    fits_dithered: ClassVar[bool] = False  # whether a study gives it quantised values as they are measured
     fitted_per_item_too: ClassVar[bool] = False  # beside a shared fit, as a comparison
 
     def start(self, frame: Frame) -> Any:
@@ -60,9 +67,22 @@ class Method(Settings):
         """The model, as `frame.model` makes it, or the state for another pass."""
         raise NotImplementedError(f"{type(self).__name__} needs `update`, or a `start` that gives the model")
 
-    def needs(self) -> Sequence["Statistic | Method"] | None:
-        """In place of its own sum, `update` can be given shared statistics and other methods' models."""
-        return None
+    def needs(self) -> Sequence["Statistic | Method"]:
+        """What `update` is given: its own sum, or shared statistics and other methods' models."""
+        return [OWN_SUM]
+
+    def minibatch(self, state: Any) -> int | None:
+        """The vectors in the pass that follows this state, or None for all."""
+        return self.max_samples
+
+    def gather(self, state: Any, vectors: Vectors, frame: Frame) -> Any:
+        """What one tile's share of the minibatch adds to a pass's sum."""
+        kept = frame.kept if frame.redundant else slice(None)
+        return add_all(checked(self.accumulate(state, batch[kept])) for batch in vectors.batches(frame.mean))
+
+    def for_windows(self, neighborhood: Neighborhood) -> Self:
+        """With the settings that follow from how a study cuts its vectors."""
+        return self
 
     def check(self, d: int) -> None:
         """Raise an InputError, before any work, if it cannot take vectors of `d` components."""
@@ -92,14 +112,7 @@ class Method(Settings):
         return 0
 
 
-def accumulated(vectors: Vectors, method: Method, frame: Frame, state: Any, passes: int) -> Any:
-    if method.max_samples:
-        vectors = _sample(vectors, frame, method.max_samples, method.random_state, "pass", passes)
-    kept = frame.kept if frame.redundant else slice(None)
-    return add_all(checked(method.accumulate(state, batch[kept])) for batch in vectors.batches(frame.mean))
-
-
-def _sample(vectors: Vectors, frame: Frame, count: int, *purpose: str | int) -> Vectors:
+def share_of_draw(vectors: Vectors, frame: Frame, count: int, *purpose: str | int) -> Vectors:
     """An array's population counts its incomplete rows too, so more of it are drawn."""
     size = vectors.populations[-1].size
     return vectors.drawn(count * size // (frame.count or size or 1), *purpose)
@@ -116,7 +129,7 @@ class Sample(Statistic):
         return self.count or min(100_000, 2**25 // d)
 
     def picked(self, vectors: Vectors, frame: Frame) -> Vectors:
-        return _sample(vectors, frame, self.size(len(frame.mean)), self.seed, "fit")
+        return share_of_draw(vectors, frame, self.size(len(frame.mean)), self.seed, "fit")
 
     def of(self, vectors: Vectors, frame: Frame) -> list[np.ndarray]:
         batches = self.picked(vectors, frame).batches(frame.mean)

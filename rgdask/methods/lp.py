@@ -33,7 +33,7 @@ class IcaRG(ICA):
     def needs(self) -> Sequence[Statistic | Method]:
         return [self.sample, ICA(**{name: getattr(self, name) for name in ICA.model_fields})]
 
-    def update(self, frame: Frame, state: None, *sums: Any) -> Model:
+    def update(self, frame: Frame, state: object, *sums: Any) -> Model:
         sample, ica = sums
         step = fit_lp(sources_of(ica, frame, joined(sample)), self.norm())
         return ica.then(step, density=Normal(step.p))

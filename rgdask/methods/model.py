@@ -40,6 +40,7 @@ class Density(Part):
 
     # Whether the steps before it are meant to leave independent components. If not, ΔI comes from the density.
     after_transform: ClassVar[bool] = False
+    has_components: ClassVar[bool] = False
 
     def log_density(self, y: np.ndarray) -> np.ndarray:
         """Of each column of (component, vector) `y`, in nats."""
@@ -48,6 +49,10 @@ class Density(Part):
     def draw(self, shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
         """A (component, vector) array of this shape."""
         raise NotImplementedError(f"{type(self).__name__} has no draw")
+
+    def gaussianized(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Of a mixture: each vector as its likeliest component Gaussianizes it, the log determinant, and that one."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
@@ -162,6 +167,14 @@ class Model(Finished):
 
     def forward(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return next(forward_each([self], np.subtract(x, self.mean[:, None], order="C")))
+
+    def output(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What users are given: the same, and then through each vector's own component if the density has any."""
+        y, log_det = self.forward(x)
+        if not self.density.has_components:
+            return y, log_det
+        y, change, _ = self.density.gaussianized(y)
+        return y, log_det + change
 
     def inverse(self, y: np.ndarray) -> np.ndarray:
         y = np.ascontiguousarray(y, np.float64)

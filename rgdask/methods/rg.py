@@ -7,11 +7,13 @@ from typing import Annotated, Any, Literal
 import numpy as np
 
 from rgdask import costs
+from rgdask.errors import InputError
 from rgdask.methods import radial
 from rgdask.methods.base import Method, Statistic, Whitens, chosen
 from rgdask.methods.frame import Frame
 from rgdask.methods.lp import IcaRG
 from rgdask.methods.model import Model
+from rgdask.methods.student import fit_student
 from rgdask.neighborhoods.vectors import Rows, Vectors
 from rgdask.settings import Word
 
@@ -33,6 +35,7 @@ class Radii(Statistic):
 
 class RG(Whitens):
     basis: Annotated[Literal["pca", "zca"], Word] = "pca"
+    radial: Annotated[Literal["histogram", "student"], Word] = "histogram"
 
     style = "#D55E00", "D"
     products = 0.2
@@ -42,15 +45,16 @@ class RG(Whitens):
     def variant(cls, settings: dict[str, Any]) -> type[Method]:
         if (found := chosen("basis", settings.get("basis", "pca"), {"pca": cls, "zca": cls, "ica": IcaRG})) is IcaRG:
             del settings["basis"]
+            if settings.pop("radial", "histogram") != "histogram":
+                raise InputError("radial must be histogram in the ICA basis")
         return found
 
     def needs(self) -> Sequence[Statistic]:
         return [Radii()]
 
     def update(self, frame: Frame, state: None, *sums: np.ndarray) -> Model:
-        return frame.whitened(frame.to_zca if self.basis == "zca" else None).then(
-            radial.fit_radial(sums[0], len(frame.pca.matrix))
-        )
+        step = (fit_student if self.radial == "student" else radial.fit_radial)(sums[0], len(frame.pca.matrix))
+        return frame.whitened(frame.to_zca if self.basis == "zca" else None).then(step)
 
     def seconds_to_fit(self, d: int, vectors: np.ndarray) -> float:
         return float(vectors.sum() * costs.product(d))

@@ -24,16 +24,18 @@ class Vectors:
     populations: tuple[Population, ...] = ()  # their item's, and then the corpus's where its items are pooled
     as_stored: bool = False  # each component is a column of the user's, whose rounding shows in its values
     atoms: np.ndarray | float = 0.0  # `atom_bits` of each component, once it is dithered
+    places: np.ndarray | None = None  # in the population, of those that were drawn from one
 
     def __len__(self) -> int:
         return len(self.positions)
 
     def pick(self, indices: np.ndarray | slice) -> Self:
-        return replace(self, positions=self.positions[indices])
+        return replace(self, positions=self.positions[indices], places=None)
 
     def drawn(self, count: int, *purpose: str | int, among: Population | None = None) -> Self:
         """Those that belong to a draw of `count` from a population, by default the widest."""
-        return self.pick((among or self.populations[-1]).draw(count, len(self), *purpose)[0])
+        indices = (population := among or self.populations[-1]).draw(count, len(self), *purpose)[0]
+        return replace(self.pick(indices), places=population.first + indices)
 
     def array(self, centre: np.ndarray | None = None, dtype: DTypeLike = np.float64) -> np.ndarray:
         """All the vectors less `centre`, as (component, vector)."""
@@ -71,7 +73,8 @@ class Rows(Vectors):
     def drawn(self, count: int, *purpose: str | int, among: Population | None = None) -> Self:
         _, length, d = self.signal.shape
         rows = self.populations[-1].draw(count, length, *purpose)[0]
-        return replace(self, positions=np.intersect1d(self.positions, rows * d, assume_unique=True))
+        rows = rows if len(self) == length else rows[np.isin(rows * d, self.positions, assume_unique=True)]
+        return replace(self, positions=rows * d, places=self.populations[-1].first + rows)
 
 
 @kernel()

@@ -6,15 +6,17 @@ from functools import cache
 from typing import Any
 
 from rgdask.errors import InputError
-from rgdask.methods.base import Method, Statistic, accumulated
+from rgdask.methods.base import OWN_SUM, Method, Statistic, share_of_draw
 from rgdask.methods.frame import Frame, fit_frame
 from rgdask.methods.model import Failed, Finished
 from rgdask.neighborhoods.moments import Moments, moments_of
 from rgdask.neighborhoods.neighborhood import Neighborhood
-from rgdask.runtime.tasks import Runner, Task, Total
+from rgdask.numerics import draw
+from rgdask.runtime.tasks import Runner, SomeBlocks, Task, Total
 from rgdask.sums import add_all
 
 MOST_PASSES = 10_000
+_KEPT_PASSES = 1  # beside the last, so that one damaged checkpoint does not cost a whole fit
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,40 +47,80 @@ def fit(runner: Runner, wanted: Iterable[Fit], given: Mapping[Fit, Task] | None 
 
     finished = dict(given or {})
     latest = {
-        (data, method): Task("fit", _attempt, _start, method, frame(data, method.most_axes()))
+        (data, method): Task(
+            "fit", _attempt, _start, method.for_windows(data.neighborhood), frame(data, method.most_axes())
+        )
         for data, method in _with_followed(wanted, finished)
     }
-    passes = dict.fromkeys(latest, 0)
+    earlier: dict[Fit, list[Task]] = {own: [] for own in latest}  # its states, and the sums that they came from
     stepped, early = list(latest), list[Task]()
     while latest:
         for own, state in zip(stepped, runner.results([*(latest[own] for own in stepped), *early]), strict=False):
             if isinstance(state, Finished):
                 finished[own] = latest.pop(own)
-        stepped, early = [], []
+            runner.retire(
+                earlier[own][-2 - 2 * _KEPT_PASSES : -2 * _KEPT_PASSES] if own in latest else earlier[own][2:]
+            )
+        stepped, early, some = (
+            [],
+            [],
+            dict[object, tuple[Any, float]](),
+        )  # fits that are at the same pass read the same blocks, once
         for (data, method), state in latest.items():
-            axes, number = method.most_axes(), passes[data, method]
+            own_frame, number = frame(data, method.most_axes()), len(earlier[data, method]) // 2
             if number == MOST_PASSES:
                 raise InputError(f"{type(method).__name__} has given no model after {MOST_PASSES:,} passes, the limit")
-            if (needs := method.needs()) is None:
-                inputs: list[Any] = [
-                    Total("sums", data.blocks, _own_sum, data.neighborhood, method, frame(data, axes), state, number)
-                ]
-            else:
-                inputs = [finished.get((data, n)) if isinstance(n, Method) else shared(data, axes, n) for n in needs]
+            blocks, share = some.setdefault(
+                (id(data.blocks), method.most_blocks, number), _some_of(data.blocks, method.most_blocks, number)
+            )
+            own_sum = Total(
+                "training" if number else "sums",
+                blocks,
+                _own_sum,
+                data.neighborhood,
+                method,
+                own_frame,
+                state,
+                number,
+                share,
+            )
+            inputs = [
+                finished.get((data, need))
+                if isinstance(need, Method)
+                else own_sum
+                if need is OWN_SUM
+                else shared(data, method.most_axes(), need)
+                for need in method.needs()
+            ]
             if None in inputs:  # it waits for another method's model, but takes its sums in that one's pass
                 early += filter(None, inputs)
                 continue
-            latest[data, method] = Task("fit", _attempt, _update, method, frame(data, axes), state, *inputs)
-            passes[data, method] += 1
+            latest[data, method] = Task(
+                "training" if number else "fit",
+                _attempt,
+                _update,
+                method.for_windows(data.neighborhood),
+                own_frame,
+                state,
+                *inputs,
+            )
+            earlier[data, method] += [state, own_sum]
             stepped.append((data, method))
     return finished
+
+
+def _some_of(blocks: Any, most: int | None, number: int) -> tuple[Any, float]:
+    """Those of one pass, and their share of all."""
+    if not most or len(blocks) <= most:
+        return blocks, 1.0
+    return SomeBlocks(blocks, draw(len(blocks), most, 0, "blocks", number).tolist()), most / len(blocks)
 
 
 def _with_followed(wanted: Iterable[Fit], given: Mapping[Fit, Task]) -> list[Fit]:
     found: dict[Fit, None] = {}
     for data, method in wanted:
         if (data, method) not in given:
-            followed = [(data, need) for need in method.needs() or () if isinstance(need, Method)]
+            followed = [(data, need) for need in method.needs() if isinstance(need, Method)]
             found |= dict.fromkeys([*_with_followed(followed, given), (data, method)])
     return list(found)
 
@@ -120,8 +162,15 @@ def _moments(block: Any, neighborhood: Neighborhood) -> Moments | None:
 
 
 def _statistic(block: Any, neighborhood: Neighborhood, statistic: Statistic, frame: Frame) -> Any:
-    return add_all(statistic.of(vectors, frame) for vectors in block.vectors(neighborhood))
+    return add_all(statistic.of(vectors, frame) for vectors in block.vectors(neighborhood, statistic.fits_dithered))
 
 
-def _own_sum(block: Any, neighborhood: Neighborhood, method: Method, frame: Frame, state: State, passes: int) -> Any:
-    return add_all(accumulated(vectors, method, frame, state.value, passes) for vectors in block.vectors(neighborhood))
+def _own_sum(
+    block: Any, neighborhood: Neighborhood, method: Method, frame: Frame, state: State, passes: int, share: float
+) -> Any:
+    if (count := method.minibatch(state.value)) == 0:
+        return None
+    tiles = block.vectors(neighborhood, method.fits_dithered)
+    if count:
+        tiles = (share_of_draw(own, frame, round(count / share), method.random_state, "pass", passes) for own in tiles)
+    return add_all(method.gather(state.value, own, frame) for own in tiles)

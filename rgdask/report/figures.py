@@ -18,8 +18,8 @@ from rgdask.report.labels import EXTENT, MEASURE, experiments_in, extent_label, 
 from rgdask.report.plots.common import described_fits, shown_band
 from rgdask.report.plots.trends import BAND_COORDINATES, MOST_GROUPS
 from rgdask.report.summary import measures_of, stored_summary
-from rgdask.results.fits import GLOBAL, bands_in
-from rgdask.results.opening import config_in, kind_in
+from rgdask.results.fits import GLOBAL, NotFittedError, bands_in
+from rgdask.results.opening import config_in, kind_in, methods_in
 from rgdask.results.points import dimension_of, first_point, sweep_in
 
 STYLE = {
@@ -93,6 +93,7 @@ def exhibits(whole: xr.DataTree) -> Iterator[Exhibit]:
     if "patches" in fits:
         yield _kurtosis(result, *fits["patches"])
         yield from _bases(result, *fits["patches"])
+        yield from _mixture(result, *fits["patches"])
 
 
 def _whose(result: xr.DataTree, study: str, fit: str) -> str:
@@ -117,7 +118,7 @@ def _panels(result: xr.DataTree) -> list[dict[str, Any]]:
 
 def _side_by_side(draw: Callable[..., Axes], panels: list[dict[str, Any]]) -> Figure:
     """With one legend for all."""
-    columns = 2 if len(panels) in (4, 8) else min(3, len(panels))
+    columns = 2 if len(panels) in (4, 8, 10) else min(3, len(panels))
     rows, handles = -(-len(panels) // columns), dict[str, Any]()
     figure, axes = _grid(rows, columns, 0.3 + 2.3 * rows)
     for at, ax in enumerate(axes.flat):
@@ -132,6 +133,8 @@ def _side_by_side(draw: Callable[..., Axes], panels: list[dict[str, Any]]) -> Fi
 
 
 def _sweep(result: xr.DataTree, key: str, panels: list[dict[str, Any]]) -> Exhibit:
+    if key.startswith(("corpus.", "filter.")) and key != "corpus.test":  # densities of other values do not compare
+        panels = [panel for panel in panels if panel["quantity"] != "log_likelihood"]
     figure = _side_by_side(partial(plots.against_sweep, result, key=key), panels)
     caption = "Means over items with their 95% intervals." + " The other swept settings have their first values." * (
         len(sweep_in(result)) > 1
@@ -243,7 +246,7 @@ def _radial(result: xr.DataTree, study: str, fit: str, extents: list[int]) -> Ex
 
 def _joint(result: xr.DataTree, fit: str, lags: list[int]) -> Exhibit:
     lags = _few(lags, 3)
-    figure, axes = _grid(len(lags), 4, 0.4 + 1.7 * len(lags), sharex=True, sharey=True)
+    figure, axes = _grid(len(lags), 4, 0.6 + 1.7 * len(lags), sharex=True, sharey=True)
     for row, lag in zip(axes, lags, strict=True):
         for at, (signal, label) in enumerate((("raw", "raw"), ("rg", "after RG"))):
             plots.joint_contours(result, row[2 * at], lag=lag, signal=signal, item=fit)
@@ -299,3 +302,22 @@ def _bases(result: xr.DataTree, fit: str, sizes: list[int]) -> Iterator[Exhibit]
                 "with frequency."
             )
             yield Exhibit("bandwidths", "Bandwidth against centre frequency", caption, figure)
+
+
+def _mixture(result: xr.DataTree, fit: str, sizes: list[int]) -> Iterator[Exhibit]:
+    methods = [name for name, own in methods_in(result).items() if own["method"] == "mixture"]
+    if not methods:
+        return
+    about = result["example"].attrs if "example" in result.children and not kind_in(result).asked_rate() else {}
+    size, has_map = about.get("extent") if about.get("extent") in sizes else sizes[-1], about.get("extent") in sizes
+    figure, axes = _grid(1, 2 + has_map, 3.0)
+    try:
+        for ax, show in zip(axes.flat, ("samples", "axes"), strict=False):
+            plots.mixture_components(result, ax, method=methods[0], show=show, size=size, item=fit)
+        if has_map:
+            plots.mixture_map(result, axes[0, 2], method=methods[0])
+    except NotFittedError:  # the table of problems says why
+        return
+    caption = f"The heaviest components of {methods[0]}, one below the other, each vector scaled to its own peak. "
+    caption += f"In the part of {about.get('item')}, quiet components are dark and busy ones light. " * has_map
+    yield Exhibit("mixture", "What the mixture's components are", caption + _whose(result, "patches", fit), figure)

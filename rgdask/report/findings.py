@@ -79,13 +79,12 @@ def _groups(result: xr.DataTree, study: str) -> list[str]:
     where = f"{extent_label(result, study, int(best[EXTENT[study]]))}" + (
         f" in {best['band'].item()}" if "band" in best.coords else ""
     )
-    what = (
-        f"{method_label(best['transform'].item())}'s { {'delta_i': 'ΔI', 'mi': 'MI left'}.get(name, name) } at {where}"
-    )
+    words = {"delta_i": "ΔI", "mi": "MI left"}.get(name, name)
+    what = f"{method_label(best['transform'].item())}'s {words} at {where}"
     first, other = (group_label(best[dim].item()) for dim in ("group", "other_group"))
     found = int((data["p_value"] < 0.05).sum()) // 2
     return [
-        f"Groups differ in {found:,} of {tests:,} comparisons. The clearest difference is in {what}: "
+        f"Groups differ in {found:,} of {tests:,} comparisons of {words}. The clearest difference is in {what}: "
         f"{first} less {other} is "
         f"{bits(best['difference'], best['interval'], '+')} (corrected p: {p_label(float(best['p_value']))})."
     ]

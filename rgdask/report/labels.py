@@ -78,7 +78,7 @@ def filter_label(result: xr.DataTree) -> str:
 
 
 def method_label(method: str) -> str:
-    return method.upper() if method in METHODS.ours else method
+    return method.upper() if method in METHODS.ours and method != "mixture" else method
 
 
 def style_of(result: xr.DataTree, method: str) -> tuple[str, str]:

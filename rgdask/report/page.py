@@ -22,7 +22,7 @@ from rgdask.storage import locations
 _GENERATOR = b'<meta name="generator" content="rgdask'
 _FORMATS = {"pdf": {"Creator": "rgdask", "CreationDate": None}, "svg": {"Creator": "rgdask", "Date": None}}
 _FIGURE_FILE = re.compile(
-    r"(delta_i|mi_by_lag|radial|joint|kurtosis|bases|bandwidths|bands|band_pairs|example|groups|sweep_.+)\.(pdf|svg)"
+    r"(delta_i|mi_by_lag|radial|joint|kurtosis|bases|bandwidths|bands|band_pairs|example|mixture|groups|sweep_.+)\.(pdf|svg)"
 )
 
 

@@ -16,6 +16,7 @@ _METHODS = {
     "rg": "radial Gaussianization (RG; Lyu and Simoncelli, 2009)",
     "ica+rg": "radial Gaussianization after ICA",
     "lp": "Lp-radial factorisation (Sinz and Bethge, 2008)",
+    "mixture": "a mixture of Student t distributions, trained by stepwise EM",
     "dn": "divisive normalisation",
     "rbig": "iterative Gaussianization (Laparra, Camps-Valls and Malo, 2011)",
 }

@@ -206,6 +206,10 @@ class FitReader:
     names: list[str]  # of the variables
     classes: dict[str, type]
 
+    @property
+    def has_components(self) -> bool:
+        return any(getattr(cls, "has_components", False) for cls in self.classes.values())
+
     def models(self, rows: np.ndarray) -> dict[int, Model | None]:
         models = {}
         for run in runs([(row, row + 1) for row in np.unique(rows).tolist()], gap=0):

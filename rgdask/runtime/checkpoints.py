@@ -65,8 +65,11 @@ class Checkpoints:
         with suppress(LostCheckpointError):
             self.remove([key, *(f"{key}.{at}" for at, content in enumerate(self.load(key)) if content is None)])
 
-    def remove_damaged(self) -> None:
+    def remove_damaged(self, *useless: type) -> None:
+        """And those that hold a value of these types."""
         for key in self.keys():
             with suppress(LostCheckpointError, UnknownClassError):
-                if not key.endswith(".partial"):  # may be being written
-                    self.load(key)
+                if not key.endswith(".partial") and isinstance(
+                    self.load(key), useless
+                ):  # a partial may be being written
+                    self.remove([key])

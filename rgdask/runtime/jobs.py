@@ -9,9 +9,9 @@ from typing import Any
 
 import psutil
 
-from rgdask.runtime.checkpoints import Checkpoints
+from rgdask.runtime.checkpoints import Checkpoints, LostCheckpointError
 from rgdask.runtime.keys import key_of
-from rgdask.runtime.tasks import Call, Task, Total, branches, on_block, substitute
+from rgdask.runtime.tasks import Call, Spent, Task, Total, branches, on_block, substitute
 from rgdask.sums import add_all
 
 
@@ -57,7 +57,13 @@ def _call_of(task: Task) -> Call:
 
 
 def _loaded(checkpoints: Checkpoints, call: Call) -> Call:
-    return call[0], substitute(call[1], _Stored, lambda stored: checkpoints.load(stored.key))
+    def load(stored: _Stored) -> Any:
+        if isinstance(result := checkpoints.load(stored.key), Spent):
+            checkpoints.remove_damaged(Spent)  # so that the whole chain is computed again
+            raise LostCheckpointError(f"checkpoints in {checkpoints.url} keep getting lost. Check the disk")
+        return result
+
+    return call[0], substitute(call[1], _Stored, load)
 
 
 def _run_task(checkpoints: Checkpoints, key: str, call: Call) -> None:

@@ -10,7 +10,7 @@ from rgdask.runtime.checkpoints import Checkpoints, LostCheckpointError
 from rgdask.runtime.executors import NOTHING, Executor, Needs
 from rgdask.runtime.jobs import Job, Pass, job_of
 from rgdask.runtime.progress import Progress
-from rgdask.runtime.tasks import Task, Total, undone
+from rgdask.runtime.tasks import Spent, Task, Total, undone
 
 _MOST_REPAIRS = 3
 
@@ -55,6 +55,11 @@ class Resumable:
         self.progress.expect(Counter({stage: count}))
         jobs = (Job(f"{stage}-{at}", stage, partial(function, *own)) for at, own in enumerate(arguments))
         self.executor.execute(jobs, self.progress, self.needs)
+
+    def retire(self, tasks: Sequence[Task]) -> None:
+        for task in tasks:
+            if task.key in self.used:
+                self.checkpoints.save(task.key, Spent())
 
     def forget(self, tasks: Iterable[Task], spare: Iterable[Task] = ()) -> None:
         """Remove the checkpoints of these tasks and of their inputs, down to those to `spare`."""

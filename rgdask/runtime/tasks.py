@@ -1,6 +1,7 @@
 """What is to be computed, apart from who computes it and where the results are kept."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -47,6 +48,26 @@ class Total(Task):
 
 class Runner(Protocol):
     def results(self, tasks: Sequence[Task]) -> Iterable[Any]: ...
+
+    def retire(self, tasks: Sequence[Task]) -> None:
+        """Give up the room of these results. They count as done, and are `Spent`."""
+
+
+@dataclass(frozen=True)
+class Spent:
+    """In place of a result that later ones have been computed from, and that nothing needs any more."""
+
+
+@dataclass(frozen=True)
+class SomeBlocks:
+    blocks: Any
+    numbers: list[int]
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, at: int) -> Any:
+        return self.blocks[self.numbers[at]]
 
 
 def substitute(arguments: Any, kind: type, replacement: Callable[[Any], Any]) -> Any:
@@ -118,3 +139,6 @@ class InMemory:
             else:
                 self._known[first] = first.function(*calls[0][1])
         return [self._known[task] for task in tasks]
+
+    def retire(self, tasks: Sequence[Task]) -> None:
+        self._known |= {task: Spent() for task in tasks if task in self._known}

@@ -61,6 +61,11 @@ class Applied:
             "vectors": array("f4", "transformed vectors", "1", self.components, coordinates=coordinates),
             "log_det_jacobian": array("f4", "log determinant of the Jacobian", "nats", coordinates=coordinates),
             "log_density": array("f4", "log density of the vector under the model", "nats", coordinates=coordinates),
+            **(
+                {"mixture_component": array("i4", "likeliest component, or -1", coordinates=coordinates)}
+                if self.reader.has_components
+                else {}
+            ),
             "item": array(str, "item that the vector came from"),
             **{name: array("i8", meaning) for name, meaning in places.items()},
         }
@@ -115,13 +120,17 @@ class _Share:
         vectors = grid.vectors(own.bands.values, tile.low, numbers)
         piece = {name: np.full(len(numbers), np.nan, "f4") for name in ("log_det_jacobian", "log_density")}
         piece["vectors"] = np.full((len(numbers), self.components), np.nan, "f4")
+        piece["mixture_component"] = np.full(len(numbers), -1, "i4")
         defined = np.flatnonzero(grid.neighborhood.clear_of(own.bands.undefined).ravel()[vectors.positions])
         for batch in vectors.pick(defined).batches(model.mean) if model else ():
             assert model
             y, log_det = next(forward_each([model], batch))
             rows, defined = defined[: len(log_det)], defined[len(log_det) :]
-            piece["vectors"][rows, : len(y)], piece["log_det_jacobian"][rows] = y.T, log_det
             piece["log_density"][rows] = model.log_density_at(batch, y, log_det)
+            if model.density.has_components:
+                y, change, piece["mixture_component"][rows] = model.density.gaussianized(y)
+                log_det = log_det + change
+            piece["vectors"][rows, : len(y)], piece["log_det_jacobian"][rows] = y.T, log_det
         row, column = grid.corners(numbers, item.columns)
         places = zip(own.preprocessing.kind.places, (row + item.top, column + item.left), strict=False)
         return piece | dict(places) | {"item": np.full(len(numbers), item.name, object)}

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from rgdask.methods.mixture import Mixture
 from rgdask.methods.model import Failed, Model
 from rgdask.methods.rg import RG
 from rgdask.neighborhoods.grid import Strided
@@ -33,8 +34,13 @@ def example_of(survey: Survey, models: Mapping[str, Mapping[Cell, Task]], runner
     """With the fit among `models`, or else the item's own."""
     study, plan = survey.study, survey.study.plans[0]
     name = next((name for name, own in plan.methods.items() if isinstance(own, RG)), None)
+    has_mixture = any(isinstance(own, Mixture) for own in plan.methods.values())  # whose figure colours this item
     items = diagnosed_items(survey)[plan.name]
-    if not (name and len(items)) or study.preprocessing.kind.columns_are_variables or plan.experiment.is_across:
+    if (
+        not ((name or has_mixture) and len(items))
+        or study.preprocessing.kind.columns_are_variables
+        or plan.experiment.is_across
+    ):
         return None
     extents = plan.labels[plan.experiment.axis]
     extent = extents[0 if plan.experiment.is_pair else (len(extents) - 1) // 2]
@@ -43,13 +49,14 @@ def example_of(survey: Survey, models: Mapping[str, Mapping[Cell, Task]], runner
     used = survey.used(neighborhood)
     item = items[np.argmax(used[items])]
     blocks, label = study.tiling.blocks_of_item(item), study.catalog.items["name"][item]
-    shared = (models[fit][Cell(plan.name, place, name)] for fit, own in study.shared_fits.items() if item in own)
-    model = next(shared, plan.methods[name])
+    shared = (models[fit][Cell(plan.name, place, str(name))] for fit, own in study.shared_fits.items() if item in own)
+    model = next(shared, plan.methods[name]) if name else RG()
     (arrays,) = runner.results(
         [Total("measure", Blocks(survey, blocks[:1], False), _excerpt, label, neighborhood, model)]
     )
     planes = [study.preprocessing.bands[at].name for at in neighborhood.bands]
     attributes = {"item": label, "experiment": plan.name, "extent": extent, "band": place.band}
+    attributes["steps"] = [window.step // neighborhood.column_step for window in neighborhood.windows]
     return Example(arrays, planes, attributes) if arrays else None
 
 

@@ -38,6 +38,7 @@ VECTORS_PER_COMPONENT = 100
 # So that a study which finished before there were these keys still counts as finished.
 LEFT_OUT_AT_DEFAULT: dict[str, dict[str, object]] = {
     "corpus": {"channels": "mix", "columns": None, "metadata": None, "group_by": None, "test": None},
+    "ica": {"passes": 0},
     "patches": {"bands": "each"},
     "pairs": {"direction": "row", "across": False},
 }

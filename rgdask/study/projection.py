@@ -100,7 +100,7 @@ def project(study: Study, ingest: Ingest | None, checkpoints: Checkpoints | None
 def _values_held(study: Study) -> np.ndarray:
     """By tile. A further band takes the room of a fraction of a value that is read and filtered."""
     tiles, bands = study.tiling.tiles, len(study.preprocessing.bands)
-    return (tiles["high"] - tiles["low"]) * (tiles["stored_columns"] + tiles["columns"] * (bands - 1) // 7)
+    return (tiles["high"] - tiles["low"]) * (tiles["stored_columns"] + tiles["columns"] * (bands - 1) // 4)
 
 
 def _lacking(study: Study, checkpoints: Checkpoints | None) -> dict[Neighborhood, np.ndarray]:

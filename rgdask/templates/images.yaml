@@ -26,7 +26,7 @@ pairs:                 # null turns the pair study off
   across: false        # also pair every two bands
   samples: 1000000     # most pairs behind one estimate
   neighbors: 3
-methods: [pca, ica, rg]  # also zca, ica+rg, lp, dn, rbig
+methods: [pca, ica, rg]  # also zca, ica+rg, lp, dn, rbig, mixture
 fit: global            # one model for the corpus (global), for each group, or for each item
 seed: 0
 cluster:

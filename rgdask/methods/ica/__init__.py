@@ -1,25 +1,40 @@
 """Independent component analysis: the method, and beside it a file for each algorithm."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from pydantic import Field
 
 from rgdask.errors import InputError
-from rgdask.methods.base import Sampled, joined
+from rgdask.methods.base import OWN_SUM, Method, Sampled, Statistic, joined
 from rgdask.methods.frame import Frame
+from rgdask.methods.ica import adaptive
 from rgdask.methods.ica.contrasts import CONTRASTS
 from rgdask.methods.ica.fastica import deflation, symmetric
+from rgdask.methods.ica.herault_jutten import herault_jutten
 from rgdask.methods.ica.infomax import infomax
 from rgdask.methods.ica.jade import jade
+from rgdask.methods.ica.nonlinear_pca import nonlinear_pca
 from rgdask.methods.ica.radical import radical
 from rgdask.methods.marginal import Factorial, fit_marginal
 from rgdask.methods.model import Model
+from rgdask.neighborhoods.vectors import Vectors
 from rgdask.numerics import stream
-from rgdask.settings import Settings, Word
+from rgdask.settings import Number, Settings, Word
+from rgdask.sums import add_all
 
-ALGORITHMS = ("fastica", "radical", "infomax", "jade")
-MOST_COMPONENTS = {"jade": 64, "radical": 16}
+_OTHERS = {
+    "adaptive": adaptive.adaptive,
+    "infomax": infomax,
+    "jade": jade,
+    "radical": radical,
+    "herault-jutten": herault_jutten,
+    "nonlinear-pca": nonlinear_pca,
+}
+ALGORITHMS = ("fastica", *_OTHERS)
+MOST_COMPONENTS = {"jade": 64, "radical": 16, "herault-jutten": 16, "nonlinear-pca": 64}
 _RADICAL_SECONDS = 0.06  # for a pair
 
 
@@ -27,6 +42,7 @@ class Search(Settings):
     algorithm: Annotated[Literal[ALGORITHMS], Word] = "fastica"  # type: ignore[valid-type]
     contrast: Annotated[Literal[CONTRASTS], Word] = "exp"  # type: ignore[valid-type]
     deflation: bool = False
+    passes: Annotated[int, Field(ge=0, le=1000), Number] = 0
 
     def unmix(self, z: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, bool]:
         """The matrix that takes whitened `z` to sources of unit variance, and whether the search converged."""
@@ -34,7 +50,7 @@ class Search(Settings):
             return np.eye(1), True
         if self.algorithm == "fastica":
             return (deflation if self.deflation else symmetric)(z, CONTRASTS.index(self.contrast), rng)
-        return {"radical": radical, "infomax": infomax, "jade": jade}[self.algorithm](z, rng)
+        return _OTHERS[self.algorithm](z, rng)
 
 
 class ICA(Search, Sampled):
@@ -49,10 +65,37 @@ class ICA(Search, Sampled):
                 f"components, not {d}. Use fastica, or fewer components"
             )
 
-    def update(self, frame: Frame, state: None, *sums: list[np.ndarray]) -> Model:
-        start, z = frame.to_zca, joined(sums[0])
-        matrix, converged = self.unmix(start.astype(np.float32) @ z, stream(self.random_state, "ica"))
-        matrix = matrix @ start
+    @property
+    def _passes(self) -> int:
+        return self.passes if self.algorithm == "adaptive" else 0
+
+    def needs(self) -> Sequence[Statistic | Method]:
+        return [self.sample, *[OWN_SUM] * bool(self._passes)]
+
+    def minibatch(self, state: dict[str, Any] | None) -> int | None:
+        return None if state else 0
+
+    def gather(self, state: dict[str, Any], vectors: Vectors, frame: Frame) -> Any:
+        unmixing = state["matrix"] @ frame.pca.matrix
+        return add_all(adaptive.sums_of(unmixing @ batch) for batch in vectors.batches(frame.mean))
+
+    def update(self, frame: Frame, state: dict[str, Any] | None, *sums: Any) -> Any:
+        if state is None:
+            matrix, converged = self.unmix(
+                frame.to_zca.astype(np.float32) @ joined(sums[0]), stream(self.random_state, "ica")
+            )
+            state = {
+                "matrix": matrix @ frame.to_zca,
+                "velocity": 0 * matrix,
+                "converged": converged,
+                "left": self._passes,
+            }
+        else:
+            matrix, velocity, is_still = adaptive.stepped(state["matrix"], state["velocity"], sums[1])
+            state = state | {"matrix": matrix, "velocity": velocity, "left": 0 if is_still else state["left"] - 1}
+        return state if state["left"] else self._model(frame, state["matrix"], joined(sums[0]), state["converged"])
+
+    def _model(self, frame: Frame, matrix: np.ndarray, z: np.ndarray, converged: bool) -> Model:
         # Sources come in no order and with no sign: put the strongest first, with its largest weight positive.
         mixing = frame.pca.then(matrix).mixing
         matrix *= np.sign(mixing[np.abs(mixing).argmax(axis=0), np.arange(len(z))])[:, None]

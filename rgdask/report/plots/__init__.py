@@ -16,6 +16,7 @@ from rgdask.report.plots.fits import (
     radial_map,
 )
 from rgdask.report.plots.items import delta_i_against_pca, mi_by_lag
+from rgdask.report.plots.mixture import mixture_components, mixture_map
 from rgdask.report.plots.trends import against_bands, against_groups, against_sweep, band_matrix
 
 __all__ = [
@@ -31,6 +32,8 @@ __all__ = [
     "joint_contours",
     "log_marginals",
     "mi_by_lag",
+    "mixture_components",
+    "mixture_map",
     "projection_kurtosis",
     "radial_density",
     "radial_map",

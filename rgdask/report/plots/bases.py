@@ -2,13 +2,14 @@
 
 import json
 import math
+from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from rgdask.config.experiments import Place
+from rgdask.config.experiments import Patches, Place
 from rgdask.corpus.kinds.images import RGB
 from rgdask.errors import InputError
 from rgdask.report.labels import method_label, style_of
@@ -20,21 +21,27 @@ from rgdask.results.points import first_point
 _MOST_SHOWN, _MOST_SIDE_BY_SIDE = 64, 4
 
 
-def _functions(result: xr.DataTree, method: str, size: int | None, band: str | None, item: str | None) -> np.ndarray:
-    """As (function, band, row, column), each scaled to its own peak. Of a family, only its window."""
-    experiment, size = choose_extent(result, size, None)
-    item = next(iter(described_fits(result, experiment.name, size, band)), None) if item is None else item
-    place, patch = Place(size, **shown_band(result, experiment.name, band)), kind_in(result).patch(size)
-    mixing = StoredFits(result, experiment, place, method).model(item).linear.mixing
-    mixing = mixing if config_in(result)["patches"].get("bands") == "together" else mixing[: patch.dimension]
-    peaks = np.abs(mixing).max(axis=0)
-    return (mixing / np.where(peaks > 0, peaks, 1)).T.reshape(mixing.shape[1], -1, patch.height, patch.width)
+def _mixing(result: xr.DataTree, method: str, size: int, band: str | None, item: str | None) -> np.ndarray:
+    item = next(iter(described_fits(result, "patches", size, band)), None) if item is None else item
+    return (
+        StoredFits(result, Patches, Place(size, **shown_band(result, "patches", band)), method)
+        .model(item)
+        .linear.mixing
+    )
 
 
-def _mosaic(pictures: np.ndarray) -> np.ndarray:
-    """From (picture, row, column, colour), about square, with NaN between them."""
+def _as_windows(result: xr.DataTree, vectors: np.ndarray, size: int) -> np.ndarray:
+    """(component, vector) as (vector, band, row, column), each scaled to its own peak. Of a family, only its window."""
+    patch = kind_in(result).patch(size)
+    vectors = vectors if config_in(result)["patches"].get("bands") == "together" else vectors[: patch.dimension]
+    peaks = np.abs(vectors).max(axis=0)
+    return (vectors / np.where(peaks > 0, peaks, 1)).T.reshape(vectors.shape[1], -1, patch.height, patch.width)
+
+
+def _mosaic(pictures: np.ndarray, across: int | None) -> np.ndarray:
+    """From (picture, row, column, colour), by default about square, with NaN between them."""
     count, height, width, colours = pictures.shape
-    across = math.isqrt(max(count * (height + 1) // (width + 1), 1) - 1) + 1
+    across = across or math.isqrt(max(count * (height + 1) // (width + 1), 1) - 1) + 1
     down = -(-count // across)
     tiles = np.pad(pictures, [(0, down * across - count), (0, 1), (0, 1), (0, 0)], constant_values=np.nan)
     return (
@@ -55,29 +62,34 @@ def basis_functions(
 ) -> Axes:
     """Strongest first: an image's as pictures, a sound's as waveforms, and a table's as rows."""
     result = first_point(result)
-    ax, method, kind = axes_or_current(ax), choose_method(result, method), kind_in(result)
-    functions = _functions(result, method, size, band, item)
+    ax, method, (_, size) = axes_or_current(ax), choose_method(result, method), choose_extent(result, size, None)
+    draw_vectors(result, ax, _mixing(result, method, size, band, item), size)
     ax.set_title(method_label(method))
-    if kind.columns_are_variables:
-        ax.imshow(functions[:_MOST_SHOWN, 0, 0], cmap="RdBu_r", vmin=-1, vmax=1, aspect="auto", interpolation="none")
-        ax.set(xlabel="position in the vector", ylabel="component")
-        ax.locator_params(integer=True)
-        return ax
-    ax.set_axis_off()
-    if kind.asked_rate() and functions.shape[1] == 1:
-        _waveforms(ax, functions[:_MOST_SHOWN, 0, :, 0])
-    elif kind.asked_rate():  # each as a cochleagram
-        ax.imshow(_mosaic(functions[:_MOST_SHOWN, ::-1])[..., 0], cmap="RdBu_r", vmin=-1, vmax=1, interpolation="none")
-    elif functions.shape[1] == len(RGB) and json.loads(result.attrs["bands"]) == RGB:
-        ax.imshow(np.nan_to_num(_mosaic(np.moveaxis(functions, 1, -1)) / 2 + 0.5, nan=1), interpolation="none")
-    else:
-        beside = np.concatenate(list(functions[:, :_MOST_SIDE_BY_SIDE].swapaxes(0, 1)), axis=2)
-        ax.imshow(_mosaic(beside[..., None])[..., 0], cmap="gray", vmin=-1, vmax=1, interpolation="none")
     return ax
 
 
-def _waveforms(ax: Axes, functions: np.ndarray) -> None:
-    across, times = math.isqrt(len(functions) // 2) or 1, np.linspace(0, 0.9, functions.shape[1])
+def draw_vectors(result: xr.DataTree, ax: Axes, vectors: np.ndarray, size: int, across: int | None = None) -> None:
+    kind, windows = kind_in(result), _as_windows(result, vectors, size)
+    signed: dict[str, Any] = {"vmin": -1, "vmax": 1, "interpolation": "none"}
+    if kind.columns_are_variables:
+        ax.imshow(windows[:_MOST_SHOWN, 0, 0], cmap="RdBu_r", aspect="auto", **signed)
+        ax.set(xlabel="position in the vector", ylabel="" if across else "component")
+        ax.locator_params(integer=True)
+        return
+    ax.set_axis_off()
+    if kind.asked_rate() and windows.shape[1] == 1:
+        _waveforms(ax, windows[:_MOST_SHOWN, 0, :, 0], across)
+    elif kind.asked_rate():  # each as a cochleagram
+        ax.imshow(_mosaic(windows[:_MOST_SHOWN, ::-1], across)[..., 0], cmap="RdBu_r", **signed)
+    elif windows.shape[1] == len(RGB) and json.loads(result.attrs["bands"]) == RGB:
+        ax.imshow(np.nan_to_num(_mosaic(np.moveaxis(windows, 1, -1), across) / 2 + 0.5, nan=1), interpolation="none")
+    else:
+        beside = np.concatenate(list(windows[:, :_MOST_SIDE_BY_SIDE].swapaxes(0, 1)), axis=2)
+        ax.imshow(_mosaic(beside[..., None], across)[..., 0], cmap="gray", **signed)
+
+
+def _waveforms(ax: Axes, functions: np.ndarray, across: int | None) -> None:
+    across, times = across or math.isqrt(len(functions) // 2) or 1, np.linspace(0, 0.9, functions.shape[1])
     lines = [np.column_stack([times + at % across, 0.45 * own - at // across]) for at, own in enumerate(functions)]
     ax.add_collection(LineCollection(lines, colors="k", linewidths=0.5))
     ax.autoscale_view()
@@ -108,7 +120,8 @@ def bandwidths(
     ax, method = axes_or_current(ax), choose_method(result, method)
     if not (rate := kind_in(result).asked_rate()):
         raise InputError("bandwidths are of a sound's basis functions")
-    waveforms = _functions(result, method, size, band, item)[:, 0, :, 0]
+    _, size = choose_extent(result, size, None)
+    waveforms = _as_windows(result, _mixing(result, method, size, band, item), size)[:, 0, :, 0]
     (centres, widths), (colour, marker) = centres_and_widths(waveforms, rate), style_of(result, method)
     ax.loglog(centres[centres > 0], widths[centres > 0], marker, color=colour, markersize=3, label=method_label(method))
     span = np.geomspace(rate / waveforms.shape[1] / 2, rate / 2)
