@@ -8,6 +8,7 @@ import zarr
 from gammatone import filters as slaney
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import signal
 from synthetic import modulated_noise, picture
 
 import rgdask
@@ -53,7 +54,7 @@ def test_the_bank_agrees_with_the_gammatone_package_and_is_aligned(rng):
         np.testing.assert_allclose(ours[:-lead], np.convolve(noise, taps)[lead : len(noise)], atol=1e-8)
         assert np.corrcoef(ours[:-lead], other[lead:])[0, 1] > 0.97  # theirs rises three samples sooner
         assert ours[:-lead].std() == pytest.approx(other[lead:].std(), rel=0.02)
-        assert abs(np.abs(ringing).argmax() - 9000) <= 44_100 / channel.frequency / 2 + 1
+        assert abs(np.abs(signal.hilbert(ringing[:, 0])).argmax() - 9000) <= 1 + 0.01 * lead
 
 
 def test_an_array_gives_an_array_that_get_item_and_patchify_take():

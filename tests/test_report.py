@@ -115,5 +115,5 @@ def test_in_a_browser_names_stay_text_and_no_request_leaves(folder):
         page.goto((folder / "out.html").as_uri())
         assert [url for url in requests if not url.startswith("data:")] == [(folder / "out.html").as_uri()]
         assert complaints == []
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 6
+        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 8
         assert f"city/{HOSTILE}" in page.inner_text("body")

@@ -18,7 +18,6 @@ from rgdask.sums import add_all, checked
 class Statistic:
     """A sum over all blocks that depends on the frame alone. Methods that need an equal one share it."""
 
-    stage: ClassVar[str] = "sums"
     fits_dithered: ClassVar[bool] = False
 
     def of(self, vectors: Vectors, frame: Frame) -> Any:

@@ -22,8 +22,6 @@ from rgdask.settings import Word
 class Radii(Statistic):
     """The histogram of the whitened vectors' radii."""
 
-    stage = "radii"
-
     def of(self, vectors: Vectors, frame: Frame) -> np.ndarray:
         counts = np.zeros(radial.BINS, np.int64)
         # A user's array may be chunked in any way, which in float32 could move a radius into the next bin.

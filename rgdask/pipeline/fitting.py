@@ -42,7 +42,7 @@ def fit(runner: Runner, wanted: Iterable[Fit], given: Mapping[Fit, Task] | None 
     moments = cache(lambda data: Total("moments", data.blocks, _moments, data.neighborhood))
     frame = cache(lambda data, axes: data.frame or Task("fit", _attempt, data.framing, moments(data), axes))
     shared = cache(
-        lambda data, axes, need: Total(need.stage, data.blocks, _statistic, data.neighborhood, need, frame(data, axes))
+        lambda data, axes, need: Total("radii", data.blocks, _statistic, data.neighborhood, need, frame(data, axes))
     )
 
     finished = dict(given or {})

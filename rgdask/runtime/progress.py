@@ -40,6 +40,7 @@ class Progress:
             console=console,
             disable=not console.is_interactive,
         )
+        self._ended: set[str] = set()
         self._rows: dict[str, bars.TaskID] = {}
 
     def __enter__(self) -> Self:
@@ -70,7 +71,8 @@ class Progress:
         stage.core_seconds += cost.seconds
         stage.peak_bytes = max(stage.peak_bytes, cost.peak_bytes)
         self._bars.advance(self._rows[name])
-        if stage.done == stage.tasks:
+        if stage.done == stage.tasks and name not in self._ended:  # a fit of many passes ends its stage after each
+            self._ended.add(name)
             self._log(name)
         self.tick()
 
