@@ -20,6 +20,7 @@ from rgdask.study.plan import DIAGNOSTICS, Cell, Column, Framing, Study
 from rgdask.study.survey import Blocks, Survey
 
 MOST_DIAGNOSED = 32
+_TASKS_FOR_A_FURTHER_THREAD = 8
 
 Entries = dict[str, list[tuple[bytes, dict[str, Any]]]]
 
@@ -85,6 +86,9 @@ def fit_each_item(survey: Survey, columns: Mapping[Cell, Column], index: Index, 
 
     is_whole = np.diff(tiling.first_tiles) == 1
     blocks = tiling.regrouped(tiling.first_tiles[:-1][undone & is_whole])
+    # A few added items would fill one block, and leave the other workers idle. No number depends on these blocks.
+    parts = -(-_TASKS_FOR_A_FURTHER_THREAD * (runner.executor.threads() - 1) // (len(blocks) or 1))
+    blocks = [part for own in blocks for part in np.array_split(own, np.clip(parts, 1, len(own)))]
     runner.each("measure", _fit_block, len(blocks), map(arguments, blocks))
 
     for turn in survey.in_turns(np.flatnonzero(undone & ~is_whole).tolist(), runner):

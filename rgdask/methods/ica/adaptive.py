@@ -11,7 +11,7 @@ from rgdask.sums import add_all
 # Each score is a sum of 1, y, and tanh(slope y + shift) for these.
 _SLOPES, _SHIFTS = np.array([[0.7, 2, 6, 2, 2], [0, 0, 0, 2, -2]], np.float32)[..., None]
 _MOMENTUM = 0.6
-_MOST_STEPS = 60
+_MOST_STEPS = 20
 _LEAST_CURVATURE, _LONGEST_STEP = 0.05, 0.2
 _STILL = 2e-6  # the gain that a step promises, in nats per component
 _BATCH_VALUES = 2**15
