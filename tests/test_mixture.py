@@ -12,6 +12,7 @@ from test_transforms import worst_match
 import rgdask
 from rgdask import ICA, RadialGaussianization, RadialMixture, delta_i
 from rgdask.methods.mixture import Mixture
+from rgdask.methods.student import StudentRadial
 
 
 def known_mixture(rng, n, d, apart):
@@ -47,6 +48,7 @@ def test_the_density_integrates_to_one_and_the_transform_inverts(rng):
     joint = stats.norm.logpdf(y).sum(axis=1) + mixture.log_det_jacobian(x) + np.log(mixture.weights_[components])
     np.testing.assert_allclose(joint - np.log(chances.max(axis=1)), mixture.score_samples(x), atol=1e-6)
     lazy = da.from_array(x, (7000, 2))
+    lazy = lazy[lazy[:, 0] < np.inf]  # of unknown length
     np.testing.assert_allclose(
         mixture.inverse_transform(mixture.transform(lazy), mixture.predict(lazy)), x, rtol=1e-6, atol=1e-8
     )
@@ -59,6 +61,34 @@ def test_it_gains_nothing_on_one_student_t_or_on_noise(n, rng):
     assert RadialMixture().fit(x).score(x) - RadialGaussianization().fit(x).score(x) < 0.005 * 6 * np.log(2)
     assert RadialMixture().fit(noise).n_components_ == 1
     assert abs(delta_i(RadialMixture().fit(noise), noise)) < (0.005 if n > 10_000 else 0.015)
+
+
+@pytest.mark.parametrize(("n", "d", "apart", "classes"), [(400, 2, 20, 3), (6000, 2, 1000, 3), (4000, 32, 60, 4)])
+def test_clusters_are_fitted_as_they_are_however_few_or_far(n, d, apart, classes, rng):
+    centres, labels = apart * rng.normal(size=(classes, d)), rng.integers(0, classes, n + 3000)
+    x = centres[labels] + rng.normal(size=(n + 3000, d))
+    truth = special.logsumexp([stats.norm.logpdf(x[n:] - own).sum(axis=1) for own in centres], axis=0) - np.log(classes)
+    mixture = RadialMixture(max_iter=10).fit(x[:n])
+    assert (truth.mean() - mixture.score(x[n:])) / d < 0.04
+    assert classes <= mixture.n_components_ <= 2 * classes
+    assert mixture.n_iter_ <= 10
+
+
+def test_neither_the_order_of_rows_nor_one_wild_row_spoils_a_fit(rng):
+    labels = np.sort(rng.integers(0, 160, 16_000))
+    x = 8 * rng.normal(size=(160, 8))[labels] + rng.normal(size=(16_000, 8))
+    in_order, shuffled = (RadialMixture(max_iter=5).fit(own).score(x) for own in (x, rng.permutation(x)))
+    assert in_order == pytest.approx(shuffled, abs=0.5)
+    x = rng.normal(size=(6000, 4))
+    x[5] = 1e6
+    assert RadialMixture(max_iter=5).fit(x).score(x[6:]) > stats.norm.logpdf(x[6:]).sum(axis=1).mean() - 0.2
+
+
+def test_students_map_inverts_for_every_dimension_and_nu(rng):
+    for d in range(1, 9):
+        y = rng.normal(size=(d, 4)) * [1e-9, 1, 4, 8]
+        for nu in np.geomspace(2, 1000, 120):
+            np.testing.assert_allclose(StudentRadial(nu).forward(StudentRadial(nu).inverse(y))[0], y, rtol=1e-6)
 
 
 def test_clusters_in_many_dimensions_are_found(rng):

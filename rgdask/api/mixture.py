@@ -81,12 +81,11 @@ class RadialMixture(Transform):
     def inverse_transform(self, X: TableLike, components: TableLike | None = None) -> Rowwise:
         """The input that gives each row of `X`, where `components` are what `predict` gave for it."""
         check_is_fitted(self)
-        table, labels = tables.as_table(X), tables.values_of(components)
-        if np.shape(labels) != table.shape[:1] or table.shape[1] != self._n_features_out:
+        table, labels = tables.with_known_rows(tables.as_table(X)), tables.values_of(components)
+        labels = tables.with_known_rows(labels if hasattr(labels, "dask") else np.atleast_1d(labels))
+        if labels.shape != table.shape[:1] or labels.dtype.kind not in "iuf" or table.shape[1] != self._n_features_out:
             raise InputError("a mixture's inverse takes what `transform` gave, and what `predict` gave as `components`")
-        both = tables.unwrapped(
-            np.concatenate([table, (labels if hasattr(labels, "dask") else np.asarray(labels))[:, None]], axis=1)
-        )
+        both = tables.unwrapped(np.concatenate([table, labels[:, None]], axis=1))
         return tables.rewrapped(tables.map_rows(partial(_restored, self.model_), both, self.n_features_in_), X)
 
 
@@ -105,6 +104,6 @@ def _posteriors(model: Model, x: np.ndarray) -> np.ndarray:
 def _restored(model: Model, both: np.ndarray) -> np.ndarray:
     """The last row of `both` holds the components."""
     density: Any = model.density
-    if not 0 <= both[-1].min() <= both[-1].max() < len(density.weights):
-        raise InputError(f"components should be from 0 to {len(density.weights) - 1}")
+    if not np.isin(both[-1], np.arange(len(density.weights))).all():
+        raise InputError(f"components should be whole numbers from 0 to {len(density.weights) - 1}")
     return model.inverse(density.restored(both[:-1], both[-1].astype(int)))

@@ -77,6 +77,10 @@ class Columns:
         return np.fromiter((blake2b(text, digest_size=16).digest() for text in texts), "S16", self._length)
 
 
+def named(names: np.ndarray) -> Columns:
+    return Columns(len(names), name=names.astype(TEXT))
+
+
 def texts(values: Iterable[str]) -> np.ndarray:
     return np.concatenate([np.empty(0, TEXT), *(np.array(batch, TEXT) for batch in _batches(values))])
 

@@ -27,11 +27,17 @@ def _range_of_squares(d: int) -> tuple[float, float]:
     return 2 * special.gammaincinv(d / 2, _LEAST_TAIL), 2 * special.gammainccinv(d / 2, _LEAST_TAIL)
 
 
+def _beta_quantile(a: float, b: float, tail: np.ndarray) -> np.ndarray:
+    """SciPy's search can fail far out, where the first term of the series is exact."""
+    first_term = np.exp((np.log(tail * a) + special.betaln(a, b)) / a)
+    return np.where(first_term < 1e-14, first_term, special.betaincinv(a, b, tail))
+
+
 def _student_squares(normal: np.ndarray, nu: float, d: int) -> np.ndarray:
     """Each from its nearer tail, where the probability is exact."""
     low, squares = normal < d, np.empty(len(normal))
-    share = special.betaincinv(d / 2, nu / 2, special.gammainc(d / 2, normal[low] / 2))
-    rest = special.betaincinv(nu / 2, d / 2, special.gammaincc(d / 2, normal[~low] / 2)).clip(min=1e-150)
+    share = _beta_quantile(d / 2, nu / 2, special.gammainc(d / 2, normal[low] / 2))
+    rest = _beta_quantile(nu / 2, d / 2, special.gammaincc(d / 2, normal[~low] / 2)).clip(min=1e-150)
     squares[low], squares[~low] = nu * share / (1 - share), nu * (1 - rest) / rest
     return squares
 

@@ -39,74 +39,78 @@ class State:
 
 def fit(runner: Runner, wanted: Iterable[Fit], given: Mapping[Fit, Task] | None = None) -> dict[Fit, Task]:
     """Fit them all in as few passes as they allow. Each task that comes back gives a model, or `Failed`."""
-    moments = cache(lambda data: Total("moments", data.blocks, _moments, data.neighborhood))
-    frame = cache(lambda data, axes: data.frame or Task("fit", _attempt, data.framing, moments(data), axes))
-    shared = cache(
-        lambda data, axes, need: Total("radii", data.blocks, _statistic, data.neighborhood, need, frame(data, axes))
-    )
-
-    finished = dict(given or {})
-    latest = {
-        (data, method): Task(
-            "fit", _attempt, _start, method.for_windows(data.neighborhood), frame(data, method.most_axes())
-        )
-        for data, method in _with_followed(wanted, finished)
-    }
-    earlier: dict[Fit, list[Task]] = {own: [] for own in latest}  # its states, and the sums that they came from
-    stepped, early = list(latest), list[Task]()
-    while latest:
-        for own, state in zip(stepped, runner.results([*(latest[own] for own in stepped), *early]), strict=False):
+    finished, shared = dict(given or {}), _Shared()
+    going = {own: _Fitting(*own, shared) for own in _with_followed(wanted, finished)}
+    stepped, early = list(going), list[Task]()
+    while going:
+        for own, state in zip(stepped, runner.results([*(going[own].latest for own in stepped), *early]), strict=False):
+            runner.retire(going[own].spent(isinstance(state, Finished)))
             if isinstance(state, Finished):
-                finished[own] = latest.pop(own)
-            runner.retire(
-                earlier[own][-2 - 2 * _KEPT_PASSES : -2 * _KEPT_PASSES] if own in latest else earlier[own][2:]
-            )
-        stepped, early, some = (
-            [],
-            [],
-            dict[object, tuple[Any, float]](),
-        )  # fits that are at the same pass read the same blocks, once
-        for (data, method), state in latest.items():
-            own_frame, number = frame(data, method.most_axes()), len(earlier[data, method]) // 2
-            if number == MOST_PASSES:
-                raise InputError(f"{type(method).__name__} has given no model after {MOST_PASSES:,} passes, the limit")
-            blocks, share = some.setdefault(
-                (id(data.blocks), method.most_blocks, number), _some_of(data.blocks, method.most_blocks, number)
-            )
-            own_sum = Total(
-                "training" if number else "sums",
-                blocks,
-                _own_sum,
-                data.neighborhood,
-                method,
-                own_frame,
-                state,
-                number,
-                share,
-            )
-            inputs = [
-                finished.get((data, need))
-                if isinstance(need, Method)
-                else own_sum
-                if need is OWN_SUM
-                else shared(data, method.most_axes(), need)
-                for need in method.needs()
-            ]
-            if None in inputs:  # it waits for another method's model, but takes its sums in that one's pass
-                early += filter(None, inputs)
-                continue
-            latest[data, method] = Task(
-                "training" if number else "fit",
-                _attempt,
-                _update,
-                method.for_windows(data.neighborhood),
-                own_frame,
-                state,
-                *inputs,
-            )
-            earlier[data, method] += [state, own_sum]
-            stepped.append((data, method))
+                finished[own] = going.pop(own).latest
+        stepped, early = [], []
+        for own, fitting in going.items():
+            if None in (inputs := fitting.inputs(finished)):
+                early += filter(None, inputs)  # it waits for another method's model, but takes its sums in that pass
+            else:
+                fitting.step(inputs)
+                stepped.append(own)
     return finished
+
+
+class _Shared:
+    """What fits to the same data compute once, and the blocks that they read together."""
+
+    def __init__(self) -> None:
+        moments = cache(lambda data: Total("moments", data.blocks, _moments, data.neighborhood))
+        self.frame = cache(lambda data, axes: data.frame or Task("fit", _attempt, data.framing, moments(data), axes))
+        self.total = cache(
+            lambda data, need, frame: Total("radii", data.blocks, _statistic, data.neighborhood, need, frame)
+        )
+        self._drawn: dict[tuple[int, int | None, int], tuple[Any, float]] = {}
+
+    def blocks_of_pass(self, blocks: Any, most: int | None, number: int) -> tuple[Any, float]:
+        if (key := (id(blocks), most, number)) not in self._drawn:
+            self._drawn[key] = _some_of(blocks, most, number)
+        return self._drawn[key]
+
+
+class _Fitting:
+    """The tasks of one fit so far."""
+
+    def __init__(self, data: Data, method: Method, shared: _Shared) -> None:
+        self.data, self.method, self.shared = data, method, shared
+        self.frame = shared.frame(data, method.most_axes())
+        self.latest = Task("fit", _attempt, _start, method.for_windows(data.neighborhood), self.frame)
+        self.passes: list[list[Task]] = []  # for each, the state that it began from, and its own sum
+
+    def inputs(self, finished: Mapping[Fit, Task]) -> list[Task | None]:
+        """Of the next update, with None for another method's model that is not there yet."""
+
+        def task_for(need: Statistic | Method) -> Task | None:
+            if isinstance(need, Method):
+                return finished.get((self.data, need))
+            return self._own_sum() if need is OWN_SUM else self.shared.total(self.data, need, self.frame)
+
+        return [task_for(need) for need in self.method.needs()]
+
+    def _own_sum(self) -> Task:
+        number, method = len(self.passes), self.method
+        blocks, share = self.shared.blocks_of_pass(self.data.blocks, method.most_blocks, number)
+        arguments = self.data.neighborhood, method, self.frame, self.latest, number, share
+        return Total("training" if number else "sums", blocks, _own_sum, *arguments)
+
+    def step(self, inputs: list[Any]) -> None:
+        if len(self.passes) == MOST_PASSES:
+            raise InputError(f"{type(self.method).__name__} has given no model after {MOST_PASSES:,} passes, the limit")
+        stage, method = "training" if self.passes else "fit", self.method.for_windows(self.data.neighborhood)
+        own_sums = [task for need, task in zip(self.method.needs(), inputs, strict=True) if need is OWN_SUM]
+        self.passes.append([self.latest, *own_sums])
+        self.latest = Task(stage, _attempt, _update, method, self.frame, self.latest, *inputs)
+
+    def spent(self, is_finished: bool) -> list[Task]:
+        """What no later task needs."""
+        passes = self.passes[1:] if is_finished else self.passes[-1 - _KEPT_PASSES : -_KEPT_PASSES]
+        return [task for own in passes for task in own]
 
 
 def _some_of(blocks: Any, most: int | None, number: int) -> tuple[Any, float]:

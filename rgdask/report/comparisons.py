@@ -10,7 +10,7 @@ import xarray as xr
 from rgdask.corpus.metadata import UNLISTED
 from rgdask.report.labels import further_measures
 from rgdask.report.means import Means, means_of
-from rgdask.report.summary import ALL, gain_of, main_measure, origins_of, removed_by
+from rgdask.report.summary import gain_of, main_measure, origins_of, removed_by, with_all
 
 MOST_GROUPS = 64
 _MEANINGS = {
@@ -58,10 +58,7 @@ def comparisons_of(measures: xr.Dataset) -> dict[str, xr.Dataset]:
     dims, methods = measures[name].dims[1:], measures["transform"].values
     if len(methods) > 1:
         tested = [_between_methods(own.values, origins, groups if labels else None) for own in quantities.values()]
-        own = {
-            "group": [ALL, *(f"{label}/" if label == ALL else label for label in labels)],
-            "other_transform": methods,
-        }
+        own = {"group": with_all(labels), "other_transform": methods}
         found["methods"] = _dataset(
             tested, ("group", *dims, "other_transform"), coordinates, own | {"quantity": [*quantities]}
         )

@@ -318,6 +318,9 @@ def _mixture(result: xr.DataTree, fit: str, sizes: list[int]) -> Iterator[Exhibi
             plots.mixture_map(result, axes[0, 2], method=methods[0])
     except NotFittedError:  # the table of problems says why
         return
-    caption = f"The heaviest components of {methods[0]}, one below the other, each vector scaled to its own peak. "
+    caption = (
+        f"The heaviest components of {methods[0]}, one below the other, each vector less the mean of the data "
+        "and scaled to its own peak. "
+    )
     caption += f"In the part of {about.get('item')}, quiet components are dark and busy ones light. " * has_map
     yield Exhibit("mixture", "What the mixture's components are", caption + _whose(result, "patches", fit), figure)

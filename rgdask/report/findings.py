@@ -15,6 +15,7 @@ from rgdask.report.labels import (
     group_label,
     item_noun,
     method_label,
+    quantity_label,
     studies_in,
     telling_extent,
 )
@@ -79,7 +80,7 @@ def _groups(result: xr.DataTree, study: str) -> list[str]:
     where = f"{extent_label(result, study, int(best[EXTENT[study]]))}" + (
         f" in {best['band'].item()}" if "band" in best.coords else ""
     )
-    words = {"delta_i": "ΔI", "mi": "MI left"}.get(name, name)
+    words = quantity_label(name)
     what = f"{method_label(best['transform'].item())}'s {words} at {where}"
     first, other = (group_label(best[dim].item()) for dim in ("group", "other_group"))
     found = int((data["p_value"] < 0.05).sum()) // 2

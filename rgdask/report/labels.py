@@ -77,6 +77,10 @@ def filter_label(result: xr.DataTree) -> str:
     return str(result.attrs.get("filter") or FILTERS.ours[settings.pop("kind")](**settings).describe())
 
 
+def quantity_label(name: str) -> str:
+    return {"delta_i": "ΔI", "mi": "MI left", "log_likelihood": "likelihood"}.get(name, name)
+
+
 def method_label(method: str) -> str:
     return method.upper() if method in METHODS.ours and method != "mixture" else method
 

@@ -42,11 +42,19 @@ def main_measure(measures: xr.Dataset) -> str:
     return "delta_i" if "delta_i" in measures else "mi"
 
 
+def summarised_items(measures: xr.Dataset) -> xr.Dataset:
+    """Those that were held out, if any were."""
+    return measures.isel(item=measures["held_out"].values) if "held_out" in measures.coords else measures
+
+
+def with_all(groups: list[str]) -> list[str]:
+    """The labels of a summary's rows. A folder that has the name of the first keeps its slash."""
+    return [ALL, *(f"{label}/" if label == ALL else label for label in groups)]
+
+
 def measures_of(result: xr.DataTree, study: str, band: str | None = None, with_own_fits: bool = False) -> xr.Dataset:
     """Of the items that summaries are over: in one band, or else as each item's mean over its bands."""
-    measures = result[study].to_dataset()
-    if "held_out" in measures.coords:
-        measures = measures.isel(item=measures["held_out"].values)
+    measures = summarised_items(result[study].to_dataset())
     if "band" not in measures.dims or "other_band" in measures.dims:
         return measures
     if band is not None:
@@ -119,8 +127,5 @@ def summarize(measures: xr.Dataset) -> xr.Dataset:
             key: (dims, array, {"long_name": meaning, "units": unit})
             for key, (array, meaning, unit) in variables.items()
         },
-        {
-            "group": np.array([ALL, *(f"{label}/" if label == ALL else label for label in labels)], object),
-            **coordinates,
-        },
+        {"group": np.array(with_all(labels), object), **coordinates},
     )

@@ -15,6 +15,7 @@ from rgdask.report.labels import (
     extent_label,
     further_measures,
     group_label,
+    quantity_label,
     telling_extent,
     title_of,
 )
@@ -25,7 +26,6 @@ from rgdask.results.points import dimension_of, sweep_in
 
 _HEADINGS = {"patch_size": "size", "transform": "method", "other_transform": "against", "other_group": "against"}
 _HEADINGS |= {"other_band": "with"}
-_QUANTITIES = {"delta_i": "ΔI", "mi": "MI left", "log_likelihood": "likelihood"}
 _LIKELIHOOD = (
     " Likelihood: the log density in bits per component, which ranks the methods as models and not as separations."
 )
@@ -34,7 +34,7 @@ _LIKELIHOOD = (
 def _keys(result: xr.DataTree, study: str, data: xr.Dataset, *dims: str) -> dict[str, tuple[str, Column]]:
     """The swept dimensions, then those of `dims` that the data has; "..." stands for the experiment's own."""
     texts: dict[str, Any] = {"group": group_label, "other_group": group_label}
-    texts |= {"quantity": lambda name: _QUANTITIES.get(name, name)}
+    texts |= {"quantity": quantity_label}
     texts |= dict.fromkeys(["patch_size", "lag"], lambda extent: extent_label(result, study, extent))
     headings = {dimension_of(key): key for key in sweep_in(result)}
     order = [*headings, *(own for dim in dims for own in (["band", EXTENT[study]] if dim == "..." else [dim]))]
@@ -109,12 +109,12 @@ def summary_table(result: xr.DataTree, study: str, most_extents: int = 64, most_
     caption += " Gain: the gain over PCA, or over raw in items where PCA adds dependence." * ("gain" in summary)
     if f"{name}_own" in summary:
         columns["own fit"] = estimate(f"{name}_own", nothing="")
-        caption += f" Own fit: the {_QUANTITIES[name]} when each item is fitted alone."
+        caption += f" Own fit: the {quantity_label(name)} when each item is fitted alone."
     if f"{name}_pooled" in summary:
         columns["pooled"] = estimate(f"{name}_pooled")
         caption += " Pooled figures include the differences in level between items."
     columns |= {
-        _QUANTITIES.get(own, own): estimate(own, f"{own}_interval") for own in further_measures(result[study].dataset)
+        quantity_label(own): estimate(own, f"{own}_interval") for own in further_measures(result[study].dataset)
     }
     caption += (
         _LIKELIHOOD * ("likelihood" in columns)
@@ -143,7 +143,7 @@ def group_table(result: xr.DataTree, study: str, most_extents: int = 3, most_ban
         summary,
         _keys(result, study, summary, "group", "..."),
         {"items": each("n_items", "{:,}".format)},
-        f"{_QUANTITIES[name]} in {summary[name].attrs['units']}: means over {_over(result, study)} ± 95% interval.",
+        f"{quantity_label(name)} in {summary[name].attrs['units']}: means over {_over(result, study)} ± 95% interval.",
         by_method=estimate(name, f"{name}_interval"),
         wanted=_once(summary),
         shown=_selection(result, study, summary, most_extents, most_bands),
@@ -192,7 +192,7 @@ def item_table(result: xr.DataTree, study: str) -> Table:
         data,
         _keys(result, study, data, "item", "..."),
         columns,
-        f"{_QUANTITIES[name]} in {data[name].attrs['units']}{', ± one standard error' * (f'{name}_se' in data)}.",
+        f"{quantity_label(name)} in {data[name].attrs['units']}{', ± one standard error' * (f'{name}_se' in data)}.",
         by_method=estimate(name, f"{name}_se"),
         wanted=_once(data),
         shown=_selection(result, study, data, 1, 4) | {"item": slice(MOST_ROWS)},

@@ -10,7 +10,7 @@ import xarray as xr
 
 from rgdask.config.experiments import BandPairs, Experiment, Pairs, Patches, Place
 from rgdask.corpus.catalog import runs
-from rgdask.corpus.columns import TEXT, Columns, places_in
+from rgdask.corpus.columns import Columns, named, places_in
 from rgdask.errors import InputError, listed
 from rgdask.methods import METHODS, Method
 from rgdask.methods.model import Model
@@ -90,7 +90,7 @@ def choose_method(result: xr.DataTree, method: str | type[Method]) -> str:
 
 
 def _hashes(names: np.ndarray) -> np.ndarray:
-    return Columns(len(names), name=names.astype(TEXT)).hashes("name")
+    return named(names).hashes("name")
 
 
 @dataclass(frozen=True)

@@ -240,6 +240,11 @@ def _damage_named(what: str) -> Iterator[None]:
         raise DamagedError(f"{what} is damaged: {cause_of(error)}. {_REMEDY}") from None
 
 
+def written_below(url: str) -> list[str]:
+    """The paths of the arrays and groups that an unfinished store holds."""
+    return [name.removesuffix("/zarr.json") for name in locations.files_below(url) if name.endswith("/zarr.json")]
+
+
 def finish(
     url: str, role: str, groups: Mapping[str, "xr.Dataset"], written: Collection[str] = (), sized: Collection[str] = ()
 ) -> None:

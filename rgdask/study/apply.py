@@ -13,7 +13,7 @@ import xarray as xr
 
 from rgdask.config import Config, load_config
 from rgdask.config.experiments import Place
-from rgdask.corpus.columns import TEXT, Columns
+from rgdask.corpus.columns import named
 from rgdask.corpus.resolve import check_features, extent_of, signature_of, signatures_at
 from rgdask.errors import InputError, listed
 from rgdask.filters import FILTERS
@@ -151,7 +151,7 @@ def _apply(
         workspace.check_replaceable(overwrite or finished)
         limited = source is None and config_in(fitted)["corpus"]["limit"]
         corpus = sources.Sources.open(
-            found, config, _names(fitted["corpus"].dataset["item"].values) if limited else None
+            found, config, named(fitted["corpus"].dataset["item"].values) if limited else None
         )
         applied = _planned(plan_study(config, corpus.catalog, corpus.names), fits, url, request)
         check(applied)
@@ -183,10 +183,6 @@ def _is_damaged(url: str) -> bool:
     except stores.DamagedError:
         return True
     return False
-
-
-def _names(names: np.ndarray) -> Columns:
-    return Columns(len(names), name=names.astype(TEXT))
 
 
 def _planned(study: Study, fits: StoredFits, url: str, request: _Request) -> Applied:

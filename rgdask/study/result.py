@@ -21,7 +21,7 @@ from rgdask.results.variables import DECLARED, declared
 from rgdask.runtime.ledger import Index, Rows, padded, stacked
 from rgdask.runtime.progress import Stage
 from rgdask.runtime.resumable import Resumable
-from rgdask.storage import locations, stores
+from rgdask.storage import stores
 from rgdask.storage.stores import variable
 from rgdask.study.example import Example
 from rgdask.study.item_rows import ItemRows, cube, model_groups, parts_by_group, reasons_in
@@ -53,7 +53,7 @@ def write_result(
 ) -> None:
     study = computed.survey.study
     _write_items(draft, computed, runner)
-    written = [name.removesuffix("/zarr.json") for name in locations.files_below(draft) if name.endswith("/zarr.json")]
+    written = stores.written_below(draft)
     groups = {"": xr.Dataset(attrs=attributes | _attributes(study)), "corpus": xr.Dataset()}
     groups["run"] = _run(runner.progress.stages, kept)
     if unreadable := dict(sorted(study.catalog.unreadable.items())):

@@ -3,7 +3,7 @@
 import json
 import tempfile
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 import xarray as xr
@@ -112,7 +112,6 @@ class _Inputs:
     config: Config
     found: Found
     earlier: xr.DataTree | None
-    stored: dict[Cell, Model] = field(default_factory=dict)  # its models, once the study is planned
 
     @cached_property
     def signature(self) -> str:
@@ -131,12 +130,15 @@ class _Inputs:
         if self.earlier is not None:
             check_features(json.loads(self.earlier.attrs["features"]), study.catalog.features, "corpus.source")
         check_fits_items(study)
-        self.stored = stored_fit.stored_models(self.earlier, study)
         return study
+
+    @cached_property
+    def stored(self) -> dict[Cell, Model]:
+        return stored_fit.stored_models(self.earlier, self.study)
 
     def ingest(self, runner: Resumable, overwrite: bool, console: Console) -> None:
         if self.corpus.ingest:
-            del self.study  # it was planned from the headers
+            del self.study, self.stored  # they were planned from the headers
             self.corpus.write(runner, overwrite, console)
 
 
@@ -147,6 +149,8 @@ def _inputs_of(config: Config, earlier: xr.DataTree | None) -> list[_Inputs]:
 
 
 def _projected(inputs: list[_Inputs], workspace: Workspace, console: Console) -> Projection:
+    for own in inputs:
+        _ = own.stored  # a model that does not suit the study is refused before any work
     projection = add_all(project(own.study, own.corpus.ingest, Checkpoints(workspace.parts)) for own in inputs)
     catalog = inputs[0].study.catalog
     console.print(f"{'Synthetic sample corpus: ' * catalog.synthetic}{projection}")

@@ -59,8 +59,7 @@ def write_sweep(draft: str, config: Config, signature: str) -> None:
     for path in dict.fromkeys(path for point in points for path in point.groups if path.split("/")[1] in _JOINED):
         parts = [point[path].to_dataset() if path in point.groups else xr.Dataset() for point in points]
         groups[path[1:]] = _joined(parts, labels) if any(part.data_vars for part in parts) else xr.Dataset()
-    written = [name.removesuffix("/zarr.json") for name in locations.files_below(draft) if name.endswith("/zarr.json")]
-    stores.finish(draft, "result", groups, written)
+    stores.finish(draft, "result", groups, stores.written_below(draft))
 
 
 def _joined(parts: list[xr.Dataset], labels: dict[str, np.ndarray]) -> xr.Dataset:

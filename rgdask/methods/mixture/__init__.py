@@ -26,13 +26,15 @@ _COOLING = 0.3  # of all steps
 _CHECKED_EVERY = 5
 _TOLERANCE_BITS = 0.0002  # per component, over two checks
 _RUNS, _FOLDS = 160, 10  # held-out vectors lie in long runs, since neighbouring patches overlap
+_RUN_OF_ROWS = 16  # in a table, where a long run could be a whole class
 _VECTORS_PER_SHAPE = 512  # in a minibatch
 _MOST_PARAMETERS = 2**23
 
 
 def _is_held(vectors: Vectors) -> np.ndarray:
     assert vectors.places is not None
-    return vectors.places * _RUNS // vectors.populations[-1].size % _FOLDS == _FOLDS // 2
+    runs = max(_RUNS, vectors.populations[-1].size // _RUN_OF_ROWS * vectors.as_stored)
+    return vectors.places * runs // vectors.populations[-1].size % _FOLDS == _FOLDS // 2
 
 
 @dataclass(frozen=True)
@@ -97,11 +99,10 @@ class Mixture(Method):
         if state is None:
             return self._begun(frame, joined(sample["fitted"]), joined(sample["held"]))
         state = _stepped(state, latest, frame.count) if latest else replace(state, steps=state.steps + 1)
+        if state.steps >= self.max_iter or state.steps - (state.cooling_from or np.inf) >= _COOLING * state.steps:
+            return replace(frame.whitened(), density=replace(state.mixture, minibatches=state.steps))
         if state.cooling_from is not None:
-            cooled = (state.steps - state.cooling_from) >= _COOLING * state.steps
-            return (
-                replace(frame.whitened(), density=replace(state.mixture, minibatches=state.steps)) if cooled else state
-            )
+            return state
         is_last = state.steps >= (1 - _COOLING) * self.max_iter
         if state.steps % _CHECKED_EVERY and not is_last:
             return state
@@ -116,8 +117,8 @@ class Mixture(Method):
         turns = flips_and_turns(frame, self.patch_size) if self.tie else np.eye(d + 1)[None]
         simplest = refined(first_mixture(z, held, frame, 1, np.eye(d + 1)[None], rng), z[:, :: -(-z.size // 2**20)], 8)
         most = min(
-            -(-self.n_components // len(turns)),
-            frame.count // (8 * d + 32),
+            self.n_components // len(turns),
+            frame.count // (4 * d + 16),
             2 * _MOST_PARAMETERS // (d + 1) ** 2,
             z.shape[1],
         )
@@ -152,13 +153,14 @@ def _supported(
     simplest: StudentMixture,
     rng: np.random.Generator,
 ) -> int:
-    """How many shapes the data bears: four times as many while the held-out vectors gain; 0 if one component will do.
+    """How many shapes the data bears: more while the held-out vectors gain; 0 if one component will do.
 
     A sample can vouch for only so many. If it wants all those, a corpus that is larger gets `most`.
     """
-    vouched, best, before = max(1, min(most, 16, z.size // 2**12)), 0, _bits(simplest, held)
+    vouched, best, before = min(most, 16), 0, _bits(simplest, held)
     few = z[:, :: -(-z.size // 2**20)]
-    for shapes in sorted({min(4, vouched), vouched})[:: -1 if frame.count > 4 * z.shape[1] else 1]:
+    tried = {min(shapes, vouched) for shapes in ((2, 3, 4, 6, 8, 16) if z.size < 2**16 else (4, 16))}
+    for shapes in sorted(tried, reverse=frame.count > 4 * z.shape[1]):
         after = _bits(refined(first_mixture(few, held, frame, shapes, turns, rng), few, 6), held)
         if (after - before).mean() > 2 * (after - before).std() / np.sqrt(len(after)):
             best, before = shapes, after

@@ -1,6 +1,7 @@
 """A mixture's first components, from a sample."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -19,7 +20,7 @@ def flips_and_turns(frame: Frame, side: int | None) -> np.ndarray:
     """
     mixing, mean, d = frame.pca.mixing, frame.mean, len(frame.mean)
     side = side or math.isqrt(d + 1)
-    if d + 1 == side**2:
+    if d + 1 == side**2 > 4:
         mixing, mean = np.vstack([mixing, -mixing.sum(axis=0)]), np.append(mean, -mean.sum())
     if len(mean) % side**2 or side < 2:
         raise InputError(
@@ -77,8 +78,10 @@ def first_mixture(
 ) -> StudentMixture:
     """From whichever way of parting the vectors does better on those held out, when both are tried in small."""
 
-    def parted(way: object, some: np.ndarray, count: int) -> StudentMixture:
-        components = way(some, frame, count, turns, rng)  # type: ignore[operator]
+    seed = rng.integers(2**31)  # the same for the trial, so that what won by luck keeps its luck
+
+    def parted(way: Callable[..., np.ndarray], some: np.ndarray, count: int) -> StudentMixture:
+        components = way(some, frame, count, turns, np.random.default_rng(seed))
         return em.maximised(em.assigned(some, components, count, turns), some.shape[1], turns)
 
     ways, few = [_by_direction, _by_place], z[:, :: -(-z.size // _TRIED_VALUES)]

@@ -13,7 +13,7 @@ Sums = dict[str, np.ndarray]  # each has a first axis of shapes
 
 _FAINTEST = 7.0  # a responsibility under e to minus this times the largest is passed over
 _BINS, _BIN_WIDTH = 256, 0.1  # of log r² / d, about 0
-_LEAST_VARIANCE = 1e-8  # where the whole has 1
+_LEAST_VARIANCE = 1e-10  # where the whole has 1
 _PRIOR = 2.0  # vectors
 _FIRST_NU = 10.0
 _NUS = np.geomspace(1, student.NU_RANGE[1], 60)
@@ -81,7 +81,7 @@ def assigned(z: np.ndarray, components: np.ndarray, shapes: int, turns: np.ndarr
 def maximised(sums: Sums, worth: float, turns: np.ndarray) -> StudentMixture:
     """`worth` is the number of vectors that the sums stand for.
 
-    Each scatter is drawn towards a sphere of its own size as by a few more vectors, so that none is ever singular.
+    Each scatter is drawn towards its diagonal, or a sphere where it has few vectors, so that none is ever singular.
     """
     d, counts = turns.shape[1] - 1, sums["counts"] * (worth / sums["counts"].sum())
     first, second = np.triu_indices(d + 1)
@@ -89,13 +89,14 @@ def maximised(sums: Sums, worth: float, turns: np.ndarray) -> StudentMixture:
     for whitening, moments, count in zip(whitenings, sums["moments"], counts.sum(axis=1), strict=True):
         square[first, second] = square[second, first] = moments
         square /= square[-1, -1] or 1  # by the sum of the weights and not the count, which converges sooner
-        mean = square[-1, :-1] * (count / (count + d))
+        mean, trust = square[-1, :-1], count / (count + d)
         scatter = square[:-1, :-1] - np.outer(mean, mean) if count > 2 else np.eye(d)
-        size = np.exp(np.log(np.maximum(scatter.diagonal(), _LEAST_VARIANCE)).mean())
+        variances = np.maximum(scatter.diagonal(), _LEAST_VARIANCE)
+        evidence = count * np.sum(mean**2 / variances)
+        mean = mean * (evidence / (evidence + d))  # James and Stein's shrinking, which leaves a far cluster in place
+        variances = variances**trust * np.exp(np.log(variances).mean()) ** (1 - trust)
         # What float32 sums cannot resolve is the least that is added.
-        ridge = (
-            size * _PRIOR / (count + _PRIOR) * max(1, d / (count + 1)) + 1e-6 * square.diagonal()[:-1] + _LEAST_VARIANCE
-        )
+        ridge = variances * _PRIOR / (count + _PRIOR) * max(1, d / (count + 1)) + 1e-6 * square.diagonal()[:-1]
         matrix = lapack.dtrtri(np.linalg.cholesky(scatter + np.diag(ridge)), lower=1)[0]
         whitening[:, :-1], whitening[:, -1] = matrix, -matrix @ mean
     likelihoods = (sums["radii"] @ _likelihoods(d)).reshape(len(counts), len(_NUS), -1).max(axis=2)

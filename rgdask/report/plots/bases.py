@@ -12,7 +12,7 @@ from matplotlib.collections import LineCollection
 from rgdask.config.experiments import Patches, Place
 from rgdask.corpus.kinds.images import RGB
 from rgdask.errors import InputError
-from rgdask.report.labels import method_label, style_of
+from rgdask.report.labels import as_typed, method_label, style_of
 from rgdask.report.plots.common import GAUSSIAN, axes_or_current, described_fits, shown_band
 from rgdask.results.fits import StoredFits, choose_extent, choose_method
 from rgdask.results.opening import config_in, kind_in
@@ -75,6 +75,12 @@ def draw_vectors(result: xr.DataTree, ax: Axes, vectors: np.ndarray, size: int, 
         ax.imshow(windows[:_MOST_SHOWN, 0, 0], cmap="RdBu_r", aspect="auto", **signed)
         ax.set(xlabel="position in the vector", ylabel="" if across else "component")
         ax.locator_params(integer=True)
+        if 0 < len(names := json.loads(result.attrs["features"]) or []) <= 16:
+            ax.set_xticks(range(len(names)), [as_typed(name[:12]) for name in names], rotation=90, fontsize=6)
+            ax.set_xlabel("")
+        if across:
+            ax.set_yticks([])
+            ax.hlines(np.arange(across, len(windows), across) - 0.5, *ax.get_xlim(), colors="k", linewidths=0.8)
         return
     ax.set_axis_off()
     if kind.asked_rate() and windows.shape[1] == 1:

@@ -42,6 +42,8 @@ def mixture_components(
 ) -> Axes:
     """A row for each of the eight heaviest components, of which tied ones count once. `show` is samples or axes."""
     result, ax = first_point(result), axes_or_current(ax)
+    if show not in ("samples", "axes"):
+        raise InputError(f"show must be samples or axes, not {show!r}")
     _, size = choose_extent(result, size, None)
     item = next(iter(described_fits(result, "patches", size, band)), None) if item is None else item
     model, mixture = _mixture(result, method, Place(size, **shown_band(result, "patches", band)), item)

@@ -19,18 +19,18 @@ from rgdask.report.labels import (
     extent_label,
     group_label,
     method_label,
+    quantity_label,
     style_of,
     telling_extent,
 )
 from rgdask.report.means import mean_and_interval
 from rgdask.report.plots.common import axes_or_current
-from rgdask.report.summary import ALL, gain_of, origins_of, removed_by, stored_summary
+from rgdask.report.summary import ALL, gain_of, origins_of, removed_by, stored_summary, summarised_items
 from rgdask.results.fits import choose_extent
 from rgdask.results.points import chosen_point, first_point, labels_of, sweep_in
 
 MOST_GROUPS = 24
 BAND_COORDINATES = ("frequency", "scale", "orientation", "channel")
-_NAMES = {"delta_i": "ΔI", "mi": "MI left", "gain": "gain", "log_likelihood": "log-likelihood"}
 
 
 def _place(result: xr.DataTree, size: int | None, lag: int | None) -> tuple[str, dict[str, int]]:
@@ -44,8 +44,7 @@ def _place(result: xr.DataTree, size: int | None, lag: int | None) -> tuple[str,
 
 def _values(result: xr.DataTree, study: str, place: dict[str, int], quantity: str | None) -> xr.DataArray:
     """Of the items that summaries are over."""
-    measures, quantity = result[study].to_dataset().sel(place), quantity or MEASURE[study]
-    measures = measures.isel(item=measures["held_out"].values) if "held_out" in measures.coords else measures
+    measures, quantity = summarised_items(result[study].to_dataset().sel(place)), quantity or MEASURE[study]
     if quantity == "gain":
         gain = gain_of(removed_by(measures[MEASURE[study]])).drop_sel(transform=["raw", "pca"], errors="ignore")
         return gain.rename("gain").assign_attrs(measures[MEASURE[study]].attrs)
@@ -93,7 +92,7 @@ def _draw(ax: Axes, result: xr.DataTree, like: xr.DataArray, places: Sequence[An
         ax.xaxis.set_major_locator(LogLocator(subs=(1, 3) if max(places) < 1e3 * min(places) else (1,)))
         ax.xaxis.set_major_formatter("{x:g}")
         ax.xaxis.set_minor_locator(NullLocator())
-    ax.set_ylabel(f"{_NAMES.get(str(like.name), like.name)} ({like.attrs['units']})")
+    ax.set_ylabel(f"{quantity_label(str(like.name))} ({like.attrs['units']})")
     ax.legend()
 
 
