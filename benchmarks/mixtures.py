@@ -2,8 +2,8 @@
 
 python benchmarks/mixtures.py [minute] [ten-minutes] [half-hour] [scikit-learn] [images] [workers] [eeg] [ica-patches]
 
-A patch is 8×8 of Pillow's grey, as (pixel + U(0, 1)) / 256, less its mean and its last pixel. Settings were chosen on
-training images that were kept aside, and never on the test images.
+A patch is 8×8 of Pillow's grey, as (pixel + U(0, 1)) / 256, less its mean and its last pixel. Settings follow from
+the time allowed, and nothing was chosen on the test images. Each fit has one core.
 """
 
 import tempfile
@@ -44,13 +44,12 @@ def bsds300(training):
     )
 
 
-def gain(training, cores, **settings):
+def gain(training, **settings):
     train, test, gaussian = bsds300(training)
     rgdask.RadialMixture(8, tie=True, max_iter=2).fit(train[::200])  # compiling is not training
-    with threadpool_limits(cores):
-        began = time.process_time()
-        seconds, model = timed(partial(rgdask.RadialMixture(**settings).fit, train))
-        used = time.process_time() - began
+    began = time.process_time()
+    seconds, model = timed(partial(rgdask.RadialMixture(**settings).fit, train))
+    used = time.process_time() - began
     score = model.score(test)
     print(
         f"{settings}: {score:.2f} nats, {score - gaussian:.2f} over a Gaussian, in {seconds:.0f} s "
@@ -136,9 +135,9 @@ def ica_patches():
 
 
 CASES = {
-    "minute": partial(gain, 2_000_000, 1, n_components=256, tie=True, max_iter=80),
-    "ten-minutes": partial(gain, 6_000_000, 1, n_components=1024, tie=True),
-    "half-hour": partial(gain, 16_000_000, 2, n_components=4096, tie=True),
+    "minute": partial(gain, 2_000_000, n_components=256, tie=True, max_iter=80),
+    "ten-minutes": partial(gain, 6_000_000, n_components=1024, tie=True),
+    "half-hour": partial(gain, 16_000_000, n_components=4096, tie=True, max_samples=2**17),
     **{case.__name__.replace("_", "-"): case for case in (scikit_learn, images, workers, eeg, ica_patches)},
 }
 
