@@ -28,6 +28,9 @@ _HOME_OF = {
     "load_model": "api.stored",
     "delta_i": "api.delta_i",
     "multi_information": "api.information",
+    "mutual_information": "api.mutual",
+    "independence_test": "api.mutual",
+    "pairwise_information": "api.mutual",
     "Method": "methods.base",
     "Frame": "methods.frame",
     "Model": "methods.model",
@@ -52,6 +55,9 @@ if TYPE_CHECKING:  # the same names, for editors
     from rgdask.api.information import multi_information as multi_information
     from rgdask.api.lazy import bandpass as bandpass
     from rgdask.api.mixture import RadialMixture as RadialMixture
+    from rgdask.api.mutual import independence_test as independence_test
+    from rgdask.api.mutual import mutual_information as mutual_information
+    from rgdask.api.mutual import pairwise_information as pairwise_information
     from rgdask.api.patches import patchify as patchify
     from rgdask.api.patches import unpatchify as unpatchify
     from rgdask.api.stored import load_model as load_model

@@ -11,7 +11,7 @@ import rgdask
 PACKAGE = Path(rgdask.__file__).parent
 LAYERS = [
     *("__init__", "__main__", "run", "cli", "api", "study", "report", "results", "config", "pipeline", "corpus"),
-    *("runtime", "storage", "measures", "methods", "filters", "neighborhoods", "information", "signals"),
+    *("runtime", "storage", "mutual", "measures", "methods", "filters", "neighborhoods", "information", "signals"),
     *("settings", "storable", "sums", "costs", "numerics", "errors"),
 ]
 

@@ -54,6 +54,8 @@ def multi_information(
     InputError
         Where too few rows are independent, or continuous columns determine one another.
     """
+    if not isinstance(method, str):
+        raise InputError("multi_information takes one table. For that between two, use mutual_information(x, y)")
     if method not in ("auto", "knn", "gaussianize"):
         raise InputError(f"method must be auto, knn or gaussianize, not {method!r}")
     if estimator not in (1, 2):

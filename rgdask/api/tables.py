@@ -27,7 +27,7 @@ MOST_VALUES = 2**26
 _FEWEST_ROWS = 20
 
 
-def _oriented(x: Any) -> Any:
+def oriented(x: Any) -> Any:
     """With samples first, where the names of an xarray's dimensions say that they are not."""
     if not (isinstance(x, xr.DataArray) and x.ndim == 2):
         return x
@@ -54,7 +54,7 @@ def _filled(values: np.ndarray) -> np.ndarray:
 
 def unwrapped(x: Any) -> Any:
     """The data of an xarray, with NaN for what is masked; a Dask array with whole rows in each chunk."""
-    data = unmasked(values_of(_oriented(x)))
+    data = unmasked(values_of(oriented(x)))
     if not isinstance(data, da.Array):
         return data
     if data.ndim != 2:
@@ -63,7 +63,7 @@ def unwrapped(x: Any) -> Any:
 
 
 def column_names(x: Any) -> list[object] | None:
-    if isinstance(x := _oriented(x), xr.DataArray):
+    if isinstance(x := oriented(x), xr.DataArray):
         return x[x.dims[1]].values.tolist() if x.ndim == 2 and x.dims[1] in x.coords else None
     return list(x.columns) if hasattr(x, "columns") else None
 
@@ -81,7 +81,7 @@ def check_columns(x: Any, fitted: list[object] | None) -> None:
 
 def rewrapped(values: Table, like: Any) -> Rowwise:
     """As xarray if the input was, with the coordinates of its samples."""
-    if not isinstance(like := _oriented(like), xr.DataArray):
+    if not isinstance(like := oriented(like), xr.DataArray):
         return values
     coordinates = {name: own for name, own in like.coords.items() if like.dims[1] not in own.dims}
     return xr.DataArray(values, coordinates, like.dims[: values.ndim])

@@ -42,10 +42,14 @@ def ranked_columns(columns: np.ndarray, seed: int) -> list[Ranked]:
     """The rows of (component, vector) `columns` that vary, in the dictionary order of their ranks."""
     varying = [column for column in map(rank_column, columns, range(len(columns))) if column.levels > 1]
     varying.sort(key=cmp_to_key(_compare))
-    for place, column in enumerate(varying):
-        if column.levels < len(column.order):
-            _break_ties(column.order, column.ranks, column.ends, stream(seed, "ties", place).random(len(column.order)))
-    return varying
+    return [with_ties_broken(column, seed, place) for place, column in enumerate(varying)]
+
+
+def with_ties_broken(column: Ranked, seed: int, place: int) -> Ranked:
+    """In place. Columns that are to be compared need different places."""
+    if column.levels < len(column.order):
+        _break_ties(column.order, column.ranks, column.ends, stream(seed, "ties", place).random(len(column.order)))
+    return column
 
 
 def normal_grid(n: int) -> np.ndarray:

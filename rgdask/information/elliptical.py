@@ -15,9 +15,11 @@ _SEARCHED_VALUES = 2**17
 class Student:
     nu: float
     nats: float
+    scores: np.ndarray  # the values that have Student marginals
+    scatter: np.ndarray
 
 
-def correlation_overfit(d: int, n: int) -> float:
+def correlation_overfit(d: int, n: float) -> float:
     """What the log determinant of sample correlations gains on average where there are none, in nats."""
     return float(np.sum(special.digamma((n - 1) / 2) - special.digamma((n - 1 - np.arange(d)) / 2)) / 2)
 
@@ -47,11 +49,12 @@ def _student(places: np.ndarray, levels: int, nu: float, iterations: int) -> Stu
         weights = 1 / (nu + squares)
         weighted = scores * np.sqrt(weights / weights.sum())
         # Ranks resolve nothing finer than one level, and the fit would collapse onto rows whose ranks agree.
-        root = np.linalg.cholesky(weighted @ weighted.T + np.eye(d) / levels**2)
+        scatter = weighted @ weighted.T + np.eye(d) / levels**2
+        root = np.linalg.cholesky(scatter)
         squares = np.sum((linalg.inv(root) @ scores) ** 2, axis=0)
     joint = _log_density(squares, d, nu).mean() - np.log(root.diagonal()).sum()
     marginal = _log_density(grid**2, 1, nu)[places].sum() / n
-    return Student(nu, float(joint - marginal) - correlation_overfit(d, n) - 1 / n)
+    return Student(nu, float(joint - marginal) - correlation_overfit(d, n) - 1 / n, scores, scatter)
 
 
 def _log_density(squared_radii: np.ndarray, d: int, nu: float) -> np.ndarray:

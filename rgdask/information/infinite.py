@@ -16,7 +16,7 @@ def refuse_infinite(x: np.ndarray, names: Sequence[object] | None = None) -> Non
     if involved := _monotone_pair(x):
         relation, spare = "copies or monotone functions", 1
     else:
-        relation, (involved, spare) = "linear combinations", _linearly_dependent(x)
+        relation, (involved, spare) = "linear combinations", linearly_dependent(x)
     if involved:
         raise InputError(
             f"columns {listed(index if names is None else names[index] for index in involved)} are {relation} of "
@@ -30,7 +30,7 @@ def monotone(values: np.ndarray) -> np.ndarray:
     return np.asarray((earlier <= later).all(axis=-1) | (earlier >= later).all(axis=-1))
 
 
-def _continuous(column: np.ndarray) -> bool:
+def is_continuous(column: np.ndarray) -> bool:
     """In part at least, as after a ReLU. Discrete columns share only a finite amount."""
     return bool(np.sum(np.unique(column, return_counts=True)[1] == 1) >= max(10, _LONE_SHARE * len(column)))
 
@@ -39,7 +39,7 @@ def _monotone_pair(x: np.ndarray) -> list[int]:
     glance = x[:, evenly(x.shape[1], _GLANCE)]
     for source in range(len(x)):
         for image in np.flatnonzero(monotone(glance[:, np.argsort(glance[source])])).tolist():
-            if image != source and _continuous(x[image]) and _follows(x[image], x[source]):
+            if image != source and is_continuous(x[image]) and _follows(x[image], x[source]):
                 return sorted([source, image])
     return []
 
@@ -50,7 +50,7 @@ def _follows(image: np.ndarray, source: np.ndarray) -> bool:
     return bool(monotone(image) and not np.diff(image)[np.diff(source) == 0].any())
 
 
-def _linearly_dependent(x: np.ndarray) -> tuple[list[int], int]:
+def linearly_dependent(x: np.ndarray) -> tuple[list[int], int]:
     """The components that take part, and how many of them are spare."""
     varying = np.flatnonzero(np.ptp(x, axis=1) > 0) if len(x) > 2 else np.arange(0)
     d = len(varying)
@@ -71,4 +71,4 @@ def _linearly_dependent(x: np.ndarray) -> tuple[list[int], int]:
             rounding = np.finfo(np.float32).eps * (4 * np.sqrt(d) + np.median(np.abs(middle) / scale))
     null = directions[:, variances < rounding**2]
     involved = varying[np.linalg.norm(null, axis=1) > 1e-3].tolist()
-    return (involved, null.shape[1]) if sum(_continuous(x[index]) for index in involved) > 1 else ([], 0)
+    return (involved, null.shape[1]) if sum(is_continuous(x[index]) for index in involved) > 1 else ([], 0)

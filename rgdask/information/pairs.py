@@ -26,9 +26,14 @@ def pair_information(pair: np.ndarray, k: int = 3, seed: int = 0) -> np.ndarray:
 
 def pair_terms(x: Ranked, y: Ranked, k: int = 3) -> np.ndarray:
     """The same, for columns that are ranked already."""
-    grid, jitter = _grid_and_jitter(len(x.order))
-    xs, ys = _sorted_scores(grid, x.ends, jitter[0]), _sorted_scores(grid, y.ends, jitter[1])
+    xs, ys = sorted_scores(x, 0), sorted_scores(y, 1)
     return terms_from_radii([(x.order, xs), (y.order, ys)], kth_distances(x.order, xs, y.order, ys, k), k)
+
+
+def sorted_scores(column: Ranked, side: int) -> np.ndarray:
+    """Its normal scores in their order, all distinct. The two sides of a pair have their own jitter."""
+    grid, jitter = _grid_and_jitter(len(column.order))
+    return _sorted_scores(grid, column.ends, jitter[side])
 
 
 def neighbour_terms(columns: Sequence[Ranked], k: int, estimator: int, seed: int) -> np.ndarray:

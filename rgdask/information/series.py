@@ -28,17 +28,21 @@ _NEGLIGIBLE, _TOLERABLE, _TOLERABLE_IF_TEXTURED = 0.05, 0.2, 0.5
 _MANY_STEPS = 5000
 
 
+def check_series(series: Series) -> None:
+    if not (isinstance(series, bool | np.bool_) or series == "auto"):
+        raise InputError(f'series must be "auto", True or False, not {series!r}')
+
+
 def rows_per_independent(x: np.ndarray, series: Series = "auto") -> int:
     """How many successive vectors make one independent one. It is 1 for shuffled, sorted or grouped vectors.
 
     One slow component alone does no harm, so this is the memory of the second slowest. `series=True`
     takes any likeness of neighbours for a series, and `False` none.
     """
-    if not (isinstance(series, bool | np.bool_) or series == "auto"):
-        raise InputError(f'series must be "auto", True or False, not {series!r}')
+    check_series(series)
     if not series or len(x) < 2:
         return 1
-    memories = np.array([_column_memory(column) for column in x])
+    memories = np.array([column_memory(column) for column in x])
     if series != "auto":
         return int(np.sort(memories)[-2])
     keys = monotone(x) & (memories > 1)
@@ -92,11 +96,11 @@ def _stretches(n: int, length: int) -> np.ndarray:
     return (evenly(n - length, _STRETCHES)[:, None] + np.arange(length)).ravel()
 
 
-def _column_memory(column: np.ndarray) -> int:
-    """Stretches of a long column are enough to show a short memory."""
+def column_memory(column: np.ndarray, forgotten: float = _FORGOTTEN) -> int:
+    """In rows. Stretches of a long column are enough to show a short one."""
     some = column[_stretches(len(column), _STRETCH)]
-    memory = _memory(_scores(some))
-    return _memory(_scores(column)) if len(some) < len(column) and memory > _STRETCH // 16 else memory
+    memory = _memory(_scores(some), forgotten)
+    return _memory(_scores(column), forgotten) if len(some) < len(column) and memory > _STRETCH // 16 else memory
 
 
 def _scores(column: np.ndarray) -> np.ndarray:
@@ -104,12 +108,12 @@ def _scores(column: np.ndarray) -> np.ndarray:
     return scores - scores.mean()
 
 
-def _memory(scores: np.ndarray) -> int:
+def _memory(scores: np.ndarray, forgotten: float) -> int:
     """The first lag from which the autocorrelation stays small. That of an oscillation only passes through 0."""
     n = len(scores)
     size = fft.next_fast_len(2 * n, real=True)
     covariance = fft.irfft(np.abs(fft.rfft(scores.astype(np.float32), size)) ** 2, size)[:n]
-    remembered = np.flatnonzero(np.abs(covariance) >= max(_FORGOTTEN, 3 / np.sqrt(n)) * covariance[0])
+    remembered = np.flatnonzero(np.abs(covariance) >= max(forgotten, 3 / np.sqrt(n)) * covariance[0])
     if not scores.any() or not len(remembered):
         return 1
     last_before_a_gap = np.append(remembered[1:] > 2 * remembered[:-1] + 8, True)

@@ -55,16 +55,20 @@ def _by_direction(z: np.ndarray, frame: Frame, shapes: int, turns: np.ndarray, r
 
 def _by_place(z: np.ndarray, frame: Frame, shapes: int, turns: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """By k-means, in the raw units. That suits clusters."""
+    return k_means(z.T * np.linalg.norm(frame.pca.mixing, axis=0) / frame.spread, shapes, rng) * len(turns)
+
+
+def k_means(x: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """The cluster of each row, after a few of Lloyd's steps."""
     from sklearn.cluster import kmeans_plusplus
 
-    x = z.T * np.linalg.norm(frame.pca.mixing, axis=0) / frame.spread
-    centres = kmeans_plusplus(x, shapes, random_state=int(rng.integers(2**31)))[0]
+    centres = kmeans_plusplus(x, count, random_state=int(rng.integers(2**31)))[0]
     for _ in range(3):
         nearest = (x @ centres.T - (centres**2).sum(axis=1) / 2).argmax(axis=1)
         centres = np.array(
             [x[nearest == at].mean(axis=0) if (nearest == at).any() else own for at, own in enumerate(centres)]
         )
-    return np.asarray(nearest * len(turns))
+    return np.asarray(nearest)
 
 
 def refined(mixture: StudentMixture, z: np.ndarray, steps: int) -> StudentMixture:

@@ -1,0 +1,132 @@
+"""Estimates from the functions of two groups that correlate most, learned on some rows and judged on the others.
+
+No function of a group tells more than the group itself, so these are lower bounds.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from rgdask.methods.frame import fit_frame
+from rgdask.methods.mixture.beginning import first_mixture, refined
+from rgdask.mutual.copulas import gaussian
+from rgdask.mutual.critic import Component, judged_terms
+from rgdask.mutual.estimate import Estimate, Rows
+from rgdask.mutual.functions import learned
+from rgdask.mutual.groups import Group, groups_of_arrays, standardized, whitening
+from rgdask.neighborhoods.moments import Moments
+
+_MOST_VARIATES, _MOST_TARGETS = 12, 6
+_MOST_TAKEN_WHOLE = 4  # features of a group that a mixture is fitted to as they are
+_MOST_COMPONENTS, _EM_STEPS = 16, 12
+FEWEST_ROWS = 150  # independent ones
+
+
+@dataclass(frozen=True)
+class _Fold:
+    fitted: np.ndarray
+    held: np.ndarray
+    x: np.ndarray  # the canonical variates of the fitted rows, and then of those held out
+    y: np.ndarray
+
+
+@dataclass(frozen=True)
+class Canonical:
+    x: Group
+    y: Group
+    rows: Rows
+
+    @cached_property
+    def _folds(self) -> list[_Fold]:
+        return [self._fold(at, *own) for at, own in enumerate(self.rows.folds())]
+
+    def _fold(self, number: int, fitted: np.ndarray, held: np.ndarray) -> _Fold:
+        """By turns, the functions of each side that predict the other's (Breiman and Friedman 1985)."""
+        worth, rng = self.rows.worth_of(len(fitted)), self.rows.rng("functions", number)
+        a, b = self.x.features[:, fitted], self.y.features[:, fitted]
+        white_a, white_b = (whitening(own, max(1, int(worth // 10))) @ own for own in (a, b))
+
+        def first_targets(own: np.ndarray, other: np.ndarray) -> np.ndarray:
+            leading = np.linalg.svd(own @ other.T)[0][:, :_MOST_TARGETS].T @ own
+            return standardized(np.vstack([leading, np.log(np.square(own).mean(axis=0) + 0.1)]))
+
+        f, of_a = learned(a, first_targets(white_b, white_a), worth, rng)
+        leading = _canonical(of_a, white_b, worth)[0][:_MOST_TARGETS] @ of_a
+        g, of_b = learned(b, np.vstack([leading, first_targets(white_a, white_b)]), worth, rng)
+        left, right = _canonical(of_a, of_b, worth)
+        if len(of_b) > len(white_b):
+            f, of_a = learned(a, right[:_MOST_TARGETS] @ of_b, worth, rng)
+            left, right = _canonical(of_a, of_b, worth)
+        x, y = np.hstack([of_a, f.of(self.x.features[:, held])]), np.hstack([of_b, g.of(self.y.features[:, held])])
+        return _Fold(fitted, held, left @ x, right @ y)
+
+    def gaussian(self) -> Estimate:
+        """A variate can repeat the information of another, as a square does. Only those that add some are taken."""
+        terms = np.zeros(self.rows.count)
+        for fold in self._folds:
+            count, taken, best = len(fold.fitted), list[int](), 0.0
+            some = slice(0, count, -(-count // 2000))
+            for at in range(len(fold.x)):
+                nats = self._copula(fold.x[[*taken, at], some], fold.y[[*taken, at], some]).mean()
+                taken, best = ([*taken, at], nats) if nats > best + 0.003 else (taken, best)
+                if at - len(taken) >= 2:
+                    break
+            terms[fold.held] = self._copula(fold.x[taken, count:], fold.y[taken, count:])
+        return Estimate("canonical", terms)
+
+    def _copula(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        a, b = groups_of_arrays([x, y], self.rows.seed) if len(x) else (None, None)
+        if not (a and b):
+            return np.zeros(x.shape[1])
+        return gaussian(a, b, replace(self.rows, count=x.shape[1], spent=0), may_saturate=False).terms
+
+    def mixture(self) -> Estimate:
+        terms, whole = np.zeros(self.rows.count), [len(own.features) <= _MOST_TAKEN_WHOLE for own in (self.x, self.y)]
+        for at, (fitted, held) in enumerate(self.rows.folds()):
+            x, y = (
+                group.features[:, np.append(fitted, held)]
+                if whole[side]
+                else (self._folds[at].x, self._folds[at].y)[side]
+                for side, group in enumerate((self.x, self.y))
+            )
+            count, rng = len(fitted), self.rows.rng("mixture", at)
+            worth = self.rows.worth_of(count)
+            components = [
+                _tempered(own, len(x), worth) for own in _fitted_mixture(np.vstack([x, y])[:, :count], worth, rng)
+            ]
+            terms[held] = judged_terms(components, x[:, count:], y[:, count:], self.rows, may_saturate=False)
+        return Estimate("mixture", terms)
+
+
+def _canonical(a: np.ndarray, b: np.ndarray, worth: float) -> tuple[np.ndarray, np.ndarray]:
+    """For white features: the rows that give the variates whose correlation stands out from chance, or the first."""
+    left, correlations, right = np.linalg.svd(a @ b.T / a.shape[1], full_matrices=False)
+    count = np.clip(np.sum(correlations > (np.sqrt(len(a)) + np.sqrt(len(b)) + 2) / np.sqrt(worth)), 1, _MOST_VARIATES)
+    return left.T[:count], right[:count]
+
+
+def _fitted_mixture(values: np.ndarray, worth: float, rng: np.random.Generator) -> list[Component]:
+    d, n = values.shape
+    values = values + 1e-3 * rng.standard_normal(values.shape)  # so that no component is singular
+    centred = values - (mean := values.mean(axis=1))[:, None]
+    frame = fit_frame(Moments(n, mean, centred @ centred.T))
+    z, count = frame.pca.forward(centred)[0], int(np.clip(worth / (6 * d + 50), 2, _MOST_COMPONENTS))
+    mixture = refined(first_mixture(z, z[:, :1000], frame, count, np.eye(len(z) + 1)[None], rng), z, _EM_STEPS)
+    components = []
+    for at, log_weight in enumerate(special.log_softmax(mixture.log_weights.ravel())):
+        matrix, offset = mixture.affine_map(at)
+        mixing = frame.pca.mixing @ np.linalg.inv(matrix)
+        components.append(Component(mean - mixing @ offset[:, 0], mixing @ mixing.T, mixture.nus[at], log_weight))
+    return components
+
+
+def _tempered(component: Component, p: int, worth: float) -> Component:
+    """With the covariance of x with y shrunk by what chance explains of it, as James and Stein would."""
+    scatter = component.scatter.copy()
+    correlations = component.whitening(slice(p)) @ scatter[:p, p:] @ component.whitening(slice(p, None)).T
+    kept = max(0, 1 - correlations.size / (worth * np.exp(component.log_weight) * np.sum(correlations**2) + 1e-9))
+    scatter[:p, p:] *= kept
+    scatter[p:, :p] *= kept
+    return replace(component, scatter=scatter)

@@ -1,0 +1,100 @@
+"""The information of many pairs of columns, each of which is ranked once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rgdask.errors import InputError
+from rgdask.information.copula import Ranked, rank_column, with_ties_broken
+from rgdask.information.infinite import is_continuous
+from rgdask.information.pairs import pair_terms
+from rgdask.information.series import Series, column_memory
+from rgdask.mutual.groups import Column
+from rgdask.mutual.neighbours import K, knn, label_terms
+from rgdask.mutual.preparing import FEWEST_ROWS, prepared
+from rgdask.mutual.table import table, table_terms
+from rgdask.numerics import LN2
+
+
+@dataclass(frozen=True)
+class Ready:
+    """A column, and what every pair with it needs of the rows that it has."""
+
+    column: Column
+    present: np.ndarray | None  # if some are missing
+    ranked: Ranked | None
+    is_slow: bool
+
+
+def made_ready(columns: Sequence[Column], first: int, series: Series, seed: int) -> list[Ready]:
+    """`first` is the place of the first among all columns."""
+    found = []
+    for place, column in enumerate(columns, first):
+        present = np.isfinite(column.values)
+        values = column.values if present.all() else column.values[present]
+        ranked = with_ties_broken(rank_column(values), seed, place) if len(values) >= FEWEST_ROWS else None
+        is_slow = bool(series and ranked and column_memory(values) > 1)
+        found.append(Ready(column, None if present.all() else present, ranked, is_slow))
+    return found
+
+
+def tile(xs: Sequence[Ready], ys: Sequence[Ready] | None, series: Series, seed: int) -> np.ndarray:
+    """In nats. Without `ys`, of `xs` with each other, and NaN on the diagonal."""
+    nats = np.full((len(xs), len(ys or xs)), np.nan)
+    for row, column in np.ndindex(nats.shape):
+        if ys:
+            nats[row, column] = _pair(xs[row], ys[column], series, seed)
+        elif row < column:
+            nats[row, column] = nats[column, row] = _pair(xs[row], xs[column], series, seed)
+    return nats
+
+
+def _pair(x: Ready, y: Ready, series: Series, seed: int) -> float:
+    both = np.isfinite(x.column.values + y.column.values) if x.present is not None or y.present is not None else None
+    if x.ranked is None or y.ranked is None or (both is not None and both.sum() < FEWEST_ROWS):
+        return np.nan
+    a, b = _among(x.ranked, x.present, both), _among(y.ranked, y.present, both)
+    labels = [
+        own.column.values[slice(None) if both is None else both].astype(int) for own in (x, y) if own.column.is_label
+    ]
+    if min(a.levels, b.levels) < 2:
+        return 0.0
+    if (
+        not labels
+        and a.levels == b.levels
+        and _same_order(a, b)
+        and is_continuous(x.column.values[np.isfinite(x.column.values)])
+    ):
+        return np.inf
+    if x.is_slow and y.is_slow and (thinned := _of_series(x.column, y.column, series, seed)) is not None:
+        return thinned
+    if len(labels) == 2:
+        return float(table_terms(*labels).mean())
+    terms = label_terms(b if x.column.is_label else a, labels[0]) if labels else pair_terms(a, b, K) * LN2
+    return float(terms.mean())
+
+
+def _same_order(a: Ranked, b: Ranked) -> bool:
+    return np.array_equal(a.ranks, b.ranks) or np.array_equal(a.ranks, -b.ranks)
+
+
+def _of_series(x: Column, y: Column, series: Series, seed: int) -> float | None:
+    """None if the rows are only ordered, and NaN if too few of them are independent."""
+    try:
+        (a, b, _), rows = prepared([[x], [y], []], series, seed)
+    except InputError:
+        return np.nan
+    return None if rows.spacing == 1 else (table(a, b, rows) if x.is_label and y.is_label else knn(a, b, rows)).nats  # type: ignore[union-attr]
+
+
+def _among(ranked: Ranked, present: np.ndarray | None, wanted: np.ndarray | None) -> Ranked:
+    """Of the rows that are wanted, without sorting again."""
+    if wanted is None or (kept := wanted if present is None else wanted[present]).all():
+        return ranked
+    in_order = kept[ranked.order]
+    ends = np.unique(np.cumsum(in_order)[ranked.ends - 1]).astype(np.int32)
+    ends, order = ends[ends > 0], (np.cumsum(kept) - 1)[ranked.order[in_order]]
+    ranks, sizes = np.empty(len(order), np.int32), np.diff(ends, prepend=0)
+    ranks[order] = np.repeat(2 * ends - sizes - len(order), sizes)
+    return Ranked(ranked.index, ranked.sign, ranks, ends, order)
