@@ -108,6 +108,13 @@ NULLS = {
     ),
     "a curved cause": lambda rng, n: causal("curved cause", rng, n, 1)[:3],
     "five curved causes": lambda rng, n: causal("curved cause", rng, n, 5)[:3],
+    "slow series under noise": lambda rng, n: np.hsplit(
+        slow(rng.normal(size=(n + 100, 10)), 0.98) + 2 * rng.normal(size=(n, 10)), 2
+    ),
+    "runs of 10 rows": lambda rng, n: rng.normal(size=(2, n // 10)).repeat(10, axis=1) + rng.normal(size=(2, n)) / 2,
+    "100 sites": lambda rng, n: (*(rng.normal(size=100)[z := rng.integers(0, 100, n)] + rng.normal(size=(2, n))), z),
+    "30 causes of 100 rows": lambda rng, n: causal("cause", rng, 100, 30)[:3],
+    "two thresholds of one cause": lambda rng, n: (*((z := rng.normal(size=n)) + rng.normal(size=(2, n)) / 10 > 0), z),
     "a cause of both variances": lambda rng, n: (*(rng.normal(size=(2, n)) * np.exp(z := rng.normal(size=n))), z),
 }
 

@@ -41,17 +41,22 @@ def compare(label, x, rivals):
     print(f"{label}: {min(times.values()) / ours:.1f} times the fastest ({ours:.3f} s; {others})")
 
 
-def pairs():
+def million_pairs():
     rng = np.random.default_rng(0)
     z = rng.normal(size=(MILLION, 2))
     clips = [soundfile.read(path, always_2d=True)[0].mean(axis=1) for path in sorted(data().glob("sounds/*.wav"))]
     response = Gammatone().apply(np.concatenate(clips)[:, None], 44_100)[1000:, 0]
-    for label, x in {
+    return {
         "Gaussian": z,
+        "curved": np.column_stack([z[:, 0], np.sin(3 * z[:, 0]) + z[:, 1] / 5]),
         "heavy-tailed": z / np.sqrt(rng.chisquare(3, (MILLION, 1))),
         "ρ = 0.999": z @ np.linalg.cholesky([[1, 0.999], [0.999, 1]]).T,
         "gammatone": np.column_stack([response[:MILLION], response[4 : MILLION + 4]]),
-    }.items():
+    }
+
+
+def pairs():
+    for label, x in million_pairs().items():
         compare(label, x, [peers.tuned_ckdtree, peers.scikit_learn, peers.ennemi, peers.infomeasure])
 
 

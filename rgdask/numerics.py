@@ -6,6 +6,7 @@ from typing import Any
 
 import numba
 import numpy as np
+from numpy.typing import DTypeLike
 
 LN2 = float(np.log(2))
 
@@ -23,6 +24,23 @@ def kernel(**options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]
             return numba.njit(nogil=True, error_model="numpy", **options)(function)
 
     return compile_lazily
+
+
+def centred(x: np.ndarray, mean: np.ndarray, dtype: DTypeLike = np.float64) -> np.ndarray:
+    """(component, vector) values less their mean, laid out in memory as they were."""
+    result = np.empty_like(x, dtype)
+    if x.flags.f_contiguous and x.dtype in (np.float32, np.float64):
+        _subtract_from_rows(x.T, mean, result.T)  # NumPy is slow on short rows
+    else:
+        np.subtract(x, mean[:, None], out=result, casting="same_kind")
+    return result
+
+
+@kernel()
+def _subtract_from_rows(rows: np.ndarray, mean: np.ndarray, result: np.ndarray) -> None:
+    for row in range(len(rows)):
+        for at in range(len(mean)):
+            result[row, at] = rows[row, at] - mean[at]
 
 
 def seed_of(*purpose: str | int) -> int:

@@ -142,6 +142,25 @@ def test_the_test_finds_curves_and_labels_that_take_turns(rng):
         assert independence_test(a, b, permutations=199).p_value <= 0.01
 
 
+def test_rows_that_occur_twice_add_nothing_even_if_they_are_rounded(rng):
+    x, y = rng.normal(size=(2, 500)).round(2)[:, rng.integers(0, 500, 1000)]
+    assert mutual_information(x, y) < 0.02
+    assert abs(pairwise_information(x, y).iloc[0, 0]) < 0.1 > abs(multi_information(np.column_stack([x, y])))
+    assert mutual_information(*correlated(rng, 1000).round(1).T).rows == 1000
+
+
+def test_a_shared_count_holds_its_entropy(rng):
+    counts, (u, v) = rng.poisson(50, 2000), rng.normal(size=(2, 2000))
+    for x, y in [(counts, counts), (np.column_stack([counts, u]), np.column_stack([counts, v]))]:
+        assert mutual_information(x, y) == pytest.approx(stats.poisson(50).entropy() / LN2, abs=0.15)
+
+
+@pytest.mark.parametrize("name", ["100 sites", "30 causes of 100 rows", "slow series under noise"])
+def test_nulls_that_look_dependent(name, rng):
+    found = [independence_test(*NULLS[name](rng, 1000), permutations=99) for _ in range(2)]
+    assert min(own.bits for own in found) < 0.02 < max(own.p_value for own in found)
+
+
 def test_a_matrix_is_labelled_and_agrees_with_scikit_learn(rng):
     table = pd.DataFrame(rng.normal(size=(3000, 9)) + rng.normal(size=(3000, 1)) * np.arange(9), columns=[*"abcdefghi"])
     labels = pd.Series(np.digitize(table["e"] + table["a"], [-2, 0, 3]), name="class")
@@ -188,7 +207,11 @@ def test_mistakes_are_named(rng):
         ((x, np.exp(x[:, 1])), "column 1 of x and column 0 of y are copies"),
         ((x, x.sum(axis=1) + z[:, 0], z), "linear combinations of one another and the third"),
         ((x[:10], z[:10]), "10 complete rows"),
-        ((x, z[:, 0].astype(str)), "nearly every row has its own"),
+        ((x, z[:, 0].astype(str)), "numbers as text"),
+        ((x, [f"row {at}" for at in range(500)]), "nearly every row has its own"),
+        ((x, pd.Series(z.tolist())), "holds lists"),
+        ((x[:30], z[:30], rng.normal(size=(30, 25))), "too many for 30"),
+        ((pd.DataFrame(x)[1:], pd.DataFrame(z)[:-1]), "different indexes"),
         ((x, z * 1j), "complex"),
         ((x[None], z), "shape"),
         ((pd.DataFrame(x), shuffled), "different orders"),

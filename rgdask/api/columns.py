@@ -15,6 +15,7 @@ from rgdask.numerics import draw
 from rgdask.settings import MOST_COMPONENTS
 
 _MOST_LEVELS, _MOST_INDICATORS = 32, 64
+_CONVERTERS: dict[str, Any] = {"decimal": pd.to_numeric, "date": pd.to_datetime}
 
 
 def read(arguments: Mapping[str, Any], most_rows: int, seed: int, as_groups: bool = True) -> list[list[Column]]:
@@ -43,7 +44,7 @@ def _as_table(name: str, given: Any) -> Any:
         given = given.to_dataframe()[list(given.data_vars)] if len(given.dims) == 1 else np.empty((0, 0, 0))
     if hasattr(given, "to_dask_array"):
         given = given.to_dask_array(lengths=True)
-    if isinstance(given, Mapping):
+    if isinstance(given, Mapping) or getattr(getattr(given, "dtype", None), "names", None):
         given = pd.DataFrame(given)
     if isinstance(given, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         given = pd.DataFrame(given)
@@ -67,14 +68,19 @@ def _names(given: Any) -> list[object] | None:
     return tables.column_names(given)
 
 
+def _index_of(given: Any) -> pd.Index | None:
+    if isinstance(given, xr.DataArray):
+        return given.indexes.get(tables.oriented(given).dims[0])
+    return given.index if isinstance(given, pd.Series | pd.DataFrame) else None
+
+
 def _check_aligned(arguments: Mapping[str, Any]) -> None:
-    first, *others = [own.index for own in arguments.values() if isinstance(own, pd.Series | pd.DataFrame)] or [None]
-    for index in others:
-        if not index.equals(first) and index.is_unique and index.isin(first).all():
-            raise InputError(
-                "the arguments have the same index in different orders. Align them with `.loc`, or pass `.to_numpy()` "
-                "to pair the rows by position"
-            )
+    indexes = [index for index in map(_index_of, arguments.values()) if index is not None]
+    if any(not index.equals(indexes[0]) and index.isin(indexes[0]).any() for index in indexes):
+        raise InputError(
+            "the arguments have different indexes, or the same in different orders. Align them, or pass `.to_numpy()` "
+            "to pair the rows by position"
+        )
 
 
 def _columns(argument: str, table: Any, names: list[object] | None, as_group: bool) -> list[Column]:
@@ -97,19 +103,28 @@ def _columns(argument: str, table: Any, names: list[object] | None, as_group: bo
 
 def _column(argument: str, name: object, values: Any) -> Column:
     own = pd.Series(values, copy=False)
-    own = own.infer_objects().convert_dtypes() if own.dtype == object else own
+    if own.dtype == object:
+        kind = pd.api.types.infer_dtype(own)
+        if kind == "mixed" and not own.map(pd.api.types.is_hashable).all():
+            raise InputError(f"column {name} of {argument} holds lists or arrays. Give each number a column of its own")
+        own = _CONVERTERS.get(kind, pd.Series.convert_dtypes)(own.infer_objects())
     if own.dtype.kind == "c":
         raise InputError(f"column {name} of {argument} is complex. Pass its real and imaginary parts as two columns")
     if own.dtype.kind in "mM":
         own = (own - own.min()).dt.total_seconds()
     if own.dtype.kind in "iuf":
         return Column(name, own.to_numpy(float, na_value=np.nan))
-    codes = numbered(own.to_numpy())
-    if np.nanmax(codes, initial=0) > max(_MOST_LEVELS, 0.9 * np.isfinite(codes).sum()):
-        raise InputError(
-            f"column {name} of {argument} is taken as labels, and nearly every row has its own. "
-            "If it holds numbers as text, convert it. If it is an identifier, drop it"
-        )
+    codes, labels = numbered(own.to_numpy()), own.dropna().drop_duplicates()
+    if len(labels) > _MOST_LEVELS and own.dtype != "category":
+        if (pd.to_numeric(labels, errors="coerce") % 1 > 0).mean() > 0.5:
+            raise InputError(
+                f"column {name} of {argument} holds numbers as text, or beside text. Convert it with pandas.to_numeric"
+            )
+        if len(labels) > 0.9 * own.count():
+            raise InputError(
+                f"column {name} of {argument} is text, and nearly every row has its own. If it is an "
+                "identifier, drop it"
+            )
     return Column(name, codes, True)
 
 

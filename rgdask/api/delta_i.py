@@ -1,5 +1,6 @@
 """How much multi-information a fitted estimator removes."""
 
+import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from rgdask.api import tables
@@ -7,10 +8,11 @@ from rgdask.api.outside import as_model
 from rgdask.api.tables import TableLike
 from rgdask.api.transform import Transform
 from rgdask.errors import InputError
+from rgdask.information.entropy import entropy_of_sorted, spacing_entropy
 from rgdask.information.series import Series
 from rgdask.measures.base import check_density
 from rgdask.measures.delta_i import REDUCES, SLOW_SERIES, chance_bits, delta_i_of, is_chance
-from rgdask.signals.dither import atom_bits, dither_rows
+from rgdask.signals.dither import atom_bits, dither_rows, is_quantised
 
 
 def delta_i(estimator: object, x: TableLike, *, series: Series = "auto", random_state: int = 0) -> float:
@@ -34,19 +36,33 @@ def delta_i(estimator: object, x: TableLike, *, series: Series = "auto", random_
     InputError
         Where the data has no ΔI, or the estimator gives none.
     """
-    names, columns = tables.column_names(x), tables.sample_for_estimate(x, tables.MOST_VALUES, random_state)
-    centred = dither_rows(columns, random_state)
+    names = tables.column_names(x)
+    columns = tables.sample_for_estimate(x, tables.MOST_VALUES, random_state, keeps_float32=True)
+    columns, entropies, atoms = _with_densities(columns, random_state)
     if isinstance(estimator, Transform):
         check_is_fitted(estimator)
         tables.check_columns(x, estimator._labels)
-    model = estimator.model_ if isinstance(estimator, Transform) else as_model(estimator, centred, names)
+    model = estimator.model_ if isinstance(estimator, Transform) else as_model(estimator, columns.astype(float), names)
     if model.discarded:
         raise InputError(REDUCES)
     if len(columns) != len(model.mean):
         raise InputError(f"x has {len(columns)} columns, but the estimator was fitted on {len(model.mean)}")
+    centred = columns if model.single_precision else columns.astype(float, copy=False)
     centred -= model.mean[:, None]
-    check_density(centred, model, atom_bits(columns), names)
-    removed = float(delta_i_of(centred, [model])[0])
+    check_density(centred, model, atoms, names)
+    removed = float(delta_i_of(centred, [model], entropies)[0])
     if is_chance(removed, chance_bits(centred, model, series)):
         raise InputError(SLOW_SERIES)
     return removed
+
+
+def _with_densities(columns: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """With the quantised ones dithered; their entropies; and their `atom_bits`. Most need one sort for all that."""
+    entropies, atoms, quantised = np.empty(len(columns)), np.zeros(len(columns)), np.zeros(len(columns), bool)
+    for at, ordered in enumerate(map(np.sort, columns)):
+        entropies[at], quantised[at] = entropy_of_sorted(ordered[None])[0], is_quantised(ordered)
+    if quantised.any():
+        columns = columns.astype(float, copy=False)
+        atoms[quantised], columns[quantised] = atom_bits(columns[quantised]), dither_rows(columns[quantised], seed)
+        entropies[quantised] = spacing_entropy(columns[quantised])
+    return columns, entropies, atoms

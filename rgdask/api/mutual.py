@@ -1,5 +1,6 @@
 """Mutual information between groups of columns, its test, and matrices of it."""
 
+import warnings
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Self
@@ -16,7 +17,7 @@ from rgdask.mutual.choice import METHODS, information
 from rgdask.mutual.conditional import conditional_information
 from rgdask.mutual.estimate import Estimate, Rows
 from rgdask.mutual.groups import Column, Group, in_order
-from rgdask.mutual.preparing import prepared
+from rgdask.mutual.preparing import once_each, prepared
 from rgdask.mutual.regression import Regression
 from rgdask.numerics import LN2
 
@@ -163,6 +164,8 @@ def pairwise_information(x: Any, y: Any = None, *, series: Series = "auto", rand
     xs, ys = columns.read({"x": x, "y": y}, _MOST_ROWS_OF_A_PAIR, random_state, as_groups=False)
     if (pairs := len(xs) * len(ys or xs)) > _MOST_PAIRS:
         raise InputError(f"the matrix has {pairs:,} entries, and the limit is {_MOST_PAIRS:,}. Rows are samples")
+    if not isinstance(kept := once_each(xs + ys), slice):
+        xs, ys = ([column.at(kept) for column in own] for own in (xs, ys))
     per_task = max(1, min(_ROWS_PER_TASK // max(len(xs[0].values), 1000), pairs // 32))
     across = min(len(ys or xs), int(np.sqrt(per_task)))
     down = min(per_task // across, 64) if ys else across
@@ -179,4 +182,12 @@ def pairwise_information(x: Any, y: Any = None, *, series: Series = "auto", rand
     nats = np.block(
         [[tiles[i, j] if (i, j) in tiles else tiles[j, i].T for j in range(len(rights))] for i in range(len(lefts))]
     )
-    return pd.DataFrame(nats / LN2, [own.name for own in xs], [own.name for own in ys or xs])
+    if too_slow := int(np.isneginf(nats).sum()):
+        warnings.warn(
+            f"{too_slow:,} entries are NaN, since their columns are series too slow for their length. If the rows are "
+            "independent and only ordered, pass series=False",
+            stacklevel=2,
+        )
+    return pd.DataFrame(
+        np.where(np.isneginf(nats), np.nan, nats / LN2), [own.name for own in xs], [own.name for own in ys or xs]
+    )

@@ -10,12 +10,12 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from rgdask.corpus.kinds import Tables
 from rgdask.errors import InputError, listed
 from rgdask.neighborhoods.sampling import Population
-from rgdask.neighborhoods.vectors import Rows
+from rgdask.neighborhoods.vectors import Rows, complete_rows
 from rgdask.runtime.tasks import Call, InMemory, SomeBlocks, Total, branches, on_block
 from rgdask.sums import add_all
 
@@ -24,7 +24,7 @@ TableLike: TypeAlias = ArrayLike | da.Array | xr.DataArray | pd.DataFrame
 Rowwise = np.ndarray | da.Array | xr.DataArray  # as the input was
 
 MOST_VALUES = 2**26
-_FEWEST_ROWS = 20
+_FEWEST_ROWS, _VALUES_IN_CACHE = 20, 2**16
 
 
 def oriented(x: Any) -> Any:
@@ -87,24 +87,35 @@ def rewrapped(values: Table, like: Any) -> Rowwise:
     return xr.DataArray(values, coordinates, like.dims[: values.ndim])
 
 
-def map_rows(function: Callable[[np.ndarray], np.ndarray], table: Table, width: int | None) -> Table:
-    """Apply a function of (component, vector) arrays. `width` is None where it gives one number a row."""
-    on_block = partial(_map_block, function, width)
+def map_rows(
+    function: Callable[[np.ndarray], np.ndarray], table: Table, width: int | None, single: bool = False
+) -> Table:
+    """Apply a function of (component, vector) arrays. `width` is None where it gives one number a row.
+
+    With `single`, float32 gives float32.
+    """
+    dtype = np.float32 if single and table.dtype == np.float32 else np.float64
+    on_block = partial(_map_block, function, width, dtype)
     if not isinstance(table, da.Array):
         return on_block(table)
     if width is None:
-        return table.map_blocks(on_block, drop_axis=1, meta=np.empty(0))
-    return table.map_blocks(on_block, chunks=(table.chunks[0], (width,)), meta=np.empty((0, 0)))
+        return table.map_blocks(on_block, drop_axis=1, meta=np.empty(0, dtype))
+    return table.map_blocks(on_block, chunks=(table.chunks[0], (width,)), meta=np.empty((0, 0), dtype))
 
 
-def _map_block(function: Callable[[np.ndarray], np.ndarray], width: int | None, block: np.ndarray) -> np.ndarray:
-    result = np.full((len(block),) if width is None else (len(block), width), np.nan)
-    step = max(1024, 2**19 // block.shape[1])
+def _map_block(
+    function: Callable[[np.ndarray], np.ndarray], width: int | None, dtype: DTypeLike, block: np.ndarray
+) -> np.ndarray:
+    result = np.empty((len(block),) if width is None else (len(block), width), dtype)
+    step = max(min(16 * block.shape[1], 4096), _VALUES_IN_CACHE // block.shape[1])
     for start in range(0, len(block), step):
-        rows = block[start : start + step]
-        complete = np.isfinite(rows).all(axis=1)
+        rows, target = block[start : start + step].astype(dtype, copy=False), result[start : start + step]
+        if (complete := complete_rows(rows)) is None:
+            target[:] = function(rows.T).T
+            continue
+        target[:] = np.nan
         if complete.any():
-            result[start : start + step][complete] = function(rows[complete].T.astype(np.float64, order="C")).T
+            target[complete] = function(rows[complete].T).T
     return result
 
 
@@ -170,16 +181,19 @@ def runner() -> InMemory:
     return InMemory(_sum_over)
 
 
-def sample_of(table: Table, count: int, seed: int) -> np.ndarray:
+def sample_of(table: Table, count: int, seed: int, dtype: DTypeLike = np.float64) -> np.ndarray:
     """The complete rows among `count` drawn by seed and position, as (component, vector)."""
-    if isinstance(table, np.ndarray) and len(table) <= count and np.isfinite(table).all():
-        return table.T.astype(np.float64, order="C")
-    (parts,) = runner().results([Total("", Chunks(with_known_rows(table)), _drawn, count, seed)])
+    if isinstance(table, np.ndarray) and len(table) <= count and complete_rows(table) is None:
+        columns, step = np.empty(table.shape[::-1], dtype), max(64, _VALUES_IN_CACHE // 8 // table.shape[1])
+        for start in range(0, len(table), step):  # in pieces, since a whole transpose misses the cache
+            columns[:, start : start + step] = table[start : start + step].T
+        return columns
+    (parts,) = runner().results([Total("", Chunks(with_known_rows(table)), _drawn, count, seed, dtype)])
     return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
 
-def _drawn(chunk: _Chunk, count: int, seed: int) -> list[np.ndarray]:
-    return [rows.drawn(count, seed, "rows").array() for rows in chunk.vectors()]
+def _drawn(chunk: _Chunk, count: int, seed: int, dtype: DTypeLike) -> list[np.ndarray]:
+    return [rows.drawn(count, seed, "rows").array(dtype=dtype) for rows in chunk.vectors()]
 
 
 def as_table(x: Any) -> Table:
@@ -189,10 +203,11 @@ def as_table(x: Any) -> Table:
     return data if isinstance(data, da.Array) else check_array(data, ensure_all_finite=False)  # type: ignore[no-any-return]
 
 
-def sample_for_estimate(x: Any, most_rows: int, seed: int) -> np.ndarray:
+def sample_for_estimate(x: Any, most_rows: int, seed: int, keeps_float32: bool = False) -> np.ndarray:
     """Complete rows of what a user passed, in their order, as (component, vector)."""
     table = as_table(x)
-    columns = sample_of(table, min(most_rows, MOST_VALUES // table.shape[1]), seed)
+    dtype = np.float32 if keeps_float32 and table.dtype == np.float32 else np.float64
+    columns = sample_of(table, min(most_rows, MOST_VALUES // table.shape[1]), seed, dtype)
     if columns.shape[1] < _FEWEST_ROWS:
         raise InputError(f"{columns.shape[1]} complete rows are too few for an estimate; rows are samples")
     return columns

@@ -101,15 +101,15 @@ class Transform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             data = data.to_numpy()  # whose names were checked above
         return validate_data(self, data, reset=reset, ensure_all_finite=False)  # type: ignore[no-any-return]
 
-    def _mapped(self, X: Any, function: Any, width: int | None = None) -> Rowwise:
+    def _mapped(self, X: Any, function: Any, width: int | None = None, single: bool = False) -> Rowwise:
         if self._preparation and (isinstance(X, str | os.PathLike) or not self._are_vectors(X)):
             X = self._preparation.vectors(self._preparation.filtered(X))
-            return self._mapped(X, function, width).values  # type: ignore[union-attr]
+            return self._mapped(X, function, width, single).values  # type: ignore[union-attr]
         table = self._table(X)
         if self._preparation:
             check = partial(_checked, self._preparation, self.model_ if hasattr(self, "_method_class") else None)
             table = table.map_blocks(check, meta=table._meta) if isinstance(table, da.Array) else check(table)
-        return tables.rewrapped(tables.map_rows(partial(function, self.model_), table, width), X)
+        return tables.rewrapped(tables.map_rows(partial(function, self.model_), table, width, single), X)
 
     def _are_vectors(self, X: Any) -> bool:
         dims, shape = set(getattr(X, "dims", ())), np.shape(X)
@@ -133,9 +133,9 @@ class Transform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return self._of_item(item, Model.log_density)
 
     def transform(self, X: TableLike) -> Rowwise:
-        """The output for each row of `X`."""
+        """The output for each row of `X`: float32 for float32, unless that could not be inverted."""
         check_is_fitted(self)
-        return self._mapped(X, _output, self._n_features_out)
+        return self._mapped(X, _output, self._n_features_out, self.model_.keeps_float32)
 
     def inverse_transform(self, X: TableLike) -> Rowwise:
         """The input that gives each row of `X`."""
@@ -143,7 +143,9 @@ class Transform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         table = tables.as_table(X)
         if table.shape[1] != self._n_features_out:
             raise InputError(f"X has {table.shape[1]} components, but the transform gives {self._n_features_out}")
-        return tables.rewrapped(tables.map_rows(self.model_.inverse, table, self.n_features_in_), X)
+        return tables.rewrapped(
+            tables.map_rows(self.model_.inverse, table, self.n_features_in_, self.model_.keeps_float32), X
+        )
 
     def log_det_jacobian(self, X: TableLike) -> Rowwise:
         """log |det ∂y/∂x| at each row, in nats."""

@@ -83,8 +83,48 @@ def _row_groups(values: np.ndarray) -> list[np.ndarray]:
 
 def spacing_entropy(values: np.ndarray, m: int = SPACING) -> np.ndarray:
     """The entropy of each row, from the gaps between values that are `m` places apart in order."""
-    half = max(1, m // 2)
-    return np.concatenate([_log_spacings(np.sort(rows), half).mean(axis=1) for rows in _row_groups(values)])
+    return np.concatenate([entropy_of_sorted(np.sort(np.ascontiguousarray(rows)), m) for rows in _row_groups(values)])
+
+
+def entropy_of_sorted(ordered: np.ndarray, m: int = SPACING) -> np.ndarray:
+    precision, half = np.finfo(ordered.dtype), max(1, m // 2)
+    return np.asarray(
+        _mean_log_gaps(ordered, half, float(precision.eps), float(precision.tiny))
+        + _mean_correction(ordered.shape[1], half)
+    )
+
+
+@lru_cache(maxsize=64)
+def _mean_correction(n: int, half: int) -> float:
+    ends = min(n, 8 * half + 2)  # between which every window is whole
+    logs = digamma(n + 1) - digamma(ends + 1) + _spans(ends, half)[2]
+    return float((logs.sum() + (n - ends) * (digamma(n + 1) - digamma(2 * half))) / n)
+
+
+@kernel(fastmath={"reassoc", "nnan", "nsz"})
+def _mean_log_gaps(ordered: np.ndarray, half: int, eps: float, tiny: float) -> np.ndarray:
+    """The mean of `_log_spacings`, less its corrections. Sixteen gaps share a logarithm."""
+    n, means = ordered.shape[1], np.empty(len(ordered))
+    first = min(4 * half, n)
+    count = max(n - 2 * first, 0) // 16
+    products = np.empty(count)
+    for row in range(len(ordered)):
+        values = ordered[row]
+        least = eps * (np.float64(values[-1]) - values[0]) + tiny
+        scale, total = np.sqrt(eps) / least, 0.0
+        products[:] = 1
+        for part in range(16):
+            high, low = values[first + part * count + half :], values[first + part * count - half :]
+            for i in range(count):
+                products[i] *= max((high[i] - low[i]) * scale, least * scale)
+        for i in range(count):
+            total += np.log(products[i])
+        for place in range(n - 16 * count):
+            i = place if place < first else place + 16 * count
+            reach = min(max(min(i, n - 1 - i) // 4, 1), half)
+            total += np.log(max(values[min(i + reach, n - 1)] - values[max(i - reach, 0)], least) * scale)
+        means[row] = total / n - np.log(scale)
+    return means
 
 
 def surprisal(values: np.ndarray) -> np.ndarray:

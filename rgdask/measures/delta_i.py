@@ -21,7 +21,7 @@ SLOW_SERIES = (
     "Use a longer one, filter out its drift, or shuffle rows that are only ordered"
 )
 _VALUES_FOR_AN_ERROR = 2**22
-_VALUES_AT_ONCE = 2**21
+_VALUES_AT_ONCE, _VALUES_IN_CACHE = 2**21, 2**16
 _MOST_CHANCE_BITS, _MOST_CHANCE_SHARE = 0.01, 0.25
 _FULLEST_RESOLVED_BIN = 0.1  # a Gaussian puts under 1% in any bin
 
@@ -93,7 +93,8 @@ def _terms_of_sample(models: Sequence[Model], centred: np.ndarray) -> Iterator[t
     if centred.size <= _VALUES_AT_ONCE:
         yield from _terms(models, centred)
         return
-    output, terms, step = np.empty_like(centred), np.empty(centred.shape[1]), _VALUES_AT_ONCE // len(centred)
+    output, terms = np.empty_like(centred), np.empty(centred.shape[1])
+    step = max(_VALUES_IN_CACHE // len(centred), 1024) + 16
     for model in models:
         for own in (slice(start, start + step) for start in range(0, len(terms), step)):
             y, terms[own] = next(_terms([model], np.ascontiguousarray(centred[:, own])))
@@ -134,11 +135,14 @@ class Histograms:
         return bool(fullest < _FULLEST_RESOLVED_BIN * self.counts[0, 0].sum())
 
 
-def delta_i_of(centred: np.ndarray, models: Sequence[Model]) -> np.ndarray:
-    """From m-spacings, which suit any scale and shape. Quantised input must have been dithered."""
-    kept = models[0].without_redundant(centred)
+def delta_i_of(centred: np.ndarray, models: Sequence[Model], entropies: np.ndarray | None = None) -> np.ndarray:
+    """From m-spacings, which suit any scale and shape. Quantised input must have been dithered.
+
+    `entropies` are those of its components, if they are known.
+    """
+    before = models[0].without_redundant(entropy.spacing_entropy(centred) if entropies is None else entropies)
     after = [entropy.spacing_entropy(y).sum() - terms.mean() for y, terms in _terms_of_sample(models, centred)]
-    return (entropy.spacing_entropy(kept).sum() - np.array(after)) / len(kept) / LN2
+    return (before.sum() - np.array(after)) / len(before) / LN2
 
 
 def _errors(centred: np.ndarray, models: Sequence[Model], population: int) -> list[dict[str, Any]]:

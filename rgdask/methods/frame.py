@@ -12,7 +12,7 @@ from rgdask.methods.model import Density, Discarded, Linear, Model, Normal, Step
 from rgdask.methods.redundancy import independent_columns
 from rgdask.neighborhoods.moments import Moments
 
-_SINGLE_PRECISION_ABOVE = 1e-10
+_SINGLE_PRECISION_ABOVE, _QUICK_ABOVE = 1e-10, 1e-6  # the least variance over the greatest
 
 
 @dataclass(frozen=True)
@@ -85,12 +85,15 @@ class Frame:
         """In whichever basis is quickest, for callers that want only radii: a triangle is half the work."""
         if not 32 <= len(self.pca.matrix) == len(centred):
             return self.pca.forward(centred)[0]
-        multiply = blas.get_blas_funcs("trmm", [centred])
-        return multiply(1, self._triangle.astype(centred.dtype).T, centred.T, side=1, lower=1, overwrite_b=1).T
+        multiply, triangle = blas.get_blas_funcs("trmm", [centred]), self._triangles[centred.dtype.name]
+        if centred.flags.f_contiguous:
+            return multiply(1, triangle.T, centred, lower=1, trans_a=1, overwrite_b=1)
+        return multiply(1, triangle.T, centred.T, side=1, lower=1, overwrite_b=1).T
 
     @cached_property
-    def _triangle(self) -> np.ndarray:
-        return np.linalg.qr(self.pca.matrix).R
+    def _triangles(self) -> dict[str, np.ndarray]:
+        triangle = np.ascontiguousarray(np.linalg.qr(self.pca.matrix, "r"))
+        return {"float64": triangle, "float32": triangle.astype(np.float32)}
 
 
 def fit_frame(moments: Moments, keep: int | None = None) -> Frame:
@@ -104,6 +107,8 @@ def fit_frame(moments: Moments, keep: int | None = None) -> Frame:
     if keep is not None and keep < len(kept):
         # With fewer rows than columns, the rank says nothing of where further rows will lie.
         return _strongest_axes(moments, keep, kept if moments.count > d else np.arange(d))
+    if len(kept) == d and (plain := _by_eigenvectors(moments)):
+        return plain
 
     # The correlations of the kept columns are whitened first; any rotation after that leaves the whitening exact.
     scale, directions, roots = _factors(moments.covariance[np.ix_(kept, kept)])
@@ -116,6 +121,19 @@ def fit_frame(moments: Moments, keep: int | None = None) -> Frame:
     to_zca = axes if len(kept) == d else nearest_rotation(pca.mixing[kept])
     single = roots[0] ** 2 > _SINGLE_PRECISION_ABOVE * roots[-1] ** 2 and 1e-30 < scale.min() < 1e30
     return Frame(moments.count, moments.mean, _spread(moments), pca, to_zca, bool(single), _others(kept, d))
+
+
+def _by_eigenvectors(moments: Moments) -> Frame | None:
+    """The quick way, which is exact unless the variances lie far apart."""
+    scales = moments.covariance.diagonal()
+    if not 1e-60 < _QUICK_ABOVE * scales.max() < scales.min() < 1e60:
+        return None
+    variances, axes = (own[..., ::-1] for own in np.linalg.eigh(moments.covariance))
+    if variances[-1] < _QUICK_ABOVE * variances[0]:
+        return None
+    axes, spreads = axes * _signs(axes), np.sqrt(variances)
+    pca = Linear((axes / spreads).T.copy(), axes * spreads, -float(np.log(spreads).sum()))
+    return Frame(moments.count, moments.mean, _spread(moments), pca, axes, True, [])
 
 
 def _strongest_axes(moments: Moments, keep: int, kept: np.ndarray) -> Frame:
@@ -149,8 +167,11 @@ def _factors(covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray
 def _principal(mixing: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The singular value decomposition, with signs that rounding does not change."""
     axes, spreads, turn = _svd(mixing)
-    signs = np.where(np.sqrt(np.arange(len(axes), 0, -1) + np.pi) @ axes < 0, -1, 1)  # no symmetric axis ties on this
-    return axes * signs, spreads, turn * signs[:, None]
+    return axes * (signs := _signs(axes)), spreads, turn * signs[:, None]
+
+
+def _signs(axes: np.ndarray) -> np.ndarray:
+    return np.where(np.sqrt(np.arange(len(axes), 0, -1) + np.pi) @ axes < 0, -1, 1)  # no symmetric axis ties on this
 
 
 def _svd(mixing: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,13 +1,16 @@
 """Gaussianizing each component by itself."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from functools import cached_property
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy import special
 
 from rgdask.methods.model import Density, Normal, Step
 from rgdask.numerics import kernel
+
+_CELLS = 512
 
 
 @dataclass(frozen=True)
@@ -21,10 +24,14 @@ class Marginal(Step):
     scores: np.ndarray
 
     def forward(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return _interpolate(np.ascontiguousarray(x), self.knots, self.scores)
+        return self._forward.at(x)
 
     def inverse(self, y: np.ndarray) -> np.ndarray:
-        return _interpolate(np.ascontiguousarray(y), self.scores, self.knots)[0]
+        return _Pieces.through(self.scores, self.knots).at(y)[0]
+
+    @cached_property
+    def _forward(self) -> "_Pieces":
+        return _Pieces.through(self.knots, self.scores)
 
 
 @dataclass(frozen=True)
@@ -38,11 +45,15 @@ class Factorial(Density):
     scores: np.ndarray
 
     def log_density(self, y: np.ndarray) -> np.ndarray:
-        normal, log_det = Marginal(self.knots, self.scores).forward(y)
+        normal, log_det = self._marginal.forward(y)
         return Normal().log_density(normal) + log_det
 
     def draw(self, shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
-        return Marginal(self.knots, self.scores).inverse(rng.standard_normal(shape))
+        return self._marginal.inverse(rng.standard_normal(shape))
+
+    @cached_property
+    def _marginal(self) -> Marginal:
+        return Marginal(self.knots, self.scores)
 
 
 def fit_marginal(x: np.ndarray, pieces: int | None = None) -> Marginal:
@@ -60,24 +71,42 @@ def fit_marginal(x: np.ndarray, pieces: int | None = None) -> Marginal:
     return Marginal(knots, np.tile(scores, (d, 1)))
 
 
-@kernel()
-def _interpolate(x: np.ndarray, knots: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    y, log_det = np.empty_like(x), np.zeros(x.shape[1])
-    pieces = knots.shape[1] - 1
-    piece_of = np.empty(x.shape[1], np.uint32)
-    slopes, log_slopes = np.empty(pieces), np.empty(pieces)
+class _Pieces(NamedTuple):
+    """Piecewise linear maps, one for each row, with a table of the piece at evenly spaced points."""
+
+    lines: np.ndarray  # by row and piece: where it begins and ends, its first value, its slope, and the log of that
+    first_in_cell: np.ndarray
+    grids: np.ndarray  # by row: where the first cell begins, and the cells to a unit
+
+    @classmethod
+    def through(cls, knots: np.ndarray, values: np.ndarray) -> "_Pieces":
+        slopes, ends = np.diff(values) / np.diff(knots), knots[:, 1:].copy()
+        ends[:, -1] = np.nan  # which no value reaches
+        lows, scales = knots[:, 0], _CELLS / (knots[:, -1] - knots[:, 0])
+        edges = lows[:, None] + (np.arange(_CELLS + 1) - 0.001) / scales[:, None]
+        table = np.array([np.searchsorted(*own) for own in zip(knots[:, 1:-1], edges, strict=True)], np.uint32)
+        lines = np.stack([knots[:, :-1], ends, values[:, :-1], slopes, np.log(slopes)], axis=2)
+        return cls(lines, table, np.column_stack([lows, scales]))
+
+    def at(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return _interpolate(np.ascontiguousarray(x), *self)  # type: ignore[no-any-return]
+
+
+@kernel(fastmath={"contract"})
+def _interpolate(
+    x: np.ndarray, lines: np.ndarray, first_in_cell: np.ndarray, grids: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    y, log_det, cells = np.empty_like(x), np.zeros(x.shape[1]), np.empty(x.shape[1], np.uint32)
     for row in range(len(x)):
-        source, target, at, to = x[row], y[row], knots[row], values[row]
-        piece_of[:] = 0
-        for piece in range(pieces):
-            slopes[piece] = (to[piece + 1] - to[piece]) / (at[piece + 1] - at[piece])
-            log_slopes[piece] = np.log(slopes[piece])
-            if piece:  # counting the knots below is vector code; bisecting is not
-                knot = at[piece]
-                for i in range(len(source)):
-                    piece_of[i] += source[i] >= knot
+        source, target, own, table, (low, scale) = x[row], y[row], lines[row].ravel(), first_in_cell[row], grids[row]
         for i in range(len(source)):
-            found = piece_of[i]
-            target[i] = to[found] + slopes[found] * (source[i] - at[found])
-            log_det[i] += log_slopes[found]
+            cell = (source[i] - low) * scale
+            cells[i] = np.int32(min(cell, _CELLS) if cell > 0 else 0)
+        for i in range(len(source)):
+            value, at = source[i], np.uint64(5) * table[cells[i]]
+            at += np.uint64(5) * (value >= own[at + np.uint64(1)])  # without a branch, since one step is common
+            while value >= own[at + np.uint64(1)]:
+                at += np.uint64(5)
+            target[i] = own[at + np.uint64(2)] + own[at + np.uint64(3)] * (value - own[at])
+            log_det[i] += own[at + np.uint64(4)]
     return y, log_det

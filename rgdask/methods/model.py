@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 from scipy import special
 
+from rgdask.numerics import centred
 from rgdask.storable import Storable
 
 
@@ -65,7 +66,8 @@ class Linear(Step):
     log_det: float
 
     def forward(self, x: np.ndarray) -> tuple[np.ndarray, float]:
-        return (self._single if x.dtype == np.float32 else self.matrix) @ x, self.log_det
+        matrix = self._single if x.dtype == np.float32 else self.matrix
+        return (x.T @ matrix.T).T if x.flags.f_contiguous else matrix @ x, self.log_det  # in the layout of x
 
     def inverse(self, y: np.ndarray) -> np.ndarray:
         return self.mixing @ y
@@ -166,7 +168,15 @@ class Model(Finished):
         return replace(self, steps=(*self.steps, *steps), density=density or Normal())
 
     def forward(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return next(forward_each([self], np.subtract(x, self.mean[:, None], order="C")))
+        """In float32 for float32, where that is enough."""
+        dtype = np.float32 if x.dtype == np.float32 and self.keeps_float32 else np.float64
+        return next(forward_each([self], centred(x, self.mean, dtype)))
+
+    @property
+    def keeps_float32(self) -> bool:
+        """Whether float32 output can still be inverted."""
+        takes = all(step.takes_float32 for step in self.steps)
+        return self.single_precision and takes and not self.density.has_components
 
     def output(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """What users are given: the same, and then through each vector's own component if the density has any."""
@@ -183,7 +193,8 @@ class Model(Finished):
         return y + self.mean[:, None]
 
     def log_density(self, x: np.ndarray) -> np.ndarray:
-        return self.log_density_at(x - self.mean[:, None], *self.forward(x))
+        x = centred(x, self.mean)
+        return self.log_density_at(x, *next(forward_each([self], x)))
 
     def log_density_at(self, centred: np.ndarray, y: np.ndarray, log_det: np.ndarray) -> np.ndarray:
         """The same, from what `forward` gave."""

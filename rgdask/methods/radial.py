@@ -17,8 +17,23 @@ BINS = 128 << 8
 _SMALLEST_RADIUS = 1e-300
 
 
-@kernel(fastmath={"contract"})
 def squared_radii(z: np.ndarray) -> np.ndarray:
+    return _squares_of_rows(z.T) if z.flags.f_contiguous else _squares_of_columns(z)
+
+
+@kernel(fastmath={"contract", "reassoc"})
+def _squares_of_rows(rows: np.ndarray) -> np.ndarray:
+    totals = np.empty(len(rows))
+    for row in range(len(rows)):
+        total = 0.0
+        for at in range(rows.shape[1]):
+            total += np.float64(rows[row, at]) ** 2
+        totals[row] = total
+    return totals
+
+
+@kernel(fastmath={"contract"})
+def _squares_of_columns(z: np.ndarray) -> np.ndarray:
     total = np.zeros(z.shape[1])
     for row in range(len(z)):
         values = z[row]

@@ -14,7 +14,7 @@ from rgdask.methods.frame import Frame
 from rgdask.methods.lp import IcaRG
 from rgdask.methods.model import Model
 from rgdask.methods.student import fit_student
-from rgdask.neighborhoods.vectors import Rows, Vectors
+from rgdask.neighborhoods.vectors import Vectors
 from rgdask.settings import Word
 
 
@@ -24,9 +24,8 @@ class Radii(Statistic):
 
     def of(self, vectors: Vectors, frame: Frame) -> np.ndarray:
         counts = np.zeros(radial.BINS, np.int64)
-        # A user's array may be chunked in any way, which in float32 could move a radius into the next bin.
-        single = frame.single_precision and not isinstance(vectors, Rows)
-        for batch in vectors.batches(frame.mean, np.float32 if single else np.float64):
+        single = frame.single_precision and vectors.allows_float32
+        for batch in vectors.batches(frame.mean, np.float32 if single else np.float64, "K"):
             radial.add_to_radial_histogram(counts, radial.squared_radii(frame.whiten_in_place(batch)))
         return counts
 

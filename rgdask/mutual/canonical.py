@@ -21,7 +21,7 @@ from rgdask.neighborhoods.moments import Moments
 _MOST_VARIATES, _MOST_TARGETS = 12, 6
 _MOST_TAKEN_WHOLE = 4  # features of a group that a mixture is fitted to as they are
 _MOST_COMPONENTS, _EM_STEPS = 16, 12
-FEWEST_ROWS = 150  # independent ones
+FEWEST_TO_LEARN = 150  # independent rows
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,7 @@ class Canonical:
                 taken, best = ([*taken, at], nats) if nats > best + 0.003 else (taken, best)
                 if at - len(taken) >= 2:
                     break
+            taken = [at for at in taken if np.cov(fold.x[at, count:], fold.y[at, count:])[0, 1] > 0]
             terms[fold.held] = self._copula(fold.x[taken, count:], fold.y[taken, count:])
         return Estimate("canonical", terms)
 

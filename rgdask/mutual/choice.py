@@ -9,7 +9,7 @@ from scipy.sparse import csgraph
 
 from rgdask.errors import InputError
 from rgdask.information.screening import screen_pairs
-from rgdask.mutual.canonical import FEWEST_ROWS, Canonical
+from rgdask.mutual.canonical import FEWEST_TO_LEARN, Canonical
 from rgdask.mutual.classifier import classifier, clusters
 from rgdask.mutual.copulas import gaussian, student
 from rgdask.mutual.estimate import Estimate, Rows
@@ -42,7 +42,7 @@ def best(candidates: Iterator[Estimate | None], rows: Rows) -> Estimate:
 
 
 def _estimators(x: Group, y: Group, rows: Rows) -> dict[str, Callable[..., Estimate | None]]:
-    canonical, enough = Canonical(x, y, rows), rows.worth >= FEWEST_ROWS
+    canonical, enough = Canonical(x, y, rows), rows.worth >= FEWEST_TO_LEARN
     return {
         "gaussian": partial(gaussian, x, y, rows, not (x.has_labels and y.has_labels)),
         "student": partial(student, x, y, rows),

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import optimize, special
 
 from rgdask.methods.mixture.beginning import k_means
-from rgdask.mutual.estimate import Estimate, Rows
+from rgdask.mutual.estimate import HELD_OUT_CHANCE, Estimate, Rows
 from rgdask.mutual.functions import learned
 from rgdask.mutual.groups import Group, standardized, whitening
 
@@ -45,7 +45,8 @@ def _classified(
     for at, (fitted, held) in enumerate(rows.folds()):
         for opinion, own in zip(opinions, _opinions(other.features, classes, fitted, held, rows, at), strict=False):
             opinion[held] = own - own.max(axis=1, keepdims=True)
-    return Estimate(method, _blended(opinions, classes, log_shares) - len(opinions) / (2 * rows.worth))
+    terms = _blended(opinions, classes, log_shares) - len(opinions) / (2 * rows.worth)
+    return Estimate(method, terms, chance=HELD_OUT_CHANCE / rows.worth)
 
 
 def _with_rare_ones_merged(classes: np.ndarray) -> np.ndarray:

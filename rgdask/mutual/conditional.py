@@ -32,7 +32,7 @@ def _less(whole: Estimate, part: Estimate, chance: float = 0.0) -> Estimate:
     return Estimate(whole.method, whole.terms - part.terms, max(whole.margin, part.margin), chance)
 
 
-def _candidates(x: Group, y: Group, given: Group, rows: Rows, spent: int) -> Iterator[Estimate]:
+def _candidates(x: Group, y: Group, given: Group, rows: Rows, spent: float) -> Iterator[Estimate]:
     # A side that is left with nothing of Z needs no subtraction. Of labels, it is safest to predict them.
     x, y = sorted((x, y), key=lambda own: bool(own.numbers))
     left_in_x = information(x, given, rows)

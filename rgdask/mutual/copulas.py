@@ -7,6 +7,7 @@ from rgdask.information.elliptical import correlation_overfit, fit_student
 from rgdask.mutual.critic import Component, judged_terms
 from rgdask.mutual.estimate import Estimate, Rows
 from rgdask.mutual.groups import Group, whitening
+from rgdask.mutual.memory import shared_autocorrelation
 
 _LIGHTEST_TAILS = 60  # as ν, above which the Gaussian does as well
 
@@ -17,6 +18,7 @@ def gaussian(x: Group, y: Group, rows: Rows, may_saturate: bool = True) -> Estim
     left, correlations, right = np.linalg.svd(a @ b.T / rows.count, full_matrices=False)
     between = np.diag(correlations.clip(max=1 - 1e-9))
     scatter = np.block([[np.eye(len(between)), between], [between, np.eye(len(between))]])
+    may_saturate &= bool(correlations[0] < 1 - 1e-6)  # a shared count, whose information is finite
     terms = judged_terms([Component(np.zeros(len(scatter)), scatter)], left.T @ a, right @ b, rows, may_saturate)
     return _charged("gaussian", terms, a, b, rows)
 
@@ -34,18 +36,9 @@ def student(x: Group, y: Group, rows: Rows, always: bool = True) -> Estimate | N
 
 def _charged(method: str, terms: np.ndarray, a: np.ndarray, b: np.ndarray, rows: Rows) -> Estimate:
     p, q = len(a), len(b)
-    worth = max(rows.count / _inflation(a, b, rows) - rows.spent, p + q + 2)
+    inflation = max(1, 1 + 2 * shared_autocorrelation(a, b).sum()) if rows.spacing > 1 else 1
+    worth = max(rows.count / inflation - rows.spent, p + q + 2)
     gain = sum(sign * correlation_overfit(d, worth) for sign, d in ((1, p + q), (-1, p), (-1, q)))
     # The slowest columns of a series make most of the chance, so it has fewer degrees of freedom.
     freedom = p * q if rows.spacing == 1 else max(1.0, min(p * q, 2 * gain * rows.worth) / 2)
     return Estimate(method, terms - gain, chance=gain * (special.chdtri(freedom, 0.01) / freedom - 1))
-
-
-def _inflation(a: np.ndarray, b: np.ndarray, rows: Rows) -> float:
-    """By how much the memory of a series raises the chance correlations of a with b, squared (Bartlett's formula)."""
-    if rows.spacing == 1:
-        return 1.0
-    size = 2 * rows.count
-    memories = [np.fft.irfft((np.abs(np.fft.rfft(own, size)) ** 2).mean(axis=0), size) for own in (a, b)]
-    products = (memories[0] * memories[1])[: 4 * rows.spacing]
-    return max(1.0, float(2 * products.sum() / products[0] - 1))

@@ -63,9 +63,9 @@ def _log_add(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def judged_terms(
     components: Sequence[Component], x: np.ndarray, y: np.ndarray, rows: Rows, may_saturate: bool = True
 ) -> np.ndarray:
-    """T for each row of (feature, row) `x` and `y`, moved so that the mean lies between the bounds.
+    """T for each row of (feature, row) `x` and `y`, made a bound if the unrelated pairs show it to be wrong.
 
-    With K unrelated pairs for each row, the bound that is sure cannot pass log K. Unless `may_saturate` is False,
+    With K unrelated pairs for each row, the bound cannot pass log K. Unless `may_saturate` is False,
     T is trusted above that.
     """
     p, both = len(x), np.vstack([x, y])
@@ -82,7 +82,6 @@ def judged_terms(
     peaks, others = crossed.max(axis=1), len(some) - related.sum(axis=1)
     log_sums = peaks + np.log(np.exp(np.maximum(crossed - peaks[:, None], -60)).sum(axis=1, dtype=float))
     without_own, with_own = log_sums - np.log(others), np.logaddexp(log_sums, terms[some]) - np.log(others + 1)
-    too_high = without_own if may_saturate else with_own
-    if too_high.mean() > 2 * rows.error(too_high):
-        return np.asarray(terms - too_high.mean())
-    return np.asarray(terms - with_own.mean() if with_own.mean() < -2 * rows.error(with_own) else terms)
+    too_high = np.maximum(without_own, -1) if may_saturate else with_own  # a few rows without a like must not hide it
+    is_wrong = too_high.mean() > 2 * rows.error(too_high) or with_own.mean() < -2 * rows.error(with_own)
+    return np.asarray(terms - with_own.mean() if is_wrong else terms)

@@ -9,6 +9,8 @@ from scipy import special
 from rgdask.information.uncertainty import BATCHES, standard_error
 from rgdask.numerics import stream
 
+FEWEST_ROWS = 20  # independent ones
+HELD_OUT_CHANCE = 3.0  # nats in all, which a prediction gains by luck once in a hundred times
 _FOLDS = 3
 _MOST_FITTED = 10_000
 
@@ -18,7 +20,8 @@ class Rows:
     count: int
     seed: int = 0
     spacing: int = 1  # how many successive rows make one independent row
-    spent: int = 0  # the parameters that were fitted to each column already
+    spent: float = 0  # the independent rows that fits to each column have used up already
+    reach: float = 0.0  # the mean lag of the rows' memory, which is lost about each cut
 
     @property
     def worth(self) -> float:

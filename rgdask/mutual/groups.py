@@ -21,7 +21,7 @@ class Column:
     values: np.ndarray
     is_label: bool = False
 
-    def at(self, rows: np.ndarray) -> "Column":
+    def at(self, rows: np.ndarray | slice) -> "Column":
         values = self.values[rows]
         return Column(self.name, numbered(values) if self.is_label else values, self.is_label)
 
@@ -81,6 +81,13 @@ class Group:
             else:
                 features.append(grid[places] if ranked.levels == self.rows else ranked.scores())
         return standardized(np.array(features, float))
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        """Of its numbers, standardised, and turned as their ranks are."""
+        each = zip(self.numbers.columns, self.numbers.ranked, strict=True)
+        scaled = [column.values / (ranked.sign * np.abs(column.values).max()) for column, ranked in each]
+        return standardized(np.reshape(scaled, (len(scaled), self.rows)))
 
     @cached_property
     def classes(self) -> np.ndarray | None:

@@ -12,7 +12,7 @@ from rgdask.mutual.groups import Group, groups_of
 from rgdask.numerics import LN2, kernel
 
 K = 3
-_MARGIN = 3  # its noise does not shrink with the dependence, as a model's does
+_MARGIN, _CHANCE = 3, 2.0  # its noise does not shrink with the dependence, as a model's does
 _LABELS_APART, _HAIR = 16.0, 1e-7  # further than any two normal scores, and nearer
 
 
@@ -24,7 +24,7 @@ def knn(x: Group, y: Group, rows: Rows, given: Group | None = None) -> Estimate:
         if rows.spacing > 1:
             thinned = groups_of([[column.at(own) for column in group.columns] for group in groups if group], rows.seed)
         terms[own] = _terms(rows, *(thinned if rows.spacing > 1 else groups))  # type: ignore[arg-type]
-    return Estimate("knn", terms, _MARGIN)
+    return Estimate("knn", terms, _MARGIN, _CHANCE / np.sqrt(rows.worth))
 
 
 def _terms(rows: Rows, x: Group, y: Group, given: Group | None = None) -> np.ndarray | float:

@@ -10,9 +10,10 @@ from rgdask.information.copula import Ranked, rank_column, with_ties_broken
 from rgdask.information.infinite import is_continuous
 from rgdask.information.pairs import pair_terms
 from rgdask.information.series import Series, column_memory
+from rgdask.mutual.estimate import FEWEST_ROWS
 from rgdask.mutual.groups import Column
 from rgdask.mutual.neighbours import K, knn, label_terms
-from rgdask.mutual.preparing import FEWEST_ROWS, prepared
+from rgdask.mutual.preparing import prepared
 from rgdask.mutual.table import table, table_terms
 from rgdask.numerics import LN2
 
@@ -80,11 +81,11 @@ def _same_order(a: Ranked, b: Ranked) -> bool:
 
 
 def _of_series(x: Column, y: Column, series: Series, seed: int) -> float | None:
-    """None if the rows are only ordered, and NaN if too few of them are independent."""
+    """None if the rows are only ordered, and -inf if too few of them are independent."""
     try:
         (a, b, _), rows = prepared([[x], [y], []], series, seed)
     except InputError:
-        return np.nan
+        return -np.inf
     return None if rows.spacing == 1 else (table(a, b, rows) if x.is_label and y.is_label else knn(a, b, rows)).nats  # type: ignore[union-attr]
 
 

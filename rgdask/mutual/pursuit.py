@@ -38,7 +38,7 @@ def ridge_directions(z: np.ndarray, targets: np.ndarray, worth: float, rng: np.r
         promise = sum((standardized(own) @ left.T) ** 2 for own in curves(starts @ z, 7)[3:])
         start, aim = np.unravel_index(np.argmax(promise), np.shape(promise))
         direction, kept = _refined(z, left[aim], starts[start], others)
-        if -worth * np.log(kept) < special.chdtri(_CURVES + 2 * d, 0.001):
+        if -worth * np.log(kept + 1e-12) < special.chdtri(_CURVES + 2 * d, 0.001):
             break
         found, aims = [*found, direction], [*aims, int(aim)]
     for at in range(len(found) * (len(found) > 1)):  # each again, now that the others are known

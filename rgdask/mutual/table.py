@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from rgdask.mutual.estimate import Estimate, Rows
+from rgdask.mutual.estimate import HELD_OUT_CHANCE, Estimate, Rows
 from rgdask.mutual.groups import Group
 
 _PRIORS = np.geomspace(1e-2, 1e7, 46)  # in rows
@@ -15,7 +15,7 @@ def table(x: Group, y: Group, rows: Rows) -> Estimate | None:
     terms = np.empty(rows.count)
     for own in (slice(offset, None, rows.spacing) for offset in range(rows.spacing)):
         terms[own] = table_terms(x.classes[own], y.classes[own])
-    return Estimate("table", terms)
+    return Estimate("table", terms, chance=HELD_OUT_CHANCE / rows.worth)
 
 
 def table_terms(x: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from rgdask.mutual.regression import Regression
 
 _MOST_LINEAR, _MOST_BENT, _MOST_MULTIPLIED = 64, 24, 6
 _WAVES = 16
-_MOST_PIECES, _INDEPENDENT_ROWS_PER_PIECE = 100, 16
+_MOST_PIECES, _MOST_LOST = 100, 0.015  # of the variance of a correlation, at the cuts
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,10 @@ class _Features:
 def p_value(x: Group, y: Group, rows: Rows, permutations: int, regression: Regression | None = None) -> float:
     """The smallest of several statistics' p-values, judged against the same of the rearrangements."""
     x, y = regression.freed[:2] if regression else (x, y)
+    if not (x and y):
+        return 1.0
     of_x, of_y = _Features.of(x, rows), _Features.of(y, rows)
-    a, b, spent = of_x.values, of_y.values, 0
+    a, b, spent = of_x.values, of_y.values, 0.0
     if regression:
         # Times features of the third group, they also show a dependence whose sign or strength follows it.
         modulators = np.tanh(regression.given.features[: 2 * _MOST_MULTIPLIED])
@@ -74,10 +76,10 @@ def p_value(x: Group, y: Group, rows: Rows, permutations: int, regression: Regre
 
 
 def _rearranged(rows: Rows, rng: np.random.Generator) -> np.ndarray:
-    """Cut into pieces that are shuffled. A series keeps nearly all its memory, even one too faint to be noticed."""
+    """Cut into pieces that are shuffled. They are so few that a series keeps nearly all its memory."""
     n = rows.count
-    pieces = max(2, int(rows.worth // _INDEPENDENT_ROWS_PER_PIECE)) if rows.spacing > 1 else min(n, _MOST_PIECES)
-    starts = np.sort(rng.choice(n, min(pieces, _MOST_PIECES), replace=False))
+    pieces = int(np.clip(_MOST_LOST * n / (rows.reach + 1e-9), 2, min(n, _MOST_PIECES)))
+    starts = np.sort(rng.choice(n, pieces, replace=False))
     order = rng.permutation(len(starts))
     lengths = np.diff(starts, append=n + starts[0])[order]
     moved = np.repeat(starts[order] - (np.cumsum(lengths) - lengths), lengths) + np.arange(n)

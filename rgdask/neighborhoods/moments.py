@@ -3,11 +3,16 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import DTypeLike
+from scipy.linalg import lapack
 
 from rgdask.neighborhoods.neighborhood import Neighborhood, Window
 from rgdask.neighborhoods.vectors import Vectors
 from rgdask.numerics import kernel
 from rgdask.signals.precision import Precision
+
+_FEWEST_FOR_FLOAT32 = 10_000
+_NARROWEST_IN_FLOAT32 = 1e-3  # eigenvalue of the correlations, at which the whitening is right to about 1e-4
 
 
 @dataclass(frozen=True)
@@ -46,13 +51,31 @@ def moments_of(vectors: Vectors) -> Moments:
         centre[:] = np.median(centre)
         sums, products = _sums_by_shifting(vectors.signal[window.band] - centre[0], vectors.positions, window)
     else:
-        sums, products = np.zeros(d), np.zeros((d, d))
-        for batch in vectors.batches(centre):
-            sums += batch.sum(axis=1)
-            products += batch @ batch.T
+        sums, products = _sums_in_float32(vectors, centre) or _sums(vectors, centre)
     columns = vectors.neighborhood.taps[2] if others else slice(None)
     precision = Precision.of(vectors.signal[0][:, columns]) if vectors.as_stored else None
     return Moments(n, centre + sums / n, products - np.outer(sums, sums) / n, precision)
+
+
+def _sums(vectors: Vectors, centre: np.ndarray, dtype: DTypeLike = np.float64) -> tuple[np.ndarray, np.ndarray]:
+    sums, products = np.zeros(len(centre)), np.zeros((len(centre),) * 2)
+    for batch in vectors.batches(centre, dtype, "K"):
+        sums += batch @ np.ones(batch.shape[1], dtype)
+        products += batch @ batch.T
+    return sums, products
+
+
+def _sums_in_float32(vectors: Vectors, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """Of many float32 rows, if no direction is so narrow that rounding shows. Batches still add up in float64."""
+    if vectors.signal.dtype != np.float32 or len(vectors) < max(_FEWEST_FOR_FLOAT32, 8 * len(centre)):
+        return None
+    with np.errstate(all="ignore"):
+        sums, products = _sums(vectors, centre, np.float32)
+    if not (np.isfinite(products).all() and products.diagonal().min() > 1e-25 * len(vectors)):
+        return None
+    scatter = products - np.outer(sums, sums / len(vectors))
+    is_wide = lapack.dpotrf(scatter - np.diag(_NARROWEST_IN_FLOAT32 * products.diagonal()))[1] == 0
+    return (sums, products) if is_wide else None
 
 
 def _sums_by_shifting(signal: np.ndarray, positions: np.ndarray, window: Window) -> tuple[np.ndarray, np.ndarray]:

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from rgdask.neighborhoods.neighborhood import Neighborhood
 from rgdask.neighborhoods.sampling import Population
-from rgdask.numerics import kernel
+from rgdask.numerics import centred, kernel
 
-_BATCH_VALUES = 2**18
+_BATCH_VALUES, _MOST_BATCH_VALUES = 2**18, 2**22
+Order = Literal["C", "K"]
 
 
 @dataclass(frozen=True)
@@ -39,26 +40,42 @@ class Vectors:
 
     def array(self, centre: np.ndarray | None = None, dtype: DTypeLike = np.float64) -> np.ndarray:
         """All the vectors less `centre`, as (component, vector)."""
-        return self._gathered(self.positions, centre, dtype)
+        return np.ascontiguousarray(self._gathered(self.positions, centre, dtype))
 
-    def batches(self, centre: np.ndarray, dtype: DTypeLike = np.float64) -> Iterator[np.ndarray]:
-        """The same in pieces that stay in the processor's cache."""
-        step = max(_BATCH_VALUES // self.neighborhood.dimension // 32 * 32, 512) + 16  # never a power of two
+    def batches(self, centre: np.ndarray, dtype: DTypeLike = np.float64, order: Order = "C") -> Iterator[np.ndarray]:
+        """The same in pieces that stay in the processor's cache. The order "K" is whichever is quickest."""
+        d = self.neighborhood.dimension
+        fewest = min(4 * d, _MOST_BATCH_VALUES // d) if order == "K" else 512  # what a product needs to run at speed
+        step = max(_BATCH_VALUES // d, fewest) // 32 * 32 + 16  # never a power of two
         for start in range(0, len(self), step):
-            yield self._gathered(self.positions[start : start + step], centre, dtype)
+            yield np.asarray(self._gathered(self.positions[start : start + step], centre, dtype), order=order)
+
+    @property
+    def allows_float32(self) -> bool:
+        """Whether arithmetic in float32 would lose nothing that its values hold, or that a study needs."""
+        return True
 
     def _gathered(self, positions: np.ndarray, centre: np.ndarray | None, dtype: DTypeLike) -> np.ndarray:
-        offsets, centred = self.neighborhood.offsets(self.signal.shape), self.neighborhood.centred
+        offsets, loses_means = self.neighborhood.offsets(self.signal.shape), self.neighborhood.centred
         vectors, nothing = (
-            np.empty((len(offsets), len(positions)), np.float64 if centred else dtype),
+            np.empty((len(offsets), len(positions)), np.float64 if loses_means else dtype),
             np.zeros(len(offsets)),
         )
         centre = nothing if centre is None else centre
-        _gather(self.signal.ravel(), positions, offsets, nothing if centred else centre, vectors)
-        if centred:
+        _gather(self.signal.ravel(), positions, offsets, nothing if loses_means else centre, vectors)
+        if loses_means:
             self.neighborhood.remove_means(vectors)
             vectors -= centre[:, None]
         return vectors.astype(dtype, copy=False)
+
+
+def complete_rows(rows: np.ndarray) -> np.ndarray | None:
+    """Which rows of a (sample, component) array hold neither NaN nor inf; None if all do, which is quick to see."""
+    if rows.dtype.kind != "f":
+        return None
+    flat = rows.ravel("K")
+    with np.errstate(all="ignore"):
+        return None if np.isfinite(flat @ flat) else np.asarray(np.isfinite(rows).all(axis=1))
 
 
 class Rows(Vectors):
@@ -66,9 +83,19 @@ class Rows(Vectors):
 
     @classmethod
     def of(cls, rows: np.ndarray, population: Population) -> Self:
-        complete = np.flatnonzero(np.isfinite(rows).all(axis=1))
-        signal, d = np.ascontiguousarray(rows, np.float64)[None], rows.shape[1]
-        return cls(signal, Neighborhood.patch(1, d), complete * d, (population,), as_stored=True)
+        d, complete = rows.shape[1], complete_rows(rows)
+        positions = np.arange(0, rows.size, d) if complete is None else np.flatnonzero(complete) * d
+        return cls(rows[None], Neighborhood.patch(1, d), positions, (population,), as_stored=True)
+
+    @property
+    def allows_float32(self) -> bool:
+        return self.signal.dtype == np.float32
+
+    def _gathered(self, positions: np.ndarray, centre: np.ndarray | None, dtype: DTypeLike) -> np.ndarray:
+        rows, d = self.signal[0], self.signal.shape[2]
+        is_run = len(positions) and positions[-1] - positions[0] == (len(positions) - 1) * d
+        own = rows[positions[0] // d :][: len(positions)] if is_run else rows[positions // d]
+        return centred(own.T, np.zeros(d) if centre is None else centre, dtype)
 
     def drawn(self, count: int, *purpose: str | int, among: Population | None = None) -> Self:
         _, length, d = self.signal.shape

@@ -10,6 +10,7 @@ from rgdask.numerics import stream
 MOST_ATOM_BITS = 0.01  # per component, before ΔI is withheld
 _FEWEST_IN_AN_ATOM = 10
 _TALLEST_ORDINARY_LEVEL = 4
+_CHANCE_TIES, _LONGEST_RUN = 0.05, 7
 
 
 def lattice_step(values: np.ndarray) -> float:
@@ -20,6 +21,14 @@ def lattice_step(values: np.ndarray) -> float:
         return np.inf
     multiples = distinct / distinct.min()
     return float(distinct.min()) if np.abs(multiples - multiples.round()).max() < 0.01 else np.inf
+
+
+def is_quantised(ordered: np.ndarray) -> bool:
+    """Whether sorted values repeat more than many float32 values do by chance, which moves no entropy."""
+    ties = np.count_nonzero(ordered[1:] == ordered[:-1])
+    return bool(
+        ties > _CHANCE_TIES * len(ordered) or (ties and (ordered[_LONGEST_RUN:] == ordered[:-_LONGEST_RUN]).any())
+    )
 
 
 def dither_rows(values: np.ndarray, seed: int, steps: np.ndarray | None = None) -> np.ndarray:
