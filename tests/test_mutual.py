@@ -161,6 +161,11 @@ def test_nulls_that_look_dependent(name, rng):
     assert min(own.bits for own in found) < 0.02 < max(own.p_value for own in found)
 
 
+def test_a_slow_series_tells_nothing_of_long_blocks(rng):
+    found = [mutual_information(slow(rng.normal(size=(2100, 4)), 0.95), np.arange(2000) // 200) for _ in range(6)]
+    assert np.mean(found) < 0.02
+
+
 def test_a_matrix_is_labelled_and_agrees_with_scikit_learn(rng):
     table = pd.DataFrame(rng.normal(size=(3000, 9)) + rng.normal(size=(3000, 1)) * np.arange(9), columns=[*"abcdefghi"])
     labels = pd.Series(np.digitize(table["e"] + table["a"], [-2, 0, 3]), name="class")

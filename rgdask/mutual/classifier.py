@@ -40,9 +40,12 @@ def _classified(
     classes = _with_rare_ones_merged(classes)
     if not classes.any():
         return None
-    log_shares = np.log(np.bincount(classes) / rows.count)
-    opinions = np.zeros((1 if linear_only else 3, rows.count, len(log_shares)), np.float32)
+    opinions = np.zeros((1 if linear_only else 3, rows.count, count := classes.max() + 1), np.float32)
+    log_shares = np.empty(opinions.shape[1:], np.float32)
     for at, (fitted, held) in enumerate(rows.folds()):
+        # A stretch of a series may hold only some classes, which a fit would give away by lacking them.
+        present = classes[held] if rows.spacing > 1 else classes
+        log_shares[held] = np.log(np.bincount(present, minlength=count) / len(present) + 1e-30)
         for opinion, own in zip(opinions, _opinions(other.features, classes, fitted, held, rows, at), strict=False):
             opinion[held] = own - own.max(axis=1, keepdims=True)
     terms = _blended(opinions, classes, log_shares) - len(opinions) / (2 * rows.worth)
@@ -102,12 +105,12 @@ def _blended(opinions: np.ndarray, classes: np.ndarray, log_shares: np.ndarray) 
     right = few[:, np.arange(len(theirs)), theirs].mean(axis=1, dtype=float)
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        logits = np.tensordot(weights, few, 1) + log_shares
+        logits = np.tensordot(weights, few, 1) + log_shares[::stride]
         totals = special.logsumexp(logits, axis=1)
         expected = np.tensordot(few, np.exp(logits - totals[:, None]), 2) / len(theirs)
-        return float(totals.mean() - weights @ right), expected - right
+        return float(totals.mean(dtype=float) - weights @ right), expected - right
 
     start, bounds = np.full(len(opinions), 0.1), [(0, 20)] * len(opinions)
     weights = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-6}).x
     logs = special.log_softmax(np.tensordot(weights.astype(np.float32), opinions, 1) + log_shares, axis=1)
-    return np.asarray(logs[np.arange(len(classes)), classes] - log_shares[classes])
+    return np.asarray((logs - log_shares)[np.arange(len(classes)), classes], float)

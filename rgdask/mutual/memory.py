@@ -27,10 +27,11 @@ def rows_of(x: Group, y: Group, given: Group, series: Series, seed: int) -> Rows
         at = int(bool(y.numbers))
         sides[at] = _less_means(sides[at], (y, x)[at])
     memory = min(max(map(column_memory, side)) for side in sides)
-    # The means of long blocks also hold a part of any memory that there is.
-    products = shared_autocorrelation(*(whole if memory > 1 and not (x.numbers and y.numbers) else sides))
+    products = shared_autocorrelation(*sides)
     inflation, most = 1 + 2 * products.sum(), n // FEWEST_ROWS
     reach = max(0.0, float(2 * products @ np.arange(1, len(products) + 1) / max(inflation, 1)))
+    if memory > 1 and not (x.numbers and y.numbers):  # the means of long blocks hold a part of the memory too
+        products = shared_autocorrelation(*whole)
     faint = next((step for step in range(1, most) if 2 * products[step - 1 :: step].sum() <= _HARMLESS), most)
     if series == "auto" and x.numbers and y.numbers:
         is_series = rows_per_independent(np.vstack(sides)) > 1 if memory > 1 else reach < n / _FEWEST_RUNS
@@ -44,7 +45,7 @@ def rows_of(x: Group, y: Group, given: Group, series: Series, seed: int) -> Rows
             "slow drift is filtered out. If the rows are independent and only ordered, pass series=False"
         )
     spacing = min(max(memory, faint), most)
-    return replace(rows, spacing=spacing, reach=max(reach, (spacing - 1) / 3))
+    return replace(rows, spacing=spacing, reach=max(reach, (min(memory, most) - 1) / 3))
 
 
 def _less_means(features: np.ndarray, labels: Group) -> np.ndarray:
