@@ -32,9 +32,10 @@ class Ranked:
 
 def rank_column(values: np.ndarray, index: int = 0) -> Ranked:
     order, ordered = sort_column(np.ascontiguousarray(values, np.float64))
-    ranks, ends = _centred_ranks(order, ordered)
+    ranks, ends = _centred_ranks(order, ordered, *np.empty((2, len(order)), np.int32))
     if ranks[np.argmax(ranks != 0)] < 0:
-        return Ranked(index, -1, -ranks, len(ranks) - np.append(ends[-2::-1], np.int32(0)), order[::-1].copy())
+        ends = ends if len(ends) == len(ranks) else len(ranks) - np.append(ends[-2::-1], np.int32(0))
+        return Ranked(index, -1, np.negative(ranks, out=ranks), ends, order[::-1].copy())
     return Ranked(index, 1, ranks, ends, order)
 
 
@@ -72,9 +73,8 @@ def _compare(first: Ranked, second: Ranked) -> int:
 
 
 @kernel()
-def _centred_ranks(order: np.ndarray, ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _centred_ranks(order: np.ndarray, ordered: np.ndarray, ranks: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     n = len(order)
-    ranks, ends = np.empty(n, np.int32), np.empty(n, np.int32)
     start = levels = 0
     for stop in range(1, n + 1):
         if stop == n or ordered[stop] != ordered[start]:

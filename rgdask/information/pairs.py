@@ -27,13 +27,14 @@ def pair_information(pair: np.ndarray, k: int = 3, seed: int = 0) -> np.ndarray:
 def pair_terms(x: Ranked, y: Ranked, k: int = 3) -> np.ndarray:
     """The same, for columns that are ranked already."""
     xs, ys = sorted_scores(x, 0), sorted_scores(y, 1)
-    return terms_from_radii([(x.order, xs), (y.order, ys)], kth_distances(x.order, xs, y.order, ys, k), k)
+    radii, untied = kth_distances(x.order, xs, y.order, ys, k), [own.levels == len(xs) for own in (x, y)]
+    return terms_from_radii([(x.order, xs), (y.order, ys)], radii, k, on_grid=untied)
 
 
 def sorted_scores(column: Ranked, side: int) -> np.ndarray:
     """Its normal scores in their order, all distinct. The two sides of a pair have their own jitter."""
-    grid, jitter = _grid_and_jitter(len(column.order))
-    return _sorted_scores(grid, column.ends, jitter[side])
+    grid, jitter, untied = _grids(len(column.order))
+    return untied[side] if column.levels == len(grid) else _sorted_scores(grid, column.ends, jitter[side])
 
 
 def neighbour_terms(columns: Sequence[Ranked], k: int, estimator: int, seed: int) -> np.ndarray:
@@ -41,9 +42,10 @@ def neighbour_terms(columns: Sequence[Ranked], k: int, estimator: int, seed: int
     return local_information(np.array([column.scores() for column in columns]), k, estimator, seed)
 
 
-@lru_cache(maxsize=1)
-def _grid_and_jitter(n: int) -> tuple[np.ndarray, np.ndarray]:
-    return normal_grid(n), stream(0, "jitter").random((2, n))
+@lru_cache(maxsize=2)
+def _grids(n: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    grid, jitter = normal_grid(n), stream(0, "jitter").random((2, n))
+    return grid, jitter, grid + _HAIR * jitter
 
 
 @kernel()

@@ -4,7 +4,7 @@ import numpy as np
 
 from rgdask.numerics import kernel
 
-_BATCH = 128
+_BATCH, _FAR = 128, 1e300
 
 
 def sort_column(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -16,7 +16,7 @@ def sort_column(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     mask = np.uint64((1 << (len(values) - 1).bit_length()) - 1)
     few = values[:: len(values) // 2000 + 1].view(np.uint64)
     if len(np.unique(few | mask)) > 0.9 * len(np.unique(few)):  # jittered ties would leave too much to put right
-        keys = _keys(values.view(np.uint64), mask)
+        keys = _keys(values.view(np.uint64), mask, np.empty(len(values), np.uint64))
         keys.sort()
         keys &= mask
         order = keys.view(np.int64)
@@ -27,8 +27,7 @@ def sort_column(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel()
-def _keys(bits: np.ndarray, mask: np.uint64) -> np.ndarray:
-    keys = np.empty_like(bits)
+def _keys(bits: np.ndarray, mask: np.uint64, keys: np.ndarray) -> np.ndarray:
     sign = np.uint64(1 << 63)
     for i in range(len(bits)):
         keys[i] = ((~bits[i] if bits[i] & sign else bits[i] | sign) & ~mask) | np.uint64(i)
@@ -65,6 +64,50 @@ def count_within(ordered: np.ndarray, radii: np.ndarray) -> np.ndarray:
         values[i] = -ordered[n - 1 - i]
     _add_counts_above(values, radii, counts, True)
     return counts
+
+
+def count_on_grid(ordered: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    """The same where the gaps between values change smoothly, as those of normal scores do.
+
+    A table then gives the place of any value, nearly always to within a half.
+    """
+    n, edges = len(ordered), np.linspace(ordered[0], ordered[-1], int(4 * np.sqrt(len(ordered))) + 2)
+    above = np.searchsorted(ordered, edges).clip(1, n - 1)
+    places = above + (edges - ordered[above]) / (ordered[above] - ordered[above - 1])
+    counts = np.empty(n, np.int32)
+    _count_by_table(np.concatenate([[-_FAR], ordered, [_FAR]]), radii, np.append(places, n - 1) + 1.5, counts)
+    return counts
+
+
+@kernel(fastmath={"contract", "nnan", "ninf", "nsz"})
+def _count_by_table(values: np.ndarray, radii: np.ndarray, table: np.ndarray, counts: np.ndarray) -> None:
+    """`values` has a far one at either end."""
+    n, ordered, low, cells = len(radii), values[1:-1], values[1], len(table) - 2.0
+    scale, guesses = cells / (ordered[-1] - low), np.empty((2, _BATCH), np.uint32)
+    one, probed = np.uint64(1), np.empty((2, _BATCH))
+    for start in range(0, n, _BATCH):
+        own, radius = ordered[start : start + _BATCH], radii[start : start + _BATCH]
+        for side in range(2):
+            for i in range(len(own)):
+                place = min(max((own[i] + (2 * side - 1) * radius[i] - low) * scale, 0), cells)
+                cell = np.uint64(np.int32(place))
+                guesses[side, i] = np.int32(table[cell] + (table[cell + one] - table[cell]) * (place - np.int32(place)))
+        for i in range(len(own)):
+            probed[0, i], probed[1, i] = values[guesses[0, i]], values[guesses[1, i]]
+        for i in range(len(own)):  # a guess is the nearest place, so one look settles it
+            guesses[0, i] += own[i] - probed[0, i] >= radius[i]
+            guesses[1, i] -= probed[1, i] - own[i] >= radius[i]
+        for i in range(len(own)):  # but for the rare miss
+            first, last, centre, reach = np.uint64(guesses[0, i]), np.uint64(guesses[1, i]), own[i], radius[i]
+            while centre - values[first] >= reach:
+                first += one
+            while centre - values[first - one] < reach:
+                first -= one
+            while values[last] - centre >= reach:
+                last -= one
+            while values[last + one] - centre < reach:
+                last += one
+            counts[start + i] = last - first
 
 
 @kernel()

@@ -8,7 +8,15 @@ from rgdask.numerics import stream
 
 _DISTINCT_SHARE = 0.9
 _MOST_SHARE_OF_A_COPY = 0.02
+_GLANCE = 2**13
 _FEWEST_LEVELS, _MOST_COPIES = 32, 10
+
+
+def _are_distinct(column: np.ndarray) -> bool:
+    """Copies that matter are so many that some lie among the lowest values, which are quick to sort."""
+    few = np.sort(column[:: len(column) // _GLANCE + 1])
+    lowest = column[column <= few[len(few) // 8]] if len(column) > 8 * _GLANCE else column
+    return bool(np.diff(np.sort(lowest)).all())
 
 
 def without_repeats(x: np.ndarray) -> np.ndarray:
@@ -24,7 +32,7 @@ def distinct_rows(numbers: Sequence[np.ndarray], labels: Sequence[np.ndarray] = 
     """
     columns = [*numbers, *labels]
     every = np.ones(n := len(columns[0]), bool)
-    if not numbers or np.diff(np.sort(numbers[0])).all():
+    if not numbers or _are_distinct(numbers[0]):
         return every
     levels = [np.unique(column, return_inverse=True)[1] for column in columns]
     weights = stream(0, "repeats").integers(2**62, size=len(levels))

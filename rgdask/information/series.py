@@ -25,7 +25,7 @@ _JUDGED_ROWS, _JUDGED_MEMORY = 4096, 64
 _MOST_OFFSETS = 8
 # The shares of an estimate that chance may explain: too little to thin for, and too much to give a number.
 _NEGLIGIBLE, _TOLERABLE, _TOLERABLE_IF_TEXTURED = 0.05, 0.2, 0.5
-_MANY_STEPS = 5000
+_MANY_STEPS, _LONG = 5000, 2**18
 
 
 def check_series(series: Series) -> None:
@@ -62,13 +62,11 @@ def series_estimate(estimate: Estimate, x: np.ndarray, fewest: int, series: Seri
     spacing = rows_per_independent(x, series)
     if spacing == 1:
         return estimate(x)
-    d, n = x.shape
-    # Shifted against each other, the components keep their slowness and lose their dependence.
-    shifts = (n * (np.arange(d) + 0.5 * stream(0, "shifts").random(d)) / d).astype(int)
-    unrelated = np.array([np.roll(column, shift) for column, shift in zip(x, shifts, strict=True)])
-    # One shift can be lucky, so chance is credited with no less than a sample's own correlations would hold.
-    bits, chance = estimate(x), max(estimate(unrelated), d * (d - 1) / 4 * spacing / n / LN2)
-    if chance <= _NEGLIGIBLE * bits:
+    n, bits = x.shape[1], estimate(x)
+    # Chance explains more of a part than of the whole, and a part is quicker to try.
+    if n // spacing >= 8 * fewest and n >= _LONG and _chance(estimate, x[:, : n // 8], spacing) <= _NEGLIGIBLE * bits:
+        return bits
+    if (chance := _chance(estimate, x, spacing)) <= _NEGLIGIBLE * bits:
         return bits
     if n // spacing >= fewest:
         return _thinned(estimate, x, spacing)
@@ -81,6 +79,15 @@ def series_estimate(estimate: Estimate, x: np.ndarray, fewest: int, series: Seri
         f"which leaves {n // spacing:,} of the {fewest:,} that are needed. Use a longer series, or one whose slow "
         "drift is filtered out. If the rows are independent and only ordered, pass series=False"
     )
+
+
+def _chance(estimate: Estimate, x: np.ndarray, spacing: int) -> float:
+    """Shifted against each other, the components keep their slowness and lose their dependence."""
+    d, n = x.shape
+    shifts = (n * (np.arange(d) + 0.5 * stream(0, "shifts").random(d)) / d).astype(int)
+    unrelated = np.array([np.roll(column, shift) for column, shift in zip(x, shifts, strict=True)])
+    # One shift can be lucky, so chance is credited with no less than a sample's own correlations would hold.
+    return max(estimate(unrelated), d * (d - 1) / 4 * spacing / n / LN2)
 
 
 def _thinned(estimate: Estimate, x: np.ndarray, stride: int) -> float:

@@ -21,10 +21,12 @@ def kth_distances(
     x_order: np.ndarray, xs: np.ndarray, y_order: np.ndarray, ys: np.ndarray, k: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The distances in x order and in y order, from each column's order and sorted values."""
-    ranks = _rank_pairs(x_order, y_order)
-    starts = _cut_strips(ranks, xs, ys, k)
-    reach = min(4 * k, 32)
-    x, y = _lay_out(ranks, starts, xs, ys, reach + 1)
+    n, reach = len(xs), min(4 * k + 2, 32)
+    # NumPy makes the large arrays, since it asks for large pages and numba does not.
+    ranks, spare = np.empty(n, np.int64), np.empty(n + 1, np.int64)
+    _rank_pairs(x_order, y_order, spare.view(np.uint32), ranks)
+    starts = _cut_strips(ranks, xs, ys, k, spare)
+    x, y = _lay_out(ranks, starts, xs, ys, reach + 1, np.empty((2, n + len(starts) * (reach + 1))))
     edges = np.full((2, len(starts) + 1), [[_FAR], [-_FAR]])  # each strip's least and greatest x
     edges[:, 1:-1] = xs[starts[:-1]], xs[starts[1:] - 1]
     distances = np.empty((2, len(xs)))
@@ -33,26 +35,22 @@ def kth_distances(
 
 
 @kernel()
-def _rank_pairs(x_order: np.ndarray, y_order: np.ndarray) -> np.ndarray:
+def _rank_pairs(x_order: np.ndarray, y_order: np.ndarray, x_rank: np.ndarray, ranks: np.ndarray) -> None:
     """Each point's x rank (high half) and y rank (low half), in y order."""
     n = len(x_order)
-    x_rank = np.empty(n, np.uint32)
     for i in range(n):
         x_rank[np.uint64(x_order[i])] = i
-    ranks = np.empty(n, np.int64)
     for i in range(n):
         ranks[i] = (np.int64(x_rank[np.uint64(y_order[i])]) << 32) | i
-    return ranks
 
 
 @kernel()
-def _cut_strips(ranks: np.ndarray, xs: np.ndarray, ys: np.ndarray, k: int) -> np.ndarray:
+def _cut_strips(ranks: np.ndarray, xs: np.ndarray, ys: np.ndarray, k: int, spare: np.ndarray) -> np.ndarray:
     """Halve strips, keeping their y order, while that saves more scanning than it adds crossing.
 
     Going by the data's own gaps keeps ties, clusters and lines as quick as a Gaussian cloud.
     """
     n = len(ranks)
-    spare = np.empty(n + 1, np.int64)
     starts = [0]
     pending = [(0, n)]
     while pending:
@@ -88,9 +86,8 @@ def _cut_strips(ranks: np.ndarray, xs: np.ndarray, ys: np.ndarray, k: int) -> np
 
 
 @kernel()
-def _lay_out(ranks: np.ndarray, starts: np.ndarray, xs: np.ndarray, ys: np.ndarray, pad: int) -> np.ndarray:
+def _lay_out(ranks: np.ndarray, starts: np.ndarray, xs: np.ndarray, ys: np.ndarray, pad: int, points: np.ndarray) -> np.ndarray:
     """The coordinates strip by strip, with `pad` far points around each."""
-    points = np.empty((2, len(ranks) + len(starts) * pad))
     for strip in range(len(starts)):
         points[:, starts[strip] + strip * pad : starts[strip] + (strip + 1) * pad] = _FAR
     for strip in range(len(starts) - 1):

@@ -60,10 +60,18 @@ def p_value(x: Group, y: Group, rows: Rows, permutations: int, regression: Regre
         a = np.vstack([a, *(own * modulators for own in a[: min(of_x.ends[0], 2)])])
     a, b = a.astype(np.float32), np.ascontiguousarray(b.T, np.float32)
     a_squared, rng = a * a, rows.rng("permutations")
+    stretches = int(np.clip(rows.count / (12 * rows.reach), 20, 100)) if rows.reach > 0.3 else 0
+    length = rows.count // (stretches or 1)
+    a_stretched = np.ascontiguousarray(a[:, : stretches * length].reshape(len(a), stretches, length).swapaxes(0, 1))
 
     def statistics(moved: np.ndarray, share: float = 1.0) -> list[float]:
-        # Each is scaled by its own error. That keeps the test valid where the two only share a variance.
-        squares = share * np.square(a @ moved) / (a_squared @ (moved * moved) + 1e-20)
+        # Each is scaled by its own error. That keeps the test valid where the two only share a variance, or the
+        # places at which their runs begin.
+        if stretches:
+            sums = a_stretched @ moved[: stretches * length].reshape(stretches, length, -1)
+            squares = share * np.square(sums.sum(axis=0)) / (np.square(sums).sum(axis=0) + 1e-20)
+        else:
+            squares = share * np.square(a @ moved) / (a_squared @ (moved * moved) + 1e-20)
         sets = [squares[:rows_end, :columns_end] for rows_end, columns_end in zip(of_x.ends, of_y.ends, strict=True)]
         return [*(own.sum() for own in sets), sets[-1].max(), squares[of_x.ends[-1] :, : of_y.ends[0]].sum()]
 
