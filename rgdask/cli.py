@@ -1,5 +1,7 @@
 """The commands. Each imports what it needs when it runs, so that help and `init` answer at once."""
 
+import atexit
+import gc
 import signal
 import sys
 from argparse import ArgumentParser, Namespace
@@ -119,6 +121,9 @@ def _parser() -> ArgumentParser:
 
 def main(argv: list[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
+    # Searching the libraries' many objects for garbage would take a quarter of a small run, and more at its exit.
+    gc.set_threshold(30_000)
+    atexit.register(gc.freeze)
     for stop in (signal.SIGINT, signal.SIGTERM):  # a shell starts background jobs deaf to the first
         signal.signal(stop, signal.default_int_handler)
     try:

@@ -73,7 +73,9 @@ def _compare(first: Ranked, second: Ranked) -> int:
 
 
 @kernel()
-def _centred_ranks(order: np.ndarray, ordered: np.ndarray, ranks: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _centred_ranks(
+    order: np.ndarray, ordered: np.ndarray, ranks: np.ndarray, ends: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     n = len(order)
     start = levels = 0
     for stop in range(1, n + 1):

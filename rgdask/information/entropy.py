@@ -18,24 +18,52 @@ _PER_SIGN = 44 << _MANTISSA_BITS  # up to 2**14
 BINS = 2 * _PER_SIGN
 
 
+@kernel(inline="always")
+def _find_bins(values: np.ndarray, centre: float, scale: float, scaled: np.ndarray, bins: np.ndarray) -> None:
+    bits = scaled.view(np.int32)
+    for i in range(len(values)):
+        scaled[i] = (values[i] - centre) * scale
+    for i in range(len(values)):
+        magnitude = np.int32(((bits[i] & 0x7FFFFFFF) >> _SHIFT) - _LOWEST)
+        magnitude = min(max(magnitude, np.int32(0)), np.int32(_PER_SIGN - 1))
+        bins[i] = magnitude + (_PER_SIGN if bits[i] < 0 else 0)
+
+
 @kernel()
 def add_to_histograms(counts: np.ndarray, values: np.ndarray, scale: float) -> None:
     """Count each row of `values` times `scale`, which must be centred and of roughly unit variance."""
-    n = values.shape[1]
-    scaled = np.empty(n, np.float32)
-    bits = scaled.view(np.int32)
-    bins = np.empty(n, np.uint16)
-    factor = np.float32(scale)
-    for row in range(values.shape[0]):
-        source, histogram = values[row], counts[row]
-        for i in range(n):
-            scaled[i] = source[i] * factor
-        for i in range(n):
-            magnitude = np.int32(((bits[i] & 0x7FFFFFFF) >> _SHIFT) - _LOWEST)
-            magnitude = min(max(magnitude, np.int32(0)), np.int32(_PER_SIGN - 1))
-            bins[i] = magnitude + (_PER_SIGN if bits[i] < 0 else 0)
-        for i in range(n):
+    scaled, bins = np.empty(values.shape[1], np.float32), np.empty(values.shape[1], np.uint16)
+    for row in range(len(values)):
+        _find_bins(values[row], np.float32(0), np.float32(scale), scaled, bins)
+        histogram = counts[row]
+        for i in range(len(bins)):
             histogram[bins[i]] += 1
+
+
+@kernel()
+def add_taps_to_histograms(
+    counts: np.ndarray, band: np.ndarray, positions: np.ndarray, offsets: np.ndarray, centre: float, scale: float
+) -> None:
+    """The same for the values of a flat band at each offset from the positions.
+
+    One step further on, the same values are counted again, but for those at the ends of the runs of positions.
+    """
+    bins, own = np.empty(len(band), np.uint16), np.zeros(BINS, np.int64)
+    _find_bins(band, centre, scale, np.empty(len(band), np.float32), bins)
+    breaks = np.flatnonzero(np.diff(positions) != 1)
+    firsts, lasts = np.append(positions[0], positions[breaks + 1]), np.append(positions[breaks], positions[-1])
+    for tap, offset in enumerate(offsets):
+        if tap and offset == offsets[tap - 1] + 1 and 2 * len(firsts) < len(positions):
+            for run in range(len(firsts)):
+                own[bins[firsts[run] + offset - 1]] -= 1
+                own[bins[lasts[run] + offset]] += 1
+        else:
+            own[:] = 0
+            for position in positions:
+                own[bins[np.uint64(position + offset)]] += 1
+        histogram = counts[tap]
+        for at in range(BINS):
+            histogram[at] += own[at]
 
 
 @cache

@@ -58,7 +58,11 @@ def local_information(columns: np.ndarray, k: int = 3, estimator: int = 1, seed:
 
 
 def terms_from_radii(
-    sorted_columns: Sequence[tuple[np.ndarray, np.ndarray]], radii: Sequence[np.ndarray], k: int, estimator: int = 1, on_grid: Sequence[bool] = ()
+    sorted_columns: Sequence[tuple[np.ndarray, np.ndarray]],
+    radii: Sequence[np.ndarray],
+    k: int,
+    estimator: int = 1,
+    on_grid: Sequence[bool] = (),
 ) -> np.ndarray:
     """Kraskov's terms in bits, from each column's order, its sorted values and their neighbourhoods' radii."""
     d, n = len(radii), len(radii[0])

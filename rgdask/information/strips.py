@@ -86,7 +86,9 @@ def _cut_strips(ranks: np.ndarray, xs: np.ndarray, ys: np.ndarray, k: int, spare
 
 
 @kernel()
-def _lay_out(ranks: np.ndarray, starts: np.ndarray, xs: np.ndarray, ys: np.ndarray, pad: int, points: np.ndarray) -> np.ndarray:
+def _lay_out(
+    ranks: np.ndarray, starts: np.ndarray, xs: np.ndarray, ys: np.ndarray, pad: int, points: np.ndarray
+) -> np.ndarray:
     """The coordinates strip by strip, with `pad` far points around each."""
     for strip in range(len(starts)):
         points[:, starts[strip] + strip * pad : starts[strip] + (strip + 1) * pad] = _FAR

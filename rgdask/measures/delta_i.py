@@ -119,11 +119,25 @@ class Histograms:
 
     def count(self, vectors: Vectors, models: Sequence[Model]) -> None:
         first = min(models, key=lambda model: bool(model.discarded))  # all that keep every axis agree
+        self._count_input(vectors, first)
         for batch in vectors.batches(first.mean, np.float32 if first.single_precision else np.float64):
-            entropy.add_to_histograms(self.counts[0], batch, 1 / first.spread)
             for at, (y, terms) in enumerate(_terms(models, batch)):
                 entropy.add_to_histograms(self.counts[1 + at], y, 1.0)
                 self.terms[at] += terms.sum() + batch.size * np.log(first.spread)
+
+    def _count_input(self, vectors: Vectors, model: Model) -> None:
+        """An entropy does not depend on the centre, so a window's taps share theirs, and with it their bins."""
+        if vectors.neighborhood.centred or not len(vectors):
+            for batch in vectors.batches(model.mean):
+                entropy.add_to_histograms(self.counts[0], batch, 1 / model.spread)
+            return
+        start, offsets = 0, vectors.neighborhood.offsets(vectors.signal.shape) % vectors.signal[0].size
+        for window in vectors.neighborhood.windows:
+            own = slice(start, start := start + window.height * window.width)
+            band, centre = vectors.signal[window.band].ravel(), model.mean[own].mean()
+            entropy.add_taps_to_histograms(
+                self.counts[0, own], band, vectors.positions, offsets[own], centre, 1 / model.spread
+            )
 
     def delta_i(self) -> np.ndarray:
         sums = np.array([entropy.histogram_entropy(counts[counts.any(axis=1)]).sum() for counts in self.counts])

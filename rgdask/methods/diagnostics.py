@@ -85,7 +85,16 @@ def _joint_counts(pair: np.ndarray) -> np.ndarray:
     # In units that are the deviation for a Gaussian; the real one would put sparse signals in one bin.
     scale = np.quantile(np.abs(pair), 0.9, axis=1, keepdims=True) / 1.645
     first, second = pair / np.where(scale > 0, scale, 1)
-    return np.histogram2d(first, second, JOINT_EDGES)[0]
+    count = len(JOINT_EDGES) - 1
+    row, column = (
+        ((own - JOINT_EDGES[0]) * (count / np.ptp(JOINT_EDGES)) + 1).clip(0, count + 1).astype(int)
+        for own in (first, second)
+    )
+    return (
+        np.bincount(row * (count + 2) + column, minlength=(count + 2) ** 2)
+        .reshape(count + 2, -1)[1:-1, 1:-1]
+        .astype(float)
+    )
 
 
 def _kurtoses(sources: np.ndarray, rng: np.random.Generator) -> np.ndarray:

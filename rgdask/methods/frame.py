@@ -101,6 +101,14 @@ def fit_frame(moments: Moments, keep: int | None = None) -> Frame:
     d = len(moments.mean)
     if moments.count <= (keep or d):
         raise InputError(f"{moments.count} sample(s) cannot span {keep or d} columns: more samples are needed")
+    # Among computed values, which are exact, a covariance that is plain to whiten has no redundant column.
+    if (
+        not moments.precision
+        and keep is None
+        and (plain := _by_eigenvectors(moments))
+        and np.abs(plain.mean).max() < 1e6 * plain.spread
+    ):
+        return plain
     kept = independent_columns(moments)
     if not len(kept):
         raise InputError("every column is constant")

@@ -1,7 +1,7 @@
 """The histogram of radii, and the map that gives them the Gaussian's law."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import ClassVar
 
 import numpy as np
@@ -109,7 +109,7 @@ def _interpolate_gain(
 ) -> tuple[np.ndarray, np.ndarray]:
     gain, log_slope = np.empty(len(at)), np.empty(len(at))
     # A table of the piece at evenly spaced points leaves a step or none to search.
-    cells = 1024
+    cells = min(1024, len(at) // 16 + 1)
     scale = cells / (knots[-1] - knots[0])
     table = np.searchsorted(knots, knots[0] + (np.arange(cells + 1) - 0.001) / scale)
     for i in range(len(at)):
@@ -123,17 +123,22 @@ def _interpolate_gain(
     return gain, log_slope
 
 
-def fit_radial(counts: np.ndarray, d: int, p: float = 2) -> Radial:
-    """Match quantiles of the radii, evenly spaced in normal score, with those of the p-generalised normal."""
-    filled = np.flatnonzero(counts)
-    cumulative = np.cumsum(counts[filled])
-    n = int(cumulative[-1])
+@lru_cache(maxsize=16)
+def _quantiles(n: int, d: int, p: float) -> tuple[np.ndarray, np.ndarray]:
+    """Their ranks, and the logs of the radii that they should have."""
     extreme = -special.ndtri(min(3 / n, 0.25))
     scores = np.linspace(-extreme, extreme, int(np.clip(1.5 * n ** (1 / 3), 2, 128)))
-    ranks = special.ndtr(scores) * n
+    return special.ndtr(scores) * n, np.log(p * special.gammainccinv(d / p, special.ndtr(-scores))) / p
+
+
+def fit_radial(counts: np.ndarray, d: int, p: float = 2) -> Radial:
+    """Match quantiles of the radii, evenly spaced in normal score, with those of the p-generalised normal."""
+    filled = np.flatnonzero(counts > 0)
+    cumulative = np.cumsum(counts[filled])
+    n = int(cumulative[-1])
+    ranks, log_target = _quantiles(n, d, p)
     index = np.searchsorted(cumulative, ranks)
     low, high = log_radius_at(filled[index]), log_radius_at(filled[index] + 1)
     log_radius = high - (high - low) * (cumulative[index] - ranks) / counts[filled[index]]
-    log_target = np.log(p * special.gammainccinv(d / p, special.ndtr(-scores))) / p
     distinct = np.diff(log_radius, prepend=-np.inf) > 1e-12
     return Radial(log_radius[distinct], log_target[distinct], float(p))

@@ -26,7 +26,12 @@ def console_for(quiet: bool, stderr: bool = True) -> Console:
 
 
 def check_memory(config: Config, projection: Projection) -> None:
-    connect.check_memory(config.cluster, projection.bytes_per_worker, projection.remedy)
+    if not _is_small(config, projection):
+        connect.check_memory(config.cluster, projection.bytes_per_worker, projection.remedy)
+
+
+def _is_small(config: Config, projection: Projection) -> bool:
+    return sum(projection.seconds.values()) < SMALL_WORK_SECONDS and not connect.is_chosen(config.cluster)
 
 
 @contextmanager
@@ -46,13 +51,12 @@ def session(
     config: Config, workspace: Workspace | None, projection: Projection, needed: list[str], console: Console
 ) -> Iterator[Resumable]:
     """`needed` are the URLs that the workers must see, beside the workspace."""
-    small = sum(projection.seconds.values()) < SMALL_WORK_SECONDS and not connect.is_chosen(config.cluster)
     with (
         disk_errors(),
         workspace.claimed() if workspace else nullcontext(),
         threadpool_limits(1),
         nullcontext(ThisProcess())
-        if small
+        if _is_small(config, projection)
         else connect.on_cluster(config.cluster, projection.bytes_per_worker, projection.remedy) as executor,
         Progress(console, projection.seconds) as progress,
     ):

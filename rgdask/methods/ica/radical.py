@@ -6,7 +6,7 @@ import numpy as np
 
 from rgdask.numerics import draw
 
-ANGLES = 150
+ANGLES, _COARSE = 150, 5
 MOST_POINTS = 20_000
 _REPLICATED_BELOW, _REPLICATES, _NOISE = 10_000, 30, 0.175
 
@@ -25,13 +25,26 @@ def radical(z: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, bool]:
         gain = 0.0
         for pair in map(list, combinations(range(d), 2)):
             plane = points[pair]
-            entropies = np.array([_entropy_sum(turn.astype(np.float32) @ plane, m) for turn in turns])
+            entropies = _searched(turns, plane, m)
             turn = turns[int(np.argmin(entropies))]
             points[pair], rotation[pair] = turn @ plane, turn @ rotation[pair]
             gain += entropies[ANGLES // 2] - entropies.min()
         if d == 2 or gain < 1e-3 * d:
             return rotation, True
     return rotation, False
+
+
+def _searched(turns: list[np.ndarray], plane: np.ndarray, m: int) -> np.ndarray:
+    """At every fifth angle, and then about the two best of those. The others are left infinite."""
+    entropies = np.full(ANGLES, np.inf)
+
+    def measure(places: np.ndarray) -> None:
+        for at in places[np.isinf(entropies[places])]:
+            entropies[at] = _entropy_sum(turns[at].astype(np.float32) @ plane, m)
+
+    measure(np.arange(0, ANGLES, _COARSE))
+    measure(np.unique((np.argsort(entropies)[:2, None] + np.arange(1 - _COARSE, _COARSE)) % ANGLES))
+    return entropies
 
 
 def _angles() -> np.ndarray:
