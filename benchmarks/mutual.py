@@ -183,14 +183,14 @@ def screening():
     print(f"they differ by at most {np.abs(nats / LN2 - found[0]).max():.4f} bits")
 
 
-def test(count=20):
+def test(count=12):
     from tigramite.independence_tests.cmiknn import CMIknn
 
     peer = CMIknn(sig_samples=500, workers=1, seed=0)
     for d in (1, 5):
         results = []
         for seed in range(-1, count):
-            x, y, z, _ = causal("curved cause", np.random.default_rng(seed + 1), 1000, d, 0.15)
+            x, y, z, _ = causal("curved cause", np.random.default_rng(seed + 1), 500, d, 0.2)
             ours, found = timed(partial(independence_test, x, y, z, permutations=500))
             theirs, (_, p_value) = timed(partial(peer.run_test_raw, x[:, None], y[:, None], z))
             results.append([ours, theirs, found.p_value < 0.05, p_value < 0.05])

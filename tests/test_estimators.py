@@ -11,6 +11,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from synthetic import spherical_t
 from test_transforms import every_method
 
+import rgdask
 from rgdask import ICA, InputError, RadialGaussianization, Whitening, delta_i, multi_information
 
 
@@ -143,3 +144,31 @@ def test_slow_series_are_not_credited_with_their_chance_correlations(study, tmp_
     classes = rng.normal(size=(2000, 8)) + np.repeat(rng.normal(size=(4, 8)), 500, axis=0)
     fitted = Whitening().fit(classes)
     assert delta_i(fitted, classes) == pytest.approx(delta_i(fitted, rng.permutation(classes)))
+
+
+@pytest.mark.parametrize("name", ["Whitening", "RadialGaussianization", "ICA", "DivisiveNormalization"])
+def test_float32_gives_float32_where_that_can_be_inverted(name, rng):
+    x = (rng.standard_t(5, size=(30_000, 6)) @ rng.normal(size=(6, 6)) + 3).astype("f4")
+    single, double = (getattr(rgdask, name)().fit(own) for own in (x, x.astype(float)))
+    y = single.transform(x)
+    assert y.dtype == single.transform(da.from_array(x, 7000)).compute().dtype == ("f8" if name[0] == "D" else "f4")
+    np.testing.assert_allclose(y, double.transform(x.astype(float)), atol=3e-3)
+    np.testing.assert_allclose(single.inverse_transform(y), x, atol=1e-3, rtol=1e-4)
+    assert rgdask.delta_i(single, x) == pytest.approx(rgdask.delta_i(double, x.astype(float)), abs=1e-4)
+
+
+@pytest.mark.parametrize("narrowest", [1e-1, 1e-2, 1e-4])
+def test_float32_is_whitened_exactly_however_narrow_a_direction_is(narrowest, rng):
+    x = (
+        rng.normal(size=(50_000, 8)) * np.geomspace(1, narrowest, 8) @ np.linalg.qr(rng.normal(size=(8, 8)))[0]
+    ).astype("f4")
+    y = rgdask.Whitening().fit(x).transform(x.astype(float))
+    np.testing.assert_allclose(np.cov(y.T, bias=True), np.eye(8), atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["ICA", "IterativeGaussianization"])
+def test_a_row_far_from_the_fit_keeps_a_density(name, rng):
+    x = rng.uniform(size=(5000, 3)) @ rng.normal(size=(3, 3))
+    fitted, far = getattr(rgdask, name)().fit(x), 20 * x[:50]
+    assert fitted.score_samples(far).min() > -500
+    np.testing.assert_allclose(fitted.inverse_transform(fitted.transform(far)), far, atol=1e-5)

@@ -8,6 +8,8 @@ from rgdask import InputError, multi_information
 from rgdask.information import entropy
 from rgdask.information.uncertainty import standard_error
 from rgdask.measures.chains.flattest import flattest_rotation
+from rgdask.neighborhoods.neighborhood import Neighborhood
+from rgdask.neighborhoods.vectors import Vectors
 
 LAWS = [stats.norm(), stats.laplace(), stats.t(3), stats.uniform(-2, 4)]
 
@@ -201,3 +203,13 @@ def test_repeated_rows_add_no_information(d, rng):
     rows = rng.multivariate_normal(np.zeros(d), covariance, 3000)
     for picks in (rng.integers(3000, size=3000), rng.permutation(np.arange(12_000) // 4)):
         assert multi_information(rows[picks]) == pytest.approx(multi_information(rows[np.unique(picks)]), abs=0.01)
+
+
+@pytest.mark.parametrize("share", [1, 0.98, 0.1])
+def test_overlapping_taps_are_counted_as_one_by_one(share, rng):
+    band, patch = rng.laplace(size=(1, 40, 50)), Neighborhood.patch(3, 4)
+    positions = np.flatnonzero(patch.clear_of(np.zeros(band.shape, bool)) & (rng.random((40, 50)) < share))
+    shifted, plain = np.zeros((2, 12, entropy.BINS), np.int64)
+    entropy.add_taps_to_histograms(shifted, band.ravel(), positions, patch.offsets(band.shape), 0.0, 1.0)
+    entropy.add_to_histograms(plain, Vectors(band, patch, positions).array(), 1.0)
+    np.testing.assert_array_equal(shifted, plain)

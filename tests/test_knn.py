@@ -2,12 +2,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import special
 from scipy.special import digamma
 from sources import gaussian_bits
 
 from rgdask import InputError, multi_information
 from rgdask.information.knn import local_information, standardize
 from rgdask.information.pairs import pair_information
+from rgdask.information.ranks import count_on_grid
 
 SHAPES = {
     "gaussian": lambda z, rng: z,
@@ -109,3 +111,11 @@ def test_a_constant_column_shares_nothing(rng):
 def test_mistaken_options_are_named(options, rng):
     with pytest.raises(InputError, match=next(iter(options))):
         multi_information(rng.normal(size=(100, 2)), **options)
+
+
+@pytest.mark.parametrize("n", [5, 40, 3000])
+def test_counts_on_the_grid_are_those_of_a_search(n, rng):
+    scores = special.ndtri((np.arange(n) + 0.5) / n) + 1e-8 * rng.random(n)
+    for radii in (rng.exponential(0.3, n), np.abs(scores - np.roll(scores, 3)), np.full(n, 50.0)):
+        expected = (np.abs(scores[:, None] - scores) < radii[:, None]).sum(axis=1) - 1
+        np.testing.assert_array_equal(count_on_grid(scores, radii), expected)

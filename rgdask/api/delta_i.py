@@ -50,8 +50,9 @@ def delta_i(estimator: object, x: TableLike, *, series: Series = "auto", random_
     centred = columns if model.single_precision else columns.astype(float, copy=False)
     centred -= model.mean[:, None]
     check_density(centred, model, atoms, names)
+    chance = chance_bits(centred, model, series)
     removed = float(delta_i_of(centred, [model], entropies)[0])
-    if is_chance(removed, chance_bits(centred, model, series)):
+    if is_chance(removed, chance):
         raise InputError(SLOW_SERIES)
     return removed
 

@@ -12,7 +12,6 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike, DTypeLike
 
-from rgdask.corpus.kinds import Tables
 from rgdask.errors import InputError, listed
 from rgdask.neighborhoods.sampling import Population
 from rgdask.neighborhoods.vectors import Rows, complete_rows
@@ -31,6 +30,8 @@ def oriented(x: Any) -> Any:
     """With samples first, where the names of an xarray's dimensions say that they are not."""
     if not (isinstance(x, xr.DataArray) and x.ndim == 2):
         return x
+    from rgdask.corpus.kinds import Tables  # slow to import, with all the readers of files
+
     try:
         return x.T if Tables.axes.roles_of(x.shape, x.dims, {}) == ("column", "row") else x
     except ValueError:  # both names mean the same, as in (channel, band)
@@ -183,17 +184,13 @@ def runner() -> InMemory:
 
 def sample_of(table: Table, count: int, seed: int, dtype: DTypeLike = np.float64) -> np.ndarray:
     """The complete rows among `count` drawn by seed and position, as (component, vector)."""
-    if isinstance(table, np.ndarray) and len(table) <= count and complete_rows(table) is None:
-        columns, step = np.empty(table.shape[::-1], dtype), max(64, _VALUES_IN_CACHE // 8 // table.shape[1])
-        for start in range(0, len(table), step):  # in pieces, since a whole transpose misses the cache
-            columns[:, start : start + step] = table[start : start + step].T
-        return columns
     (parts,) = runner().results([Total("", Chunks(with_known_rows(table)), _drawn, count, seed, dtype)])
     return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
 
 def _drawn(chunk: _Chunk, count: int, seed: int, dtype: DTypeLike) -> list[np.ndarray]:
-    return [rows.drawn(count, seed, "rows").array(dtype=dtype) for rows in chunk.vectors()]
+    is_all = count >= chunk.population.size
+    return [(rows if is_all else rows.drawn(count, seed, "rows")).array(dtype=dtype) for rows in chunk.vectors()]
 
 
 def as_table(x: Any) -> Table:

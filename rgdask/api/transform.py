@@ -9,13 +9,13 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import xarray as xr
+from pydantic import ValidationError
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from rgdask.api import tables
 from rgdask.api.tables import Rowwise, Table, TableLike
-from rgdask.config.load import explained
 from rgdask.errors import InputError
 from rgdask.methods import Method
 from rgdask.methods.model import Failed, Model
@@ -66,8 +66,12 @@ class Transform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         settings = self.get_params()
         settings["random_state"] = _seed(settings.get("random_state", 0))
         settings = {name: own.item() if isinstance(own, np.generic) else own for name, own in settings.items()}
-        with explained():
+        try:
             return self._method_class.variant(settings)(**settings)
+        except ValidationError as error:
+            from rgdask.config.load import explained  # slow to import, with all the readers of files
+
+            raise explained(error) from None
 
     def fit(self, X: TableLike, y: object = None) -> Self:
         """Fit to the rows of `X`: in one pass for whitening, many for a mixture, and otherwise two. `y` is ignored."""
@@ -143,9 +147,9 @@ class Transform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         table = tables.as_table(X)
         if table.shape[1] != self._n_features_out:
             raise InputError(f"X has {table.shape[1]} components, but the transform gives {self._n_features_out}")
-        return tables.rewrapped(
-            tables.map_rows(self.model_.inverse, table, self.n_features_in_, self.model_.keeps_float32), X
-        )
+        is_resolved = (np.abs(self.mean_) <= 100 * np.linalg.norm(self.mixing_, axis=1)).all()  # beside its offsets
+        single = self.model_.keeps_float32 and is_resolved
+        return tables.rewrapped(tables.map_rows(self.model_.inverse, table, self.n_features_in_, single), X)
 
     def log_det_jacobian(self, X: TableLike) -> Rowwise:
         """log |det ∂y/∂x| at each row, in nats."""

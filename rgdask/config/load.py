@@ -3,8 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args
@@ -42,11 +41,13 @@ def load_config(source: ConfigSource, overrides: Iterable[str] = ()) -> Config:
     sweep = swept_values(settings.pop("sweep", None))
     if "points" in settings:
         raise InputError("points: unknown key. Did you mean sweep?")
-    with explained():
+    try:
         config = Config.model_validate(settings)
         if not sweep:
             return config
         points = tuple(map(Config.model_validate, points_of(settings, sweep, list(config.methods))))
+    except ValidationError as error:
+        raise explained(error) from None
     return config.changed(sweep=sweep, points=points)
 
 
@@ -64,12 +65,8 @@ def values_set_by(assignments: Iterable[str]) -> dict[str, Any]:
     return dict(map(_assignment, assignments))
 
 
-@contextmanager
-def explained() -> Iterator[None]:
-    try:
-        yield
-    except ValidationError as error:
-        raise InputError("\n".join(dict.fromkeys(_explain(detail) for detail in error.errors()[:12]))) from None
+def explained(error: ValidationError) -> InputError:
+    return InputError("\n".join(dict.fromkeys(_explain(detail) for detail in error.errors()[:12])))
 
 
 def _read(path: Path) -> Mapping[str, Any]:

@@ -45,7 +45,7 @@ def rows_per_independent(x: np.ndarray, series: Series = "auto") -> int:
     memories = np.array([column_memory(column) for column in x])
     if series != "auto":
         return int(np.sort(memories)[-2])
-    keys = monotone(x) & (memories > 1)
+    keys = np.array([memory > 1 and monotone(column) for memory, column in zip(memories, x, strict=True)])
     slow = np.flatnonzero((memories > 1) & ~keys)
     if len(slow) < 2:
         return 1
@@ -106,8 +106,20 @@ def _stretches(n: int, length: int) -> np.ndarray:
 def column_memory(column: np.ndarray, forgotten: float = _FORGOTTEN) -> int:
     """In rows. Stretches of a long column are enough to show a short one."""
     some = column[_stretches(len(column), _STRETCH)]
+    if len(some) < len(column) and _forgets_at_once(some):
+        return 1
     memory = _memory(_scores(some), forgotten)
     return _memory(_scores(column), forgotten) if len(some) < len(column) and memory > _STRETCH // 16 else memory
+
+
+def _forgets_at_once(column: np.ndarray) -> bool:
+    """Whether even the side of the mean that a value lies on says nothing of the next few. It spares a ranking."""
+    sides = (column > column.mean()).astype(np.float32)
+    share = sides.mean()
+    sides -= share
+    return bool(
+        0.2 < share < 0.8 and all(abs(sides[lag:] @ sides[:-lag]) < 0.04 * (sides @ sides) for lag in range(1, 9))
+    )
 
 
 def _scores(column: np.ndarray) -> np.ndarray:

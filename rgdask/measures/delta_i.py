@@ -88,16 +88,18 @@ def _terms(models: Sequence[Model], centred: np.ndarray) -> Iterator[tuple[np.nd
         yield (y, log_det) if model.density.after_transform else (y[:0], model.log_density_at(centred, y, log_det))
 
 
-def _terms_of_sample(models: Sequence[Model], centred: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _terms_of_sample(
+    models: Sequence[Model], centred: np.ndarray, in_place: bool = False
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The same, in the memory of one output, which is overwritten by the next."""
     if centred.size <= _VALUES_AT_ONCE:
         yield from _terms(models, centred)
         return
-    output, terms = np.empty_like(centred), np.empty(centred.shape[1])
+    output, terms = centred if in_place else np.empty_like(centred), np.empty(centred.shape[1])
     step = max(_VALUES_IN_CACHE // len(centred), 1024) + 16
     for model in models:
         for own in (slice(start, start + step) for start in range(0, len(terms), step)):
-            y, terms[own] = next(_terms([model], np.ascontiguousarray(centred[:, own])))
+            y, terms[own] = next(_terms([model], centred[:, own].copy()))
             output[: len(y), own] = y
         yield output[: len(y)], terms
 
@@ -152,10 +154,11 @@ class Histograms:
 def delta_i_of(centred: np.ndarray, models: Sequence[Model], entropies: np.ndarray | None = None) -> np.ndarray:
     """From m-spacings, which suit any scale and shape. Quantised input must have been dithered.
 
-    `entropies` are those of its components, if they are known.
+    `entropies` are those of its components, if they are known. With them and one model, `centred` is overwritten.
     """
     before = models[0].without_redundant(entropy.spacing_entropy(centred) if entropies is None else entropies)
-    after = [entropy.spacing_entropy(y).sum() - terms.mean() for y, terms in _terms_of_sample(models, centred)]
+    each = _terms_of_sample(models, centred, in_place=entropies is not None and len(models) == 1)
+    after = [entropy.spacing_entropy(y).sum() - terms.mean() for y, terms in each]
     return (before.sum() - np.array(after)) / len(before) / LN2
 
 

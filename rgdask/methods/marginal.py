@@ -10,7 +10,7 @@ from scipy import special
 from rgdask.methods.model import Density, Normal, Step
 from rgdask.numerics import kernel
 
-_CELLS = 512
+_CELLS, _TAIL_PIECES = 512, 10
 
 
 @dataclass(frozen=True)
@@ -56,10 +56,10 @@ class Factorial(Density):
         return Marginal(self.knots, self.scores)
 
 
-def fit_marginal(x: np.ndarray, pieces: int | None = None) -> Marginal:
+def fit_marginal(x: np.ndarray) -> Marginal:
     d, n = x.shape
     extreme = -special.ndtri(min(3 / n, 0.25))
-    scores = np.linspace(-extreme, extreme, 1 + (pieces or int(np.clip(n ** (1 / 3), 1, 48))))
+    scores = np.linspace(-extreme, extreme, 1 + int(np.clip(n ** (1 / 3), 1, 48)))
     ranks = special.ndtr(scores) * (n - 1)
     below, share = ranks.astype(int), ranks % 1
     knots = np.empty((d, len(scores)))
@@ -68,7 +68,12 @@ def fit_marginal(x: np.ndarray, pieces: int | None = None) -> Marginal:
         row[:] = ordered[below] * (1 - share) + ordered[below + 1] * share
         least = 1e-9 * (float(ordered[-1] - ordered[0]) or 1) * np.arange(len(row))  # ties must not make a step
         row[:] = np.maximum.accumulate(row - least) + least
-    return Marginal(knots, np.tile(scores, (d, 1)))
+    # Past the data each further unit of score takes twice the distance. Straight ends would give a value that is far
+    # out no density to speak of, and layer upon layer would throw it further.
+    units, widths = np.arange(1, _TAIL_PIECES + 1), np.diff(knots)[:, [0, -1]] / (scores[1] - scores[0])
+    below, above = knots[:, :1] - widths[:, :1] * (2**units - 1), knots[:, -1:] + widths[:, 1:] * (2**units - 1)
+    scores = np.concatenate([-extreme - units[::-1], scores, extreme + units])
+    return Marginal(np.hstack([below[:, ::-1], knots, above]), np.tile(scores, (d, 1)))
 
 
 class _Pieces(NamedTuple):
@@ -82,8 +87,10 @@ class _Pieces(NamedTuple):
     def through(cls, knots: np.ndarray, values: np.ndarray) -> "_Pieces":
         slopes, ends = np.diff(values) / np.diff(knots), knots[:, 1:].copy()
         ends[:, -1] = np.nan  # which no value reaches
-        lows, scales = knots[:, 0], _CELLS / (knots[:, -1] - knots[:, 0])
+        outer = min(_TAIL_PIECES, (knots.shape[1] - 2) // 2)  # few values lie there, and those can be searched for
+        lows, scales = knots[:, outer], _CELLS / (knots[:, -1 - outer] - knots[:, outer])
         edges = lows[:, None] + (np.arange(_CELLS + 1) - 0.001) / scales[:, None]
+        edges[:, 0] = -np.inf
         table = np.array([np.searchsorted(*own) for own in zip(knots[:, 1:-1], edges, strict=True)], np.uint32)
         lines = np.stack([knots[:, :-1], ends, values[:, :-1], slopes, np.log(slopes)], axis=2)
         return cls(lines, table, np.column_stack([lows, scales]))

@@ -91,6 +91,14 @@ class Rows(Vectors):
     def allows_float32(self) -> bool:
         return self.signal.dtype == np.float32
 
+    def array(self, centre: np.ndarray | None = None, dtype: DTypeLike = np.float64) -> np.ndarray:
+        """In pieces, since a whole transpose misses the cache."""
+        vectors = np.empty((self.neighborhood.dimension, len(self)), dtype)
+        step = max(128, _BATCH_VALUES // 8 // len(vectors))
+        for start in range(0, len(self), step):
+            vectors[:, start : start + step] = self._gathered(self.positions[start : start + step], centre, dtype)
+        return vectors
+
     def _gathered(self, positions: np.ndarray, centre: np.ndarray | None, dtype: DTypeLike) -> np.ndarray:
         rows, d = self.signal[0], self.signal.shape[2]
         is_run = len(positions) and positions[-1] - positions[0] == (len(positions) - 1) * d

@@ -67,6 +67,11 @@ class Level:
         return preprocessing.is_centred or preprocessing.kind.normalize == "rms"
 
     @classmethod
+    def matters(cls, preprocessing: Preprocessing) -> bool:
+        """Whether the bands depend on it."""
+        return cls.needs_bands(preprocessing) or bool(preprocessing.kind.log_floor())
+
+    @classmethod
     def of(cls, sums: Sums, preprocessing: Preprocessing) -> "Level":
         """From `raw_sums`, and from `band_sums` if it needs those."""
         level = cls(float(mean_of(sums)), not sums["varies"])

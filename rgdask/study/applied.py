@@ -1,7 +1,9 @@
 """The layout of an applied dataset, and the tasks that fill its chunks."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -13,11 +15,10 @@ from rgdask.results.fits import FitReader
 from rgdask.runtime.resumable import Resumable
 from rgdask.storage import stores
 from rgdask.study.plan import Study
-from rgdask.study.survey import Survey
 
 _CHUNK_VALUES = 2**20
 _CHUNK_ROWS = 2**16
-_CHUNKS_PER_TASK = 8
+_FEWEST_CHUNKS, _MOST_CHUNKS = 8, 32  # in a task
 
 
 @dataclass(frozen=True)
@@ -70,18 +71,22 @@ class Applied:
             **{name: array("i8", meaning) for name, meaning in places.items()},
         }
 
-    def write(self, draft: str, survey: Survey, runner: Resumable) -> None:
+    def write(self, draft: str, block_of: Callable[[np.ndarray], Block], runner: Resumable) -> None:
         stores.create_arrays(draft, arrays := self.arrays())
-        tiling, firsts, step = self.study.tiling, self._firsts, _CHUNKS_PER_TASK * self._chunk_rows
+        tiling, firsts = self.study.tiling, self._firsts
+        # A tile that two tasks share is filtered twice, so a task takes several.
+        step = self._chunk_rows * int(
+            np.clip(4 * np.diff(firsts).max() // self._chunk_rows, _FEWEST_CHUNKS, _MOST_CHUNKS)
+        )
 
         def share(start: int) -> tuple[_Share]:
             rows = range(start, min(start + step, self.count))
             tiles = np.arange(np.searchsorted(firsts, start, "right") - 1, np.searchsorted(firsts, rows.stop))
             blocks = [
-                (survey.block(own), self.fit_rows[np.searchsorted(tiling.first_tiles, own, "right") - 1], firsts[own])
+                (block_of(own), self.fit_rows[np.searchsorted(tiling.first_tiles, own, "right") - 1], firsts[own])
                 for own in tiling.regrouped(tiles[firsts[tiles + 1] > firsts[tiles]])
             ]
-            return (_Share(draft, list(arrays), rows, blocks, self.grid, self.reader, self.components),)
+            return (_Share(draft, arrays, rows, blocks, self.grid, self.reader),)
 
         starts = range(0, self.count, step)
         runner.each("apply", _Share.write, len(starts), map(share, starts))
@@ -92,35 +97,39 @@ class _Share:
     """Whole chunks of the output, and the tiles that they come from."""
 
     draft: str
-    names: list[str]
+    arrays: dict[str, dict[str, Any]]
     rows: range
     blocks: list[tuple[Block, np.ndarray, np.ndarray]]  # each with its tiles' fits, and their first rows in the output
     grid: Strided
     reader: FitReader
-    components: int
 
     def write(self) -> None:
         """A checkpoint cannot vouch for chunks, so each run has every share look at its own."""
-        if all(stores.holds_rows(f"{self.draft}/{name}", self.rows) for name in self.names):
+        if all(stores.holds_rows(f"{self.draft}/{name}", self.rows) for name in self.arrays):
             return
-        pieces = []
-        for block, fits, firsts in self.blocks:
-            models = self.reader.models(fits)
-            for own, fit, first in zip(block.filtered_once(), fits.tolist(), firsts.tolist(), strict=True):
-                pieces.append(self._transformed(own, first, models[fit]))
-        for name in self.names:
-            stores.write_rows(
-                f"{self.draft}/{name}", self.rows.start, np.concatenate([piece[name] for piece in pieces])
-            )
+        values = {
+            name: np.empty((len(self.rows), *own["shape"][1:]), object if own["dtype"] is str else own["dtype"])
+            for name, own in self.arrays.items()
+        }
+        fits, models = np.empty(0), {}
+        for block, own_fits, firsts in self.blocks:
+            if not np.isin(own_fits, fits).all():
+                fits, models = own_fits, self.reader.models(own_fits)
+            for own, fit, first in zip(block.filtered_once(), own_fits.tolist(), firsts.tolist(), strict=True):
+                self._fill(values, own, first, models[fit])
+        for name, array in values.items():
+            stores.write_rows(f"{self.draft}/{name}", self.rows.start, array)
 
-    def _transformed(self, own: FilteredTile, first: int, model: Model | None) -> dict[str, np.ndarray]:
+    def _fill(self, values: dict[str, np.ndarray], own: FilteredTile, first: int, model: Model | None) -> None:
         tile, item, grid = own.tile, own.tile.item, self.grid
         start, stop = (int(grid.before(edge, item.rows, item.columns)) for edge in (tile.start, tile.stop))
         numbers = np.arange(max(self.rows.start - first, 0), min(self.rows.stop - first, stop - start)) + start
+        piece = {name: whole[max(first - self.rows.start, 0) :][: len(numbers)] for name, whole in values.items()}
+        row, column = grid.corners(numbers, item.columns)
+        places = dict(zip(own.preprocessing.kind.places, (row + item.top, column + item.left), strict=False))
+        for name, target in piece.items():
+            target[:] = (places | {"item": item.name, "mixture_component": -1}).get(name, np.nan)
         vectors = grid.vectors(own.bands.values, tile.low, numbers)
-        piece = {name: np.full(len(numbers), np.nan, "f4") for name in ("log_det_jacobian", "log_density")}
-        piece["vectors"] = np.full((len(numbers), self.components), np.nan, "f4")
-        piece["mixture_component"] = np.full(len(numbers), -1, "i4")
         defined = np.flatnonzero(grid.neighborhood.clear_of(own.bands.undefined).ravel()[vectors.positions])
         for batch in vectors.pick(defined).batches(model.mean) if model else ():
             assert model
@@ -131,6 +140,3 @@ class _Share:
                 y, change, piece["mixture_component"][rows] = model.density.gaussianized(y)
                 log_det = log_det + change
             piece["vectors"][rows, : len(y)], piece["log_det_jacobian"][rows] = y.T, log_det
-        row, column = grid.corners(numbers, item.columns)
-        places = zip(own.preprocessing.kind.places, (row + item.top, column + item.left), strict=False)
-        return piece | dict(places) | {"item": np.full(len(numbers), item.name, object)}

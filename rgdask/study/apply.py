@@ -19,6 +19,8 @@ from rgdask.errors import InputError, listed
 from rgdask.filters import FILTERS
 from rgdask.methods import Method
 from rgdask.neighborhoods.grid import Strided
+from rgdask.pipeline.blocks import Block
+from rgdask.pipeline.levels import Level
 from rgdask.pipeline.tiles import Tiling
 from rgdask.results.fits import GLOBAL, StoredFits, choose_method, choose_place
 from rgdask.results.opening import config_in, open_result
@@ -220,8 +222,18 @@ def _with_only(study: Study, item: str | None) -> Study:
 
 
 def _write(draft: str, applied: Applied, runner: Resumable) -> None:
-    survey = surveyed(readable_by_block(applied.study, runner), runner, only_tiled=True)
-    replace(applied, study=survey.study).write(draft, survey, runner)
+    study = readable_by_block(applied.study, runner)
+    survey = surveyed(study, runner, only_tiled=True) if Level.matters(study.preprocessing) else None
+
+    def block_of(tiles: np.ndarray) -> Block:
+        block = (
+            survey.block(tiles)
+            if survey
+            else Block(study.tiling.tiles.take(tiles), study.preprocessing, level=Level(0, False))
+        )
+        return replace(block, steps=np.full(1, np.inf))  # nothing is dithered
+
+    replace(applied, study=study).write(draft, block_of, runner)
 
 
 def _config(
