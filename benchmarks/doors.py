@@ -73,7 +73,7 @@ def arrays():
 def lazy():
     for shape in SHAPES[:3]:
         x = table(*shape)
-        chunked = da.from_array(x, (len(x) // 8, -1), name=False)
+        chunked = da.from_array(x, (len(x) // 8, -1), name=False).persist()
         for estimator in (rgdask.Whitening(), rgdask.RadialGaussianization()):
             whole, parted = (timed(partial(estimator.fit, own), 4)[0] for own in (x, chunked))
             print(

@@ -106,6 +106,7 @@ NULLS = {
     "AR(0.9) with an AR(0.9) cause": lambda rng, n: (
         (slow(rng.normal(size=(n + 100, 3))) @ [[1, 0, 0], [0, 1, 0], [1, 1, 1]]).T
     ),
+    "a random walk as the cause": lambda rng, n: (*((z := rng.normal(size=n).cumsum()) + rng.normal(size=(2, n))), z),
     "a curved cause": lambda rng, n: causal("curved cause", rng, n, 1)[:3],
     "five curved causes": lambda rng, n: causal("curved cause", rng, n, 5)[:3],
     "slow series under noise": lambda rng, n: np.hsplit(

@@ -21,7 +21,7 @@ from rgdask.mutual.preparing import once_each, prepared
 from rgdask.mutual.regression import Regression
 from rgdask.numerics import LN2
 
-_MOST_ROWS, _MOST_ROWS_OF_A_PAIR = 100_000, 4_000_000
+_MOST_ROWS, _MOST_ROWS_IF_GIVEN, _MOST_ROWS_OF_A_PAIR = 100_000, 30_000, 4_000_000
 _MOST_PAIRS = 2**24
 _ROWS_PER_TASK = 2**22  # summed over its pairs
 
@@ -69,7 +69,7 @@ class _Question:
     def of(cls, x: Any, y: Any, given: Any, series: Series, seed: int) -> Self:
         if y is None:
             raise InputError("y is needed. For the columns of one table, use multi_information or pairwise_information")
-        parts = columns.read({"x": x, "y": y, "given": given}, _MOST_ROWS, seed)
+        parts = columns.read({"x": x, "y": y, "given": given}, _MOST_ROWS if given is None else _MOST_ROWS_IF_GIVEN, seed)
         (x, y, given), rows = prepared(parts, series, seed)
         x, y = in_order(x, y) if x and y else (x, y)
         return cls(x, y, rows, Regression(x, y, given, rows) if x and y and given else None)
@@ -92,7 +92,7 @@ def mutual_information(
     x, y, given
         Each is one column or a table of (sample, column), of NumPy, pandas, xarray or Dask. Strings, categories,
         booleans and whole numbers with few values are labels. Rows with a missing value in any are left out, and
-        more than 100,000 rows are sampled.
+        more than 100,000 rows, or 30,000 with `given`, are sampled.
     method
         "auto" takes the best of several estimates that all err low. The others name one: "gaussian", "student",
         "knn", "canonical", "mixture", "clusters", "blocks", "classifier" or "table".

@@ -15,7 +15,7 @@ from rgdask.methods.radial import radii, squared_radii
 
 @dataclass(frozen=True)
 class Divisive(Step):
-    stored_as, takes_float32 = "divisive", True
+    stored_as, takes_float32, saturates = "divisive", True, True
 
     b: float
     c: float

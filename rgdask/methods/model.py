@@ -23,6 +23,7 @@ class Step(Part):
     """An invertible map of (component, vector) arrays: each column is one vector."""
 
     takes_float32: ClassVar[bool] = False
+    saturates: ClassVar[bool] = False  # so that far inputs differ only in the last digits of their outputs
 
     def forward(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray | float]:
         """The output, and the log determinant of the Jacobian in nats: one number, or one for each vector.
@@ -175,7 +176,7 @@ class Model(Finished):
     @property
     def keeps_float32(self) -> bool:
         """Whether float32 output can still be inverted."""
-        takes = all(step.takes_float32 for step in self.steps)
+        takes = all(step.takes_float32 and not step.saturates for step in self.steps)
         return self.single_precision and takes and not self.density.has_components
 
     def output(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

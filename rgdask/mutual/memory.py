@@ -8,7 +8,7 @@ from scipy import fft
 from rgdask.errors import InputError
 from rgdask.information.series import Series, column_memory, rows_per_independent
 from rgdask.mutual.estimate import FEWEST_ROWS, Rows
-from rgdask.mutual.groups import Group
+from rgdask.mutual.groups import Group, whitening
 from rgdask.numerics import evenly
 
 _MOST_JUDGED = 32  # features of a group
@@ -23,6 +23,9 @@ def rows_of(x: Group, y: Group, given: Group, series: Series, seed: int) -> Rows
     whole = [own.features[evenly(len(own.features), _MOST_JUDGED)] for own in (x, y)]
     # What follows a design, such as labels in blocks or by turns, is no memory of its own.
     sides = [_less_means(own, given.labels) for own in whole]
+    if given.numbers and len(given) < n / 10 and not (x.has_labels or y.has_labels):  # nor is a slow cause's
+        causes = whitening(given.numbers.features) @ given.numbers.features
+        sides = [own - (own @ causes.T / n) @ causes for own in sides]
     if not (x.numbers and y.numbers):
         at = int(bool(y.numbers))
         sides[at] = _less_means(sides[at], (y, x)[at])

@@ -82,13 +82,12 @@ class Regression:
 
     def residuals(self, targets: np.ndarray) -> tuple[np.ndarray, float]:
         """Of centred targets; and the independent rows that this uses up."""
-        left, _, spent = _Predictors.of(self._dictionary, Effects.of(self.given, self.rows, True), self.rows).fit(
-            targets
-        )
+        effects = Effects.of(self.given, self.rows, with_bins=True)
+        left, _, spent = _Predictors.of(self._dictionary, effects, self.rows).fit(targets)
         return left, spent
 
     def _for_scale(self, sizes: np.ndarray) -> np.ndarray:
-        """None unless the scale truly varies, since the noise of a fitted one would tell of the third group."""
+        """No function unless the scale truly varies, since the noise of a fitted one would tell of the third group."""
         return _basis(self._dictionary, sizes[None], self.rows.worth, None)
 
     def _gaussianized(self, column: np.ndarray) -> tuple[np.ndarray, float]:

@@ -1,5 +1,6 @@
 """What to know of the data and the fits before quoting a result."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -63,7 +64,8 @@ def notes(whole: xr.DataTree) -> list[str]:
     for study in experiments_in(whole):
         reasons = whole[study].dataset["reason"].values
         for reason, count in Counter(reasons[reasons != ""]).most_common(5):
-            lines.append(f"{count:,} of {reasons.size:,} estimates for {study} are NaN ({reason}).")
+            is_of_some = re.split("[:,]", reason)[0] in whole[study].dataset["transform"].values
+            lines.append(f"{count:,} of {reasons.size:,} estimates for {study} are NaN{' for some methods' * is_of_some} ({reason}).")
         if study not in result.children:
             continue
         converged = result[study].dataset["converged"].values

@@ -173,14 +173,17 @@ def _bands(result: xr.DataTree, panels: list[dict[str, Any]]) -> Iterator[Exhibi
 
 
 def _band_pairs(result: xr.DataTree) -> Exhibit:
-    methods = result["band_pairs"].dataset["transform"].values[:12]
+    values = result["band_pairs"].dataset["mi"]
+    is_measured = values.notnull().any(["item", "band", "other_band"]).values
+    methods = values["transform"].values[is_measured | ~is_measured.any()][:12]
     columns = 2 if len(methods) == 4 else min(3, len(methods))
     figure, axes = _grid(rows := -(-len(methods) // columns), columns, (2.9 if columns == 2 else 2.3) * rows)
     for at, ax in enumerate(axes.flat):
         plots.band_matrix(result, ax, method=methods[at]) if at < len(methods) else ax.remove()
-    figure.colorbar(axes[0, 0].images[0], ax=list(axes.flat[: len(methods)]), label="MI left (bits)", shrink=0.7)
+    bar = figure.colorbar(axes[0, 0].images[0], ax=list(axes.flat[: len(methods)]), label="MI left (bits)", shrink=0.7)
+    bar.set_ticks([tick for tick in bar.get_ticks() if tick <= bar.vmax])
     caption = (
-        "The mutual information between every two at the same place, before and after each method: the mean over items."
+        "The mutual information between every two at the same place, before and after each method: the mean over items. White has no estimate."
     )
     return Exhibit(
         "band_pairs", f"Between {'columns' if kind_in(result).columns_are_variables else 'bands'}", caption, figure
