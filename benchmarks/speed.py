@@ -90,7 +90,7 @@ def every_patch(image, size):
 
 
 def fitted(vectors, *methods):
-    data, runner = Data([SimpleNamespace(vectors=lambda _: [vectors])], vectors.neighborhood), InMemory()
+    data, runner = Data([SimpleNamespace(vectors=lambda *_: [vectors])], vectors.neighborhood), InMemory()
     tasks = fit(runner, [(data, method) for method in methods])
     return runner.results([tasks[data, method] for method in methods])
 

@@ -9,7 +9,6 @@ from sources import gaussian_bits
 from rgdask import InputError, multi_information
 from rgdask.information.knn import local_information, standardize
 from rgdask.information.pairs import pair_information
-from rgdask.information.ranks import count_on_grid
 
 SHAPES = {
     "gaussian": lambda z, rng: z,
@@ -113,9 +112,12 @@ def test_mistaken_options_are_named(options, rng):
         multi_information(rng.normal(size=(100, 2)), **options)
 
 
-@pytest.mark.parametrize("n", [5, 40, 3000])
-def test_counts_on_the_grid_are_those_of_a_search(n, rng):
-    scores = special.ndtri((np.arange(n) + 0.5) / n) + 1e-8 * rng.random(n)
-    for radii in (rng.exponential(0.3, n), np.abs(scores - np.roll(scores, 3)), np.full(n, 50.0)):
-        expected = (np.abs(scores[:, None] - scores) < radii[:, None]).sum(axis=1) - 1
-        np.testing.assert_array_equal(count_on_grid(scores, radii), expected)
+@pytest.mark.parametrize("n", [5, 40, 1500])
+@pytest.mark.parametrize("noise", [0.01, 1])
+def test_counts_by_arithmetic_are_those_of_a_search(n, noise, rng):
+    pair = rng.normal(size=n) + noise * rng.normal(size=(2, n))
+    scores = special.ndtri((pair.argsort().argsort() + 0.5) / n)
+    gaps = np.abs(scores[:, :, None] - scores[:, None])
+    inside = (gaps < np.sort(gaps.max(axis=0))[:, [3]] - 1e-12).sum(axis=2)
+    expected = special.digamma(3) + special.digamma(n) - special.digamma(inside).sum(axis=0)
+    np.testing.assert_allclose(pair_information(pair), expected / np.log(2), atol=1e-9)

@@ -69,7 +69,9 @@ class _Question:
     def of(cls, x: Any, y: Any, given: Any, series: Series, seed: int) -> Self:
         if y is None:
             raise InputError("y is needed. For the columns of one table, use multi_information or pairwise_information")
-        parts = columns.read({"x": x, "y": y, "given": given}, _MOST_ROWS if given is None else _MOST_ROWS_IF_GIVEN, seed)
+        parts = columns.read(
+            {"x": x, "y": y, "given": given}, _MOST_ROWS if given is None else _MOST_ROWS_IF_GIVEN, seed
+        )
         (x, y, given), rows = prepared(parts, series, seed)
         x, y = in_order(x, y) if x and y else (x, y)
         return cls(x, y, rows, Regression(x, y, given, rows) if x and y and given else None)

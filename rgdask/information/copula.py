@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cmp_to_key
+from functools import cached_property, cmp_to_key
 
 import numpy as np
 from scipy import special
 
-from rgdask.information.ranks import sort_column
+from rgdask.information.ranks import order_of
 from rgdask.numerics import kernel, stream
 
 
@@ -17,7 +17,7 @@ class Ranked:
 
     index: int  # its place among the columns as they were given
     sign: int  # -1 where it was turned
-    ranks: np.ndarray  # doubled and centred, so that equal values share a whole number
+    first_rank: int  # that of the first value
     ends: np.ndarray  # for each distinct value, how many are at or below it
     order: np.ndarray  # from its lowest value to its highest; `ranked_columns` breaks the ties at random
 
@@ -25,18 +25,28 @@ class Ranked:
     def levels(self) -> int:
         return len(self.ends)
 
+    @cached_property
+    def ranks(self) -> np.ndarray:
+        """Doubled and centred, so that equal values share a whole number."""
+        return _centred_ranks(self.order, self.ends, np.empty(len(self.order), np.int32))  # type: ignore[no-any-return]
+
     def scores(self) -> np.ndarray:
         """Normal scores, in which equal values stay equal."""
         return special.ndtri(0.5 + self.ranks / (2 * len(self.ranks)))
 
 
 def rank_column(values: np.ndarray, index: int = 0) -> Ranked:
-    order, ordered = sort_column(np.ascontiguousarray(values, np.float64))
-    ranks, ends = _centred_ranks(order, ordered, *np.empty((2, len(order)), np.int32))
-    if ranks[np.argmax(ranks != 0)] < 0:
-        ends = ends if len(ends) == len(ranks) else len(ranks) - np.append(ends[-2::-1], np.int32(0))
-        return Ranked(index, -1, np.negative(ranks, out=ranks), ends, order[::-1].copy())
-    return Ranked(index, 1, ranks, ends, order)
+    values = np.ascontiguousarray(values, np.float64)
+    (order, are_distinct), n = order_of(values), len(values)
+    ends = np.arange(1, n + 1, dtype=np.int32)
+    ends = ends if are_distinct else ends[np.append((ordered := values[order])[1:] != ordered[:-1], True)]
+    first_rank = int(np.count_nonzero(values < values[0]) - np.count_nonzero(values > values[0]))
+    column = Ranked(index, 1, first_rank, ends, order)
+    if (first_rank or column.ranks[np.argmax(column.ranks != 0)]) >= 0:
+        return column
+    return Ranked(
+        index, -1, -first_rank, ends if are_distinct else n - np.append(ends[-2::-1], np.int32(0)), order[::-1].copy()
+    )
 
 
 def ranked_columns(columns: np.ndarray, seed: int) -> list[Ranked]:
@@ -68,23 +78,20 @@ def places_of(columns: Sequence[Ranked]) -> np.ndarray:
 
 
 def _compare(first: Ranked, second: Ranked) -> int:
+    if first.first_rank != second.first_rank:
+        return first.first_rank - second.first_rank
     at = np.argmax(first.ranks != second.ranks)
     return int(first.ranks[at] - second.ranks[at])
 
 
 @kernel()
-def _centred_ranks(
-    order: np.ndarray, ordered: np.ndarray, ranks: np.ndarray, ends: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    n = len(order)
-    start = levels = 0
-    for stop in range(1, n + 1):
-        if stop == n or ordered[stop] != ordered[start]:
-            for place in range(start, stop):
-                ranks[np.uint64(order[place])] = start + stop - n
-            ends[levels] = stop
-            start, levels = stop, levels + 1
-    return ranks, ends[:levels]
+def _centred_ranks(order: np.ndarray, ends: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    start = 0
+    for stop in ends:
+        for place in range(start, stop):
+            ranks[np.uint64(order[place])] = start + stop - len(order)
+        start = stop
+    return ranks
 
 
 @kernel()

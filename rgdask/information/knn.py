@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import digamma
 
 from rgdask.information.kdtree import nearest_neighbors
-from rgdask.information.ranks import count_on_grid, count_within, sort_column
+from rgdask.information.ranks import count_within, sort_column
 from rgdask.information.strips import kth_distances
 from rgdask.numerics import LN2, kernel, stream
 
@@ -58,19 +58,14 @@ def local_information(columns: np.ndarray, k: int = 3, estimator: int = 1, seed:
 
 
 def terms_from_radii(
-    sorted_columns: Sequence[tuple[np.ndarray, np.ndarray]],
-    radii: Sequence[np.ndarray],
-    k: int,
-    estimator: int = 1,
-    on_grid: Sequence[bool] = (),
+    sorted_columns: Sequence[tuple[np.ndarray, np.ndarray]], radii: Sequence[np.ndarray], k: int, estimator: int = 1
 ) -> np.ndarray:
     """Kraskov's terms in bits, from each column's order, its sorted values and their neighbourhoods' radii."""
     d, n = len(radii), len(radii[0])
     constant = digamma(k) + (d - 1) * digamma(n) - (estimator == 2) * (d - 1) / k
     terms = np.full(n, constant / LN2)
-    for (order, ordered), radius, is_smooth in zip(sorted_columns, radii, on_grid or [False] * d, strict=True):
-        counts = (count_on_grid if is_smooth else count_within)(ordered, radius)
-        _subtract_digamma(terms, order, counts, int(estimator == 1))
+    for (order, ordered), radius in zip(sorted_columns, radii, strict=True):
+        _subtract_digamma(terms, order, count_within(ordered, radius), int(estimator == 1))
     return terms
 
 

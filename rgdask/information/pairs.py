@@ -7,7 +7,8 @@ import numpy as np
 
 from rgdask.information.copula import Ranked, normal_grid, ranked_columns
 from rgdask.information.knn import local_information, terms_from_radii
-from rgdask.information.strips import kth_distances
+from rgdask.information.strips import kth_distances, search
+from rgdask.information.untied import untied_terms
 from rgdask.numerics import kernel, stream
 
 _HAIR = 1e-8  # below the gap between two scores
@@ -26,15 +27,16 @@ def pair_information(pair: np.ndarray, k: int = 3, seed: int = 0) -> np.ndarray:
 
 def pair_terms(x: Ranked, y: Ranked, k: int = 3) -> np.ndarray:
     """The same, for columns that are ranked already."""
+    if x.levels == y.levels == (n := len(x.order)):
+        grid, digammas = _grid_and_digammas(n)
+        return untied_terms(search(x.order, grid, y.order, grid, k), x.order, digammas, k)
     xs, ys = sorted_scores(x, 0), sorted_scores(y, 1)
-    radii, untied = kth_distances(x.order, xs, y.order, ys, k), [own.levels == len(xs) for own in (x, y)]
-    return terms_from_radii([(x.order, xs), (y.order, ys)], radii, k, on_grid=untied)
+    return terms_from_radii([(x.order, xs), (y.order, ys)], list(kth_distances(x.order, xs, y.order, ys, k)), k)
 
 
 def sorted_scores(column: Ranked, side: int) -> np.ndarray:
     """Its normal scores in their order, all distinct. The two sides of a pair have their own jitter."""
-    grid, jitter, untied = _grids(len(column.order))
-    return untied[side] if column.levels == len(grid) else _sorted_scores(grid, column.ends, jitter[side])
+    return _sorted_scores(_grid_and_digammas(n := len(column.order))[0], column.ends, _jitter(n)[side])
 
 
 def neighbour_terms(columns: Sequence[Ranked], k: int, estimator: int, seed: int) -> np.ndarray:
@@ -43,9 +45,14 @@ def neighbour_terms(columns: Sequence[Ranked], k: int, estimator: int, seed: int
 
 
 @lru_cache(maxsize=2)
-def _grids(n: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    grid, jitter = normal_grid(n), stream(0, "jitter").random((2, n))
-    return grid, jitter, grid + _HAIR * jitter
+def _grid_and_digammas(n: int) -> tuple[np.ndarray, np.ndarray]:
+    digammas = np.cumsum(np.append(-np.euler_gamma, 1 / np.arange(1, n)))
+    return normal_grid(n), digammas
+
+
+@lru_cache(maxsize=1)
+def _jitter(n: int) -> np.ndarray:
+    return stream(0, "jitter").random((2, n))
 
 
 @kernel()

@@ -4,6 +4,8 @@ The points are cut by x into strips, each ordered by y. Most neighbours then lie
 the same strip, where they are compared without a branch; the rest are found by scanning outward.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from rgdask.numerics import kernel
@@ -17,21 +19,41 @@ _LOW = 0xFFFFFFFF
 _INNERMOST = {"fastmath": {"nnan", "ninf", "nsz"}, "_nrt": False}
 
 
-def kth_distances(
-    x_order: np.ndarray, xs: np.ndarray, y_order: np.ndarray, ys: np.ndarray, k: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The distances in x order and in y order, from each column's order and sorted values."""
+class Found(NamedTuple):
+    """For each point, strip by strip. Between the strips lie far points, whose ranks are -1."""
+
+    x: np.ndarray
+    y: np.ndarray
+    ranks: np.ndarray  # in x (high half) and in y (low half)
+    distances: np.ndarray
+
+
+def search(x_order: np.ndarray, xs: np.ndarray, y_order: np.ndarray, ys: np.ndarray, k: int) -> Found:
+    """From each column's order and sorted values."""
     n, reach = len(xs), min(4 * k + 2, 32)
     # NumPy makes the large arrays, since it asks for large pages and numba does not.
     ranks, spare = np.empty(n, np.int64), np.empty(n + 1, np.int64)
     _rank_pairs(x_order, y_order, spare.view(np.uint32), ranks)
     starts = _cut_strips(ranks, xs, ys, k, spare)
-    x, y = _lay_out(ranks, starts, xs, ys, reach + 1, np.empty((2, n + len(starts) * (reach + 1))))
+    x, y, distances, padded = np.empty((4, n + len(starts) * (reach + 1)))
+    _lay_out(ranks, starts, xs, ys, reach + 1, found := Found(x, y, padded.view(np.int64), distances))
     edges = np.full((2, len(starts) + 1), [[_FAR], [-_FAR]])  # each strip's least and greatest x
     edges[:, 1:-1] = xs[starts[:-1]], xs[starts[1:] - 1]
-    distances = np.empty((2, len(xs)))
-    _search(x, y, ranks, starts, edges, reach, np.empty((k, _CHUNK)), np.empty((2, _CHUNK)), distances)
-    return distances[0], distances[1]
+    _search(x, y, starts, edges, reach, np.empty((k, _CHUNK)), np.empty((2, _CHUNK)), distances)
+    return found
+
+
+def kth_distances(x_order: np.ndarray, xs: np.ndarray, y_order: np.ndarray, ys: np.ndarray, k: int) -> np.ndarray:
+    """The same distances in x order and in y order."""
+    return _by_rank(search(x_order, xs, y_order, ys, k), np.empty((2, len(xs))))  # type: ignore[no-any-return]
+
+
+@kernel()
+def _by_rank(found: Found, distances: np.ndarray) -> np.ndarray:
+    for at, rank in enumerate(found.ranks):
+        if rank >= 0:
+            distances[0, np.uint64(rank >> 32)] = distances[1, np.uint64(rank & _LOW)] = found.distances[at]
+    return distances
 
 
 @kernel()
@@ -86,17 +108,16 @@ def _cut_strips(ranks: np.ndarray, xs: np.ndarray, ys: np.ndarray, k: int, spare
 
 
 @kernel()
-def _lay_out(
-    ranks: np.ndarray, starts: np.ndarray, xs: np.ndarray, ys: np.ndarray, pad: int, points: np.ndarray
-) -> np.ndarray:
-    """The coordinates strip by strip, with `pad` far points around each."""
+def _lay_out(ranks: np.ndarray, starts: np.ndarray, xs: np.ndarray, ys: np.ndarray, pad: int, found: Found) -> None:
+    """Strip by strip, with `pad` far points around each."""
+    x, y, padded, distances = found
     for strip in range(len(starts)):
-        points[:, starts[strip] + strip * pad : starts[strip] + (strip + 1) * pad] = _FAR
+        for at in range(starts[strip] + strip * pad, starts[strip] + (strip + 1) * pad):
+            x[at], y[at], padded[at], distances[at] = _FAR, _FAR, -1, 0
     for strip in range(len(starts) - 1):
         for i in range(starts[strip], starts[strip + 1]):
-            at, rank = np.uint64(i + (strip + 1) * pad), ranks[np.uint64(i)]
-            points[0, at], points[1, at] = xs[np.uint64(rank >> 32)], ys[np.uint64(rank & _LOW)]
-    return points
+            place, rank = np.uint64(i + (strip + 1) * pad), ranks[np.uint64(i)]
+            x[place], y[place], padded[place] = xs[np.uint64(rank >> 32)], ys[np.uint64(rank & _LOW)], rank
 
 
 @kernel(**_INNERMOST)
@@ -151,7 +172,6 @@ def _first_not_below(y: np.ndarray, at: int, length: int, value: float) -> int:
 def _search(
     x: np.ndarray,
     y: np.ndarray,
-    ranks: np.ndarray,
     starts: np.ndarray,
     edges: np.ndarray,
     reach: int,
@@ -185,5 +205,4 @@ def _search(
                         _scan(x, y, at, 1, own, best, column)
                         radius = _scan(x, y, at - 1, -1, own, best, column)
                         other += side
-                rank = ranks[np.uint64(place)]
-                distances[0, np.uint64(rank >> 32)] = distances[1, np.uint64(rank & _LOW)] = radius
+                distances[np.uint64(own)] = radius

@@ -1,7 +1,7 @@
 """The information of many pairs of columns, each of which is ranked once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -96,6 +96,4 @@ def _among(ranked: Ranked, present: np.ndarray | None, wanted: np.ndarray | None
     in_order = kept[ranked.order]
     ends = np.unique(np.cumsum(in_order)[ranked.ends - 1]).astype(np.int32)
     ends, order = ends[ends > 0], (np.cumsum(kept) - 1)[ranked.order[in_order]]
-    ranks, sizes = np.empty(len(order), np.int32), np.diff(ends, prepend=0)
-    ranks[order] = np.repeat(2 * ends - sizes - len(order), sizes)
-    return Ranked(ranked.index, ranked.sign, ranks, ends, order)
+    return replace(ranked, ends=ends, order=order)

@@ -65,7 +65,10 @@ def notes(whole: xr.DataTree) -> list[str]:
         reasons = whole[study].dataset["reason"].values
         for reason, count in Counter(reasons[reasons != ""]).most_common(5):
             is_of_some = re.split("[:,]", reason)[0] in whole[study].dataset["transform"].values
-            lines.append(f"{count:,} of {reasons.size:,} estimates for {study} are NaN{' for some methods' * is_of_some} ({reason}).")
+            lines.append(
+                f"{count:,} of {reasons.size:,} estimates for {study} are "
+                f"NaN{' for some methods' * is_of_some} ({reason})."
+            )
         if study not in result.children:
             continue
         converged = result[study].dataset["converged"].values

@@ -181,9 +181,10 @@ def _band_pairs(result: xr.DataTree) -> Exhibit:
     for at, ax in enumerate(axes.flat):
         plots.band_matrix(result, ax, method=methods[at]) if at < len(methods) else ax.remove()
     bar = figure.colorbar(axes[0, 0].images[0], ax=list(axes.flat[: len(methods)]), label="MI left (bits)", shrink=0.7)
-    bar.set_ticks([tick for tick in bar.get_ticks() if tick <= bar.vmax])
+    bar.set_ticks([tick for tick in bar.get_ticks() if tick <= axes[0, 0].images[0].norm.vmax])
     caption = (
-        "The mutual information between every two at the same place, before and after each method: the mean over items. White has no estimate."
+        "The mutual information between every two at the same place, before and after each method: the mean "
+        "over items. White has no estimate."
     )
     return Exhibit(
         "band_pairs", f"Between {'columns' if kind_in(result).columns_are_variables else 'bands'}", caption, figure
