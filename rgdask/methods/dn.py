@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize, special
+import scipy  # whose `optimize` is slow to load, and is loaded when it is used
+from scipy import special
 
 from rgdask.information.entropy import spacing_entropy
 from rgdask.methods.base import Sampled, joined
@@ -69,7 +70,7 @@ def fit_divisive(z: np.ndarray) -> Divisive:
         y, log_det = Divisive(1.0, np.exp(log_ratio) / d).forward(few)
         return float(spacing_entropy(y, int(np.sqrt(y.shape[1]) / 2)).sum() - log_det.mean())
 
-    ratio = float(np.exp(optimize.minimize_scalar(left, bounds=(-9, 16), options={"xatol": 0.02}).x)) / d
+    ratio = float(np.exp(scipy.optimize.minimize_scalar(left, bounds=(-9, 16), options={"xatol": 0.02}).x)) / d
     squares = squared_radii(z)
     b = float(np.mean(squares / (1 + ratio * squares))) / d
     return Divisive(b, b * ratio)

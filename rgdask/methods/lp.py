@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Annotated, Any
 
 import numpy as np
+import scipy  # whose `optimize` is slow to load, and is loaded when it is used
 from pydantic import AfterValidator
-from scipy import optimize, special
+from scipy import special
 
 from rgdask.information.entropy import spacing_entropy
 from rgdask.methods.base import Method, Statistic, joined
@@ -59,7 +60,7 @@ def fit_lp(sources: np.ndarray, p: float | None = None) -> Radial:
     """The map to the p-generalised normal; by default with the p under which the sources are most likely."""
     if p is None:
         few = thinned(sources, 2**22).astype(np.float64)
-        best = optimize.minimize_scalar(
+        best = scipy.optimize.minimize_scalar(
             lambda log_p: _code_length(few, np.exp(log_p)), bounds=np.log(P_RANGE), options={"xatol": 2e-3}
         )
         p = float(np.exp(best.x))

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import optimize, special
+import scipy  # whose `optimize` is slow to load, and is loaded when it is used
+from scipy import special
 
 from rgdask.methods import radial
 from rgdask.methods.model import Step
@@ -83,7 +84,7 @@ def fit_student(counts: np.ndarray, d: int) -> StudentRadial:
         return float(logs[1] - shares @ log_density(squares * np.exp(-2 * logs[1]), np.exp(logs[0]), d) / d)
 
     start = np.log(5), shares @ np.log(squares / d) / 2
-    best = optimize.minimize(
+    best = scipy.optimize.minimize(
         cost, start, method="Nelder-Mead", bounds=[np.log(NU_RANGE), (None, None)], options={"fatol": 1e-10}
     )
     return StudentRadial(*np.exp(best.x).tolist())
