@@ -68,7 +68,7 @@ def hard_pairs():
         "ties, a dozen levels": np.round(z),
         "ties, half of each column zero": z * (rng.random(z.shape) < 0.5),
         "two tight clusters": 1e-6 * z + (rng.random((MILLION, 1)) < 0.5),
-        "a line": z[:, :1] * [1, 2],
+        "nearly a line": z[:, :1] * [1, 2] + 1e-5 * z,
     }.items():
         print(f"{label}: {timed(partial(rgdask.multi_information, x), 3)[0] / gaussian:.1f} times the Gaussian's time")
 

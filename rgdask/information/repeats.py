@@ -34,21 +34,29 @@ def distinct_rows(numbers: Sequence[np.ndarray], labels: Sequence[np.ndarray] = 
     every = np.ones(n := len(columns[0]), bool)
     if not numbers or _are_distinct(numbers[0]):
         return every
-    levels = [np.unique(column, return_inverse=True)[1] for column in columns]
-    weights = stream(0, "repeats").integers(2**62, size=len(levels))
-    keys = sum(own * weight for own, weight in zip(levels, weights, strict=True))  # one step is one weight
-    cells, firsts, cell_of, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+    weights = 2 * stream(0, "repeats").integers(2**62, size=len(columns)) + 1
+    keys = np.sum([_scrambled(own) * weight for own, weight in zip(columns, weights, strict=True)], axis=0)
+    cells, counts = np.unique(keys, return_counts=True)
     is_rare = counts <= max(_MOST_SHARE_OF_A_COPY * n, 20)
+    if not (repeated := np.sum(counts[is_rare & (counts > 1)])):
+        return every
+    cell_of, firsts = np.searchsorted(cells, keys), np.empty(len(cells), int)
+    firsts[cell_of[::-1]] = np.arange(n)[::-1]
+    levels = [np.unique(column[firsts], return_inverse=True)[1] for column in columns]
     sizes = [own.max() + 1 for own in levels[: len(numbers)]]
-    are_continuous = min(sizes) >= _DISTINCT_SHARE * len(cells) and any((own != np.round(own)).any() for own in numbers)
-    if not are_continuous:
-        # Rounded values fall into the next cell as often as into the same one. Copies do not.
-        repeated = np.sum(counts[is_rare & (counts > 1)])
-        if max(sizes) <= _FEWEST_LEVELS or not 0.05 * n < repeated or n > _MOST_COPIES * len(cells):
+    if min(sizes) < _DISTINCT_SHARE * len(cells) or all(
+        (own[firsts] == np.round(own[firsts])).all() for own in numbers
+    ):
+        if max(sizes) <= _FEWEST_LEVELS or repeated <= 0.05 * n or n > _MOST_COPIES * len(cells):
             return every
-        beside = max(
-            counts[np.isin(cells + weight, cells) | np.isin(cells - weight, cells)].sum() for weight in weights
-        )
+        # Rounded values fall into the next cell as often as into the same one. Copies do not.
+        places = sum(own * weight for own, weight in zip(levels, weights, strict=True))  # one step is one weight
+        beside = max(counts[np.isin(places + own, places) | np.isin(places - own, places)].sum() for own in weights)
         if repeated < 2 * beside:
             return every
     return np.asarray((firsts[cell_of] == np.arange(n)) | ~is_rare[cell_of])
+
+
+def _scrambled(column: np.ndarray) -> np.ndarray:
+    bits = (column.astype(float) + 0.0).view(np.int64)  # -0 becomes 0
+    return np.asarray(bits ^ (bits >> 32))

@@ -47,13 +47,19 @@ def moments_of(vectors: Vectors) -> Moments:
     window, *others = vectors.neighborhood.windows
     plain = not (others or vectors.neighborhood.centred) and window.step == 1
     overlapping = plain and min(window.height, window.width) > 1 and n > 5000
+    if wide := _sums_in_float32(vectors, centre):  # no column is redundant then, however it was rounded
+        return _about(centre, n, *wide, Precision.single(d))
     if overlapping and np.count_nonzero(np.diff(vectors.positions) != 1) < n // 32:
         centre[:] = np.median(centre)
         sums, products = _sums_by_shifting(vectors.signal[window.band] - centre[0], vectors.positions, window)
     else:
-        sums, products = _sums_in_float32(vectors, centre) or _sums(vectors, centre)
+        sums, products = _sums(vectors, centre)
     columns = vectors.neighborhood.taps[2] if others else slice(None)
     precision = Precision.of(vectors.signal[0][:, columns]) if vectors.as_stored else None
+    return _about(centre, n, sums, products, precision)
+
+
+def _about(centre: np.ndarray, n: int, sums: np.ndarray, products: np.ndarray, precision: Precision | None) -> Moments:
     return Moments(n, centre + sums / n, products - np.outer(sums, sums) / n, precision)
 
 

@@ -45,7 +45,7 @@ class Vectors:
     def batches(self, centre: np.ndarray, dtype: DTypeLike = np.float64, order: Order = "C") -> Iterator[np.ndarray]:
         """The same in pieces that stay in the processor's cache. The order "K" is whichever is quickest."""
         d = self.neighborhood.dimension
-        fewest = min(4 * d, _MOST_BATCH_VALUES // d) if order == "K" else 512  # what a product needs to run at speed
+        fewest = min(8 * d, _MOST_BATCH_VALUES // d) if order == "K" else 512  # what a product needs to run at speed
         step = max(_BATCH_VALUES // d, fewest) // 32 * 32 + 16  # never a power of two
         for start in range(0, len(self), step):
             yield np.asarray(self._gathered(self.positions[start : start + step], centre, dtype), order=order)

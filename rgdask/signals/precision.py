@@ -24,6 +24,10 @@ class Precision:
         return cls(np.full(d, _DOUBLE), np.zeros(d))
 
     @classmethod
+    def single(cls, d: int) -> "Precision":
+        return cls(np.full(d, _SINGLE), np.zeros(d))
+
+    @classmethod
     def of(cls, rows: np.ndarray) -> "Precision":
         """From a (sample, component) array, which may have missing values."""
         few = rows[:: len(rows) // _PROBED_VECTORS + 1].T.astype(np.float64, order="C")
