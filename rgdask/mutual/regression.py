@@ -16,7 +16,7 @@ from rgdask.signals.dither import dither_rows
 _ALIKE = 0.99  # the correlation of values with their normal scores
 _LIBERAL = 7.0  # a function that is wrongly left out does more harm than one that is wrongly taken
 _SCALE_STEPS = 5
-_NORMAL_ENTROPY = np.log(2 * np.pi * np.e) / 2
+_NORMAL_ENTROPY = (np.log(2 * np.pi) + 1) / 2
 _DISTINCT = 0.02  # the share of different values below which a column is too coarse to have a scale
 _MOST_TARGETS = 2  # columns of each group whose directions are looked for
 
