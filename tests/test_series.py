@@ -3,6 +3,7 @@ import pytest
 import row_orders
 from scipy import ndimage, signal
 
+import rgdask
 from rgdask import InputError, multi_information
 from rgdask.information.series import rows_per_independent
 
@@ -88,3 +89,12 @@ def test_ordered_rows_of_any_shape_are_not_a_series(name, rng):
 @pytest.mark.parametrize("name", row_orders.SERIES)
 def test_short_and_noisy_series_are_series(name, rng):
     assert rows_per_independent(row_orders.SERIES[name](rng).T) > 1
+
+
+def test_two_channels_of_a_study_are_not_raised_by_neighbours_in_time(data):
+    eeg = np.fromfile(data / "eeg/eeglab_data.fdt", "<f4").reshape(-1, 32)[:, [0, 4]]
+    apart = np.mean([rgdask.multi_information(eeg[start::32], series=False) for start in range(32)])
+    config = {"corpus": {"kind": "vectors", "source": eeg}, "pairs": {"across": True}, "methods": "pca"}
+    found = rgdask.run_study(config, quiet=True)["band_pairs"]["mi"].sel(transform="raw").max()
+    assert found == pytest.approx(apart, abs=0.03)
+    assert rgdask.pairwise_information(eeg).loc[0, 1] == pytest.approx(apart, abs=0.04)

@@ -57,12 +57,18 @@ def rows_per_independent(x: np.ndarray, series: Series = "auto") -> int:
     return 1 if only_ordered(scores, x[np.ix_(keys, rows)]) else memory
 
 
-def series_estimate(estimate: Estimate, x: np.ndarray, fewest: int, series: Series = "auto") -> float:
-    """`estimate(x)` in bits, with `x` thinned as far as it must be. An estimate needs `fewest` vectors."""
+def series_estimate(
+    estimate: Estimate, x: np.ndarray, fewest: int, series: Series = "auto", always_thinned: bool = False
+) -> float:
+    """`estimate(x)` in bits, with `x` thinned as far as it must be. An estimate needs `fewest` vectors.
+
+    `always_thinned` spares a series its nearest neighbours in time, which add more than a shift shows.
+    """
     spacing = rows_per_independent(x, series)
     if spacing == 1:
         return estimate(x)
-    n, bits = x.shape[1], estimate(x)
+    n = x.shape[1]
+    bits = _thinned(estimate, x, int(np.clip(n // (4 * fewest), 1, spacing))) if always_thinned else estimate(x)
     # Chance explains more of a part than of the whole, and a part is quicker to try.
     if n // spacing >= 8 * fewest and n >= _LONG and _chance(estimate, x[:, : n // 8], spacing) <= _NEGLIGIBLE * bits:
         return bits

@@ -60,7 +60,10 @@ class PairInformation(Measure):
         def mean(some: np.ndarray) -> float:
             return float((terms if some is pair else pair_information(some, self.neighbors, conditions.seed)).mean())
 
-        value = series_estimate(mean, pair, self.fewest_independent) if conditions.rows_may_be_slow else mean(pair)
+        fewest, of_table = self.fewest_independent, conditions.columns_are_series
+        value = (
+            series_estimate(mean, pair, fewest, always_thinned=of_table) if conditions.rows_may_be_slow else mean(pair)
+        )
         return {"mi": value} | (
             {"mi_se": standard_error(terms), "stretches": stretch_means(terms)} if conditions.with_errors else {}
         )
