@@ -62,8 +62,8 @@ def expiring(folder):
         total = Total("squares", range(20), square_late, output_of("squeue -h --name=expiring -o %i"))
         assert list(resumable(executor, folder).results([total])) == [sum(n**2 for n in range(20))]
         executor.execute([job("a", note_settings, folder / "settings")], Watcher())
-    settings = notes(folder / "settings")  # a task runs again if its job expires just then
-    assert set(settings) == {str([False, [], "tls", str(2**26), "a b"])}, settings
+    settings = notes(folder / "settings")
+    assert settings == [str([False, [], "tls", str(2**26), "a b"])], settings
     # The first replacement may finish the run before the second is submitted.
     wait_until(lambda: states("expiring") in (["CANCELLED"] * count + ["TIMEOUT"] * 2 for count in (1, 2)), 40)
 

@@ -1,6 +1,8 @@
 """Mutual information between groups, its test and its matrices, against closed forms and other packages."""
 
+import os
 import pickle
+from unittest.mock import patch
 
 import beyond_normal
 import dask.array as da
@@ -198,7 +200,12 @@ def test_a_matrix_runs_on_the_current_client(rng):
     from distributed import Client, get_task_stream
 
     x = rng.normal(size=(2000, 12)) + rng.normal(size=(2000, 1))
-    with Client(n_workers=2, host="127.0.0.1", dashboard_address=None), get_task_stream() as stream:
+    # Dask's nannies change this process's environment, which later tests' workers would inherit.
+    with (
+        patch.dict(os.environ),
+        Client(n_workers=2, host="127.0.0.1", dashboard_address=None),
+        get_task_stream() as stream,
+    ):
         found = pairwise_information(da.from_array(x, 500))
     assert any(str(task["key"]).startswith("tile") for task in stream.data)
     np.testing.assert_array_equal(found, pairwise_information(x))
