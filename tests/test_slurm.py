@@ -49,5 +49,8 @@ def test_jobs_that_expire_are_replaced_and_jobs_that_fail_are_given_up():
         pytest.skip("needs Slurm, munge, and root's right to a network namespace")
     with tempfile.TemporaryDirectory(prefix="slurm-") as folder:  # a socket's path must be short
         command = ["unshare", "-n", sys.executable, "-m", "slurm_runs", folder]
-        run = subprocess.run(command, env=os.environ | IMPORTABLE, capture_output=True, text=True)
+        clean = {
+            name: own for name, own in os.environ.items() if not name.startswith("MALLOC_")
+        }  # of any earlier nanny
+        run = subprocess.run(command, env=clean | IMPORTABLE, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
