@@ -1,8 +1,10 @@
 """An image file's values are read as they were meant, in any compression and layout."""
 
 import io
+import re
 import struct
 import tracemalloc
+import zlib
 
 import imagecodecs
 import numpy as np
@@ -12,7 +14,7 @@ from PIL import Image, ImageOps
 from synthetic import picture
 
 from rgdask.corpus.kinds import Images
-from rgdask.corpus.readers import tiff, tiff_pages
+from rgdask.corpus.readers import pictures, thumbnails, tiff, tiff_pages
 from rgdask.corpus.readers.base import luminance
 
 GREY = picture(rows=70, columns=90)
@@ -295,3 +297,33 @@ def test_a_large_page_is_streamed(layout, tmp_path):
     tracemalloc.stop()
     assert total == 4096**2
     assert peak < 2**25
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2"])
+@pytest.mark.parametrize("samples", [1, 2, 3, 4])
+def test_a_small_png_is_read_as_a_large_one_is(dtype, samples, rng):
+    pixels = rng.integers(0, np.iinfo(dtype).max, (10, 13, samples), dtype)
+    content = imagecodecs.png_encode(pixels.squeeze())
+    assert re.match(thumbnails.MARK, content, re.DOTALL)
+    ((header,), (expected,)) = (reader.probe(io.BytesIO(content)) for reader in (thumbnails, pictures))
+    assert repr(header) == repr(expected)
+    ours, theirs = (np.vstack(list(reader.read(io.BytesIO(content), header))) for reader in (thumbnails, pictures))
+    np.testing.assert_array_equal(ours, theirs)
+
+
+def test_a_small_png_keeps_its_orientation_and_its_values(see):
+    exif = Image.Exif()
+    exif[274] = 6
+    np.testing.assert_array_equal(see(by_pillow(GREY, "PNG", exif=exif), "png")[0], [np.rot90(GREY, -1)])
+    np.testing.assert_array_equal(see(by_pillow(GREY, "PNG", transparency=120), "png")[0], [GREY])
+    for extra in (b"gAMA" + struct.pack(">I", 30_000), b"sBIT\4", b"sRGB\x09", b"iCCPa\0\0damaged"):
+        content, chunk = by_pillow(GREY, "PNG"), struct.pack(">I", len(extra) - 4) + extra
+        content = content[:33] + chunk + struct.pack(">I", zlib.crc32(extra)) + content[33:]
+        np.testing.assert_array_equal(see(content, "png")[0], [GREY])
+
+
+def test_a_damaged_small_png_is_refused(see):
+    content = bytearray(by_pillow(GREY, "PNG"))
+    content[len(content) // 2] ^= 16
+    with pytest.raises(imagecodecs.PngError):
+        see(content, "png")

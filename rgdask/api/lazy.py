@@ -108,7 +108,7 @@ def _sums(preprocessing: Preprocessing, tiles: Columns, *of_item: Sums) -> Sums:
 
 def _filtered(preprocessing: Preprocessing, tiles: Columns, *of_item: Sums) -> np.ndarray:
     level, parts = Level.of(add_all(of_item), preprocessing) if of_item else None, []
-    for own in Block(tiles, preprocessing, level=level, steps=_NO_STEPS).filtered_once():
-        np.copyto(own.bands.values, np.nan, where=own.bands.dead)
-        parts.append(own.bands.values[:, own.tile.own])
+    for tile, bands in Block(tiles, preprocessing, level=level, steps=_NO_STEPS).filtered_once():
+        np.copyto(bands.values, np.nan, where=bands.dead)
+        parts.append(bands.values[:, tile.own])
     return end_to_end(parts)

@@ -20,6 +20,7 @@ class Annulus(Filter):
     edge: Annotated[float, Field(ge=0, le=8), Number] = 1.0
 
     suits = ("images",)
+    takes_stacks = True
     untiled_remedy = f"set filter.edge to {_HARDEST_TILED_EDGE} or more, so that images can be tiled"
 
     @model_validator(mode="after")
@@ -58,6 +59,6 @@ def gain(shape: tuple[int, int], band: tuple[float, float], edge: float) -> np.n
 
 def annulus(image: np.ndarray, band: tuple[float, float], edge: float) -> np.ndarray:
     """Filter with mirrored borders, which is what a product of DCTs is."""
-    spectrum = fft.dctn(image, norm="ortho")
-    spectrum *= gain(image.shape, band, edge)
-    return fft.idctn(spectrum, norm="ortho", overwrite_x=True)
+    spectrum = fft.dctn(image, axes=(-2, -1), norm="ortho")
+    spectrum *= gain(image.shape[-2:], band, edge)
+    return fft.idctn(spectrum, axes=(-2, -1), norm="ortho", overwrite_x=True)

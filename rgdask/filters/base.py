@@ -22,6 +22,7 @@ class Filter(Settings):
     suits: ClassVar[tuple[str, ...]] = ("images", "sounds")
     filters: ClassVar[bool] = True  # false where values stay as they were stored, perhaps quantised and off centre
     centres_patches: ClassVar[bool] = False
+    takes_stacks: ClassVar[bool] = False  # whether `apply` can be given (item, row, column) values
     seconds_per_value: ClassVar[float] = costs.FILTER_A_VALUE
     untiled_remedy: ClassVar[str] = "give the filter `margins`, so that items can be tiled"
 
@@ -102,7 +103,7 @@ class Filter(Settings):
 
 class Unfiltered(Filter):
     suits = ("images", "sounds", "vectors")
-    filters = False
+    filters, takes_stacks = False, True
 
     def apply(self, values: np.ndarray, rate: int) -> np.ndarray:
         return values

@@ -113,7 +113,7 @@ class Method(Settings):
 
 def share_of_draw(vectors: Vectors, frame: Frame, count: int, *purpose: str | int) -> Vectors:
     """An array's population counts its incomplete rows too, so more of it are drawn."""
-    size = vectors.populations[-1].size
+    size = vectors.population.size
     return vectors.drawn(count * size // (frame.count or size or 1), *purpose)
 
 

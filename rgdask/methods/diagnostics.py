@@ -39,11 +39,14 @@ class Levels(Statistic):
     sample: Sample
 
     def of(self, vectors: Vectors, frame: Frame) -> list[np.ndarray]:
-        if not (count := len(self.sample.picked(vectors, frame))):
+        if not len(picked := self.sample.picked(vectors, frame)):
             return []
-        few = vectors.pick(slice(None, None, -(-len(vectors) // _VECTORS_FOR_A_LEVEL))).array(frame.mean)
-        power = radial.squared_radii(frame.whiten_in_place(few)).mean()
-        return [np.full((1, count), np.sqrt(power) or 1, np.float32)]
+        size = vectors.signal[0].size // vectors.tiles
+        few = vectors.pick(slice(None, None, -(-len(vectors) // (_VECTORS_FOR_A_LEVEL * vectors.tiles))))
+        squares = [radial.squared_radii(frame.whiten_in_place(batch)) for batch in few.batches(frame.mean)]
+        total, count = (np.bincount(few.positions // size, own, vectors.tiles) for own in (np.hstack(squares), None))
+        levels = np.sqrt(np.divide(total, count, out=np.ones(len(total)), where=total > 0))
+        return [levels[None, picked.positions // size].astype(np.float32)]
 
 
 class Diagnostics(Sampled):

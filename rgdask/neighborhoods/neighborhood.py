@@ -95,15 +95,15 @@ class Neighborhood:
                 own -= own.mean(axis=0)
 
     def clear_of(self, dead: np.ndarray) -> np.ndarray:
-        """The (row, column) corners at which no tap is dead or outside the signal."""
+        """From (band, ..., row, column) flags, the corners at which no tap is dead or outside the signal."""
         clear = np.zeros(dead.shape[1:], bool)
-        rows, columns = dead.shape[1] - self.height + 1, dead.shape[2] - self.width + 1
+        rows, columns = dead.shape[-2] - self.height + 1, dead.shape[-1] - self.width + 1
         if rows > 0 and columns > 0:
-            clear[:rows, :columns] = True
+            clear[..., :rows, :columns] = True
             for window in self.windows:
-                if (own := dead[window.band, window.top :, window.left :]).any():
+                if (own := dead[window.band, ..., window.top :, window.left :]).any():
                     touched = any_in_window(own, window.height, window.width, window.step)
-                    clear[:rows, :columns] &= ~touched[:rows, :columns]
+                    clear[..., :rows, :columns] &= ~touched[..., :rows, :columns]
         return clear
 
     def __getstate__(self) -> dict[str, object]:

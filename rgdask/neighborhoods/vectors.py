@@ -13,6 +13,7 @@ from rgdask.numerics import centred, kernel
 
 _BATCH_VALUES, _MOST_BATCH_VALUES = 2**18, 2**22
 Order = Literal["C", "K"]
+NO_POPULATION = Population("", 0)  # of vectors that are never drawn from
 
 
 @dataclass(frozen=True)
@@ -22,10 +23,11 @@ class Vectors:
     signal: np.ndarray  # (band, row, column)
     neighborhood: Neighborhood
     positions: np.ndarray  # of the corners in one flattened band, in order
-    populations: tuple[Population, ...] = ()  # their item's, and then the corpus's where its items are pooled
+    population: Population = NO_POPULATION  # their item's, or the corpus's where its items are pooled
     as_stored: bool = False  # each component is a column of the user's, whose rounding shows in its values
     atoms: np.ndarray | float = 0.0  # `atom_bits` of each component, once it is dithered
     places: np.ndarray | None = None  # in the population, of those that were drawn from one
+    tiles: int = 1  # of one shape, which lie one below the other in the signal
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -33,10 +35,10 @@ class Vectors:
     def pick(self, indices: np.ndarray | slice) -> Self:
         return replace(self, positions=self.positions[indices], places=None)
 
-    def drawn(self, count: int, *purpose: str | int, among: Population | None = None) -> Self:
-        """Those that belong to a draw of `count` from a population, by default the widest."""
-        indices = (population := among or self.populations[-1]).draw(count, len(self), *purpose)[0]
-        return replace(self.pick(indices), places=population.first + indices)
+    def drawn(self, count: int, *purpose: str | int) -> Self:
+        """Those that belong to a draw of `count` from the population."""
+        indices = self.population.draw(count, len(self), *purpose)[0]
+        return replace(self, positions=self.positions[indices], places=self.population.first + indices)
 
     def array(self, centre: np.ndarray | None = None, dtype: DTypeLike = np.float64) -> np.ndarray:
         """All the vectors less `centre`, as (component, vector)."""
@@ -85,7 +87,7 @@ class Rows(Vectors):
     def of(cls, rows: np.ndarray, population: Population) -> Self:
         d, complete = rows.shape[1], complete_rows(rows)
         positions = np.arange(0, rows.size, d) if complete is None else np.flatnonzero(complete) * d
-        return cls(rows[None], Neighborhood.patch(1, d), positions, (population,), as_stored=True)
+        return cls(rows[None], Neighborhood.patch(1, d), positions, population, as_stored=True)
 
     @property
     def allows_float32(self) -> bool:
@@ -105,11 +107,11 @@ class Rows(Vectors):
         own = rows[positions[0] // d :][: len(positions)] if is_run else rows[positions // d]
         return centred(own.T, np.zeros(d) if centre is None else centre, dtype)
 
-    def drawn(self, count: int, *purpose: str | int, among: Population | None = None) -> Self:
+    def drawn(self, count: int, *purpose: str | int) -> Self:
         _, length, d = self.signal.shape
-        rows = self.populations[-1].draw(count, length, *purpose)[0]
+        rows = self.population.draw(count, length, *purpose)[0]
         rows = rows if len(self) == length else rows[np.isin(rows * d, self.positions, assume_unique=True)]
-        return replace(self, positions=rows * d, places=self.populations[-1].first + rows)
+        return replace(self, positions=rows * d, places=self.population.first + rows)
 
 
 @kernel()

@@ -12,57 +12,56 @@ from rgdask.neighborhoods.sampling import Population
 from rgdask.neighborhoods.vectors import Vectors
 from rgdask.pipeline.levels import Level, band_sums, lattice_steps, mean_of, raw_sums
 from rgdask.pipeline.preprocessing import Bands, Preprocessing, Raw
+from rgdask.pipeline.stacks import Stack, corners
 from rgdask.pipeline.tiles import Tile, read
-from rgdask.signals.dither import atom_bits, dither_rows
-
-
-def corners(tile: Tile, dead: np.ndarray, neighborhood: Neighborhood) -> np.ndarray:
-    """A mask over the rows that were read, of where this tile's vectors start."""
-    clear = neighborhood.clear_of(dead)
-    clear[: tile.own.start] = clear[tile.own.stop :] = False
-    if neighborhood.row_step == neighborhood.column_step == 1:
-        return clear
-    on_grid, grid = (
-        np.zeros_like(clear),
-        np.s_[-tile.low % neighborhood.row_step :: neighborhood.row_step, :: neighborhood.column_step],
-    )
-    on_grid[grid] = clear[grid]
-    return on_grid
 
 
 @dataclass(frozen=True)
-class FilteredTile:
-    tile: Tile
-    bands: Bands
-    level: Level
-    steps: np.ndarray  # of the quantisation, by variable
-    preprocessing: Preprocessing
-    seed: int
+class Cut:
+    """The vectors of a stack in one neighbourhood."""
+
+    stack: Stack
+    neighborhood: Neighborhood
+    taken: np.ndarray  # (item, row, column) corners
+    in_item: list[Population]
+    in_corpus: Population | None
+
+    def together(self, dithered: bool) -> Vectors:
+        """From the tiles laid one below the other."""
+        values, atoms = self._values(dithered)
+        counts = np.count_nonzero(self.taken, axis=(1, 2)) if atoms.any() and len(atoms) > 1 else np.ones(len(atoms))
+        signal, population = values.reshape(len(values), -1, values.shape[-1]), self.in_corpus or self.in_item[0]
+        vectors = self._vectors(signal, self.taken, population, counts @ atoms / max(counts.sum(), 1))
+        return replace(vectors, tiles=len(self.taken))
+
+    def of_tile(self, at: int, dithered: bool) -> Vectors:
+        values, atoms = self._values(dithered)
+        return self._vectors(np.ascontiguousarray(values[:, at]), self.taken[at], self.in_item[at], atoms[at])
+
+    def _values(self, dithered: bool) -> tuple[np.ndarray, np.ndarray]:
+        if dithered:
+            return self.stack.dithered[0], self.stack.atoms(self.neighborhood)
+        return self.stack.bands.values, np.zeros((len(self.taken), 1))
+
+    def _vectors(self, signal: np.ndarray, taken: np.ndarray, population: Population, atoms: np.ndarray) -> Vectors:
+        as_stored = self.stack.preprocessing.kind.columns_are_variables
+        return Vectors(signal, self.neighborhood, taken.ravel().nonzero()[0], population, as_stored, atoms)
+
+
+@dataclass(frozen=True)
+class Alone:
+    """One whole item of a cut, in place of a block."""
+
+    cut: Cut
+    at: int
 
     @cached_property
-    def dithered(self) -> tuple[np.ndarray, np.ndarray | None]:
-        """The bands, and `atom_bits` by variable. Unfiltered values may be quantised, and so have no entropy."""
-        kind, full_scale, steps = self.preprocessing.kind, self.tile.item.full_scale, self.steps
-        if self.preprocessing.filter.filters:
-            return self.bands.values, None
-        gains, centres = np.reshape(self.level.gains, (-1, 1)), np.reshape(self.level.centres, (-1, 1))
-        levels = variables = kind.variables(np.where(self.bands.dead, np.nan, self.bands.values))
-        steps = steps[:, None]
-        if full_scale > 1:  # integer pixels, whose lattice is hidden by the mixing of colours and by the log
-            pixels = variables / gains + centres
-            pixels = np.exp(pixels) if kind.log_floor() else pixels
-            levels = np.round(pixels * full_scale)
-            steps = np.maximum(np.nan_to_num(steps, posinf=0), 1 / full_scale)
-            steps = steps / np.maximum(pixels, 1 / full_scale) if kind.log_floor() else steps
-        values = dither_rows(variables, self.seed, np.broadcast_to(steps * gains, variables.shape))
-        values = values.T if kind.columns_are_variables else values
-        return np.ascontiguousarray(values.reshape(self.bands.values.shape)), atom_bits(levels)
+    def _plain(self) -> Vectors:
+        return self.cut.of_tile(self.at, dithered=False)
 
-    def atoms(self, neighborhood: Neighborhood) -> np.ndarray | float:
-        """`atom_bits` by component. A value less its patch's mean piles up only where all the patch is flat."""
-        if (atoms := self.dithered[1]) is None or neighborhood.centred:
-            return 0.0
-        return atoms[neighborhood.taps[2 if self.preprocessing.kind.columns_are_variables else 0]]
+    def vectors(self, neighborhood: Neighborhood, dithered: bool = False) -> list[Vectors]:
+        differs = dithered and not self.cut.stack.preprocessing.filter.filters
+        return [self.cut.of_tile(self.at, dithered) if differs else self._plain]
 
 
 @dataclass(frozen=True)
@@ -72,51 +71,52 @@ class Block:
     tiles: Columns
     preprocessing: Preprocessing
     seed: int = 0
-    level: Level | None = None
-    steps: np.ndarray | None = None
+    level: Level | None = None  # of the item, if this is one tile of it
+    steps: np.ndarray | None = None  # of the quantisation, by variable
     in_item: Mapping[Neighborhood, Population] = field(default_factory=dict)  # among the item's usable vectors
     in_corpus: Mapping[Neighborhood, Population] = field(default_factory=dict)  # where the first item's begin
 
     @cached_property
-    def filtered(self) -> list[FilteredTile]:
-        return list(self.filtered_once())
+    def stacks(self) -> list[Stack]:
+        return [self._filtered(tiles, raw) for tiles, raw in read(self.tiles, self.preprocessing)]
 
-    def filtered_once(self) -> Iterator[FilteredTile]:
+    def filtered_once(self) -> Iterator[tuple[Tile, Bands]]:
         """For those who need each tile only once, and should not keep it."""
-        return (self._filtered(tile, raw) for tile, raw in read(self.tiles, self.preprocessing))
+        for tiles, raw in read(self.tiles, self.preprocessing):
+            yield from self._filtered(tiles, raw)
 
-    def _filtered(self, tile: Tile, raw: Raw) -> FilteredTile:
+    def _filtered(self, tiles: list[Tile], raw: Raw) -> Stack:
         preprocessing = self.preprocessing
-        sums = {} if self.level else raw_sums(tile, raw, preprocessing)
-        bands = preprocessing.respond(tile.item, raw, self.level.mean if self.level else mean_of(sums))
+        sums = {} if self.level else raw_sums(tiles[0], raw, preprocessing)
+        bands = preprocessing.respond(raw, self.level.means if self.level else mean_of(sums))
         if not self.level and Level.needs_bands(preprocessing):
-            sums |= band_sums(tile, bands)
+            sums |= band_sums(tiles[0], bands)
         level = self.level or Level.of(sums, preprocessing)
-        steps = lattice_steps(raw, preprocessing) if self.steps is None else self.steps
-        return FilteredTile(tile, level.applied(bands), level, steps, preprocessing, self.seed)
+        steps = lattice_steps(raw, preprocessing) if self.steps is None else np.tile(self.steps, (len(tiles), 1))
+        return Stack(tiles, level.applied(bands), level, steps, preprocessing, self.seed)
 
-    def each_item(self) -> Iterator["Block"]:
-        """A block for each of its whole items, without reading them again."""
-        return map(self.of, self.filtered)
+    def cuts(self, neighborhood: Neighborhood) -> Iterator[Cut]:
+        corpus, most = self.in_corpus.get(neighborhood), neighborhood.most
+        for stack in self.stacks:
+            taken, items = corners(stack.tiles[0], stack.bands.dead, neighborhood), []
+            taken[stack.level.constant] = False
+            for tile, own in zip(stack.tiles, taken.reshape(len(taken), -1), strict=True):
+                item = self.in_item.get(neighborhood) or Population(tile.item.name, int(np.count_nonzero(own)))
+                if most and most < item.size:
+                    positions = np.flatnonzero(own)
+                    drawn, before = item.draw(most, len(positions), self.seed, "used")
+                    own[:] = False
+                    own[positions[drawn]] = True
+                    item = Population(item.name, most, before, item.size)
+                items.append(item)
+            yield Cut(
+                stack, neighborhood, taken, items, corpus and replace(corpus, first=corpus.first + items[0].first)
+            )
+            corpus = corpus and replace(corpus, first=corpus.first + sum(item.size for item in items))
 
-    def of(self, own: FilteredTile) -> "Block":
-        """One of its tiles, as if that were all."""
-        alone = Block(Columns(1), self.preprocessing, self.seed)
-        vars(alone)["filtered"] = [own]
-        return alone
+    def each_item(self, neighborhood: Neighborhood) -> Iterator[Alone]:
+        return (Alone(cut, at) for cut in self.cuts(neighborhood) for at in range(len(cut.taken)))
 
     def vectors(self, neighborhood: Neighborhood, dithered: bool = False) -> Iterator[Vectors]:
-        """By tile. Models are fitted to the values as they are, which is how they will be applied."""
-        corpus, as_stored = self.in_corpus.get(neighborhood), self.preprocessing.kind.columns_are_variables
-        for own in self.filtered:
-            positions = (
-                np.arange(0) if own.level.constant else np.flatnonzero(corners(own.tile, own.bands.dead, neighborhood))
-            )
-            item = self.in_item.get(neighborhood) or Population(own.tile.item.name, len(positions))
-            if neighborhood.most and neighborhood.most < item.size:
-                drawn, before = item.draw(neighborhood.most, len(positions), self.seed, "used")
-                positions, item = positions[drawn], Population(item.name, neighborhood.most, before, item.size)
-            populations = (item, replace(corpus, first=corpus.first + item.first)) if corpus else (item,)
-            signal, atoms = (own.dithered[0], own.atoms(neighborhood)) if dithered else (own.bands.values, 0.0)
-            yield Vectors(signal, neighborhood, positions, populations, as_stored, atoms)
-            corpus = corpus and replace(corpus, first=corpus.first + item.size)
+        """Those that share a fit. Models are fitted to the values as they are, which is how they will be applied."""
+        return (cut.together(dithered) for cut in self.cuts(neighborhood))

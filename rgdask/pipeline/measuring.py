@@ -11,11 +11,10 @@ from rgdask.information.uncertainty import STRETCHES
 from rgdask.measures.base import Conditions, Estimate, Measure, Seen
 from rgdask.methods.model import Failed, Model
 from rgdask.neighborhoods.neighborhood import Neighborhood
-from rgdask.neighborhoods.sampling import Population
 from rgdask.neighborhoods.vectors import Vectors
-from rgdask.pipeline.blocks import Block
+from rgdask.pipeline.blocks import Alone, Block
 from rgdask.settings import MOST_COMPONENTS
-from rgdask.sums import add
+from rgdask.sums import add, add_all
 
 Fits = Sequence[Model | Failed]
 
@@ -33,25 +32,29 @@ class Measuring:
         if not (models := _models(fits)):
             yield from (Seen(0) for _ in range(len(block.tiles)))
             return
-        for vectors in block.vectors(self.neighborhood, dithered=True):
-            own = Seen(0)
-            self._add(own, vectors, vectors.populations[0], models)
+        for cut in block.cuts(self.neighborhood):
+            tiles = [self.add(Seen(0), cut.of_tile(at, dithered=True), models) for at in range(len(cut.taken))]
             if pool is not None:
-                self._add(pool, vectors, vectors.populations[1], models, own.sums)
-            yield own
+                sums = [own.sums for own in tiles]
+                known = None if any(own is None for own in sums) else add_all(sums)
+                self.add(pool, cut.together(dithered=True), models, known)
+            yield from tiles
 
-    def _add(self, seen: Seen, vectors: Vectors, population: Population, models: list[Model], sums: Any = None) -> None:
+    def add(self, seen: Seen, vectors: Vectors, models: list[Model], sums: Any = None) -> Seen:
+        """`sums` are those of these vectors, if they are known."""
         measure, conditions, d = self.measure, self.conditions, self.neighborhood.dimension
-        worth = max(population.available, population.size) * conditions.independent_share
-        if min(population.size, measure.most_sampled(d), worth) < measure.fewest_independent:
-            return
-        seen.population = population.size
-        if measure.streams(population.size, conditions):
+        size = vectors.population.size
+        worth = max(vectors.population.available, size) * conditions.independent_share
+        if not models or min(size, measure.most_sampled(d), worth) < measure.fewest_independent:
+            return seen
+        seen.population = size
+        if measure.streams(size, conditions):
             seen.sums = measure.accumulate(seen.sums, vectors, models) if sums is None else add(seen.sums, sums)
-        count = measure.sample_size(d, population.size, conditions)
-        if len(sample := vectors.drawn(count, conditions.seed, "measure", among=population)):
+        count = measure.sample_size(d, size, conditions)
+        if len(sample := vectors if count >= size else vectors.drawn(count, conditions.seed, "measure")):
             seen.samples.append(sample.array(models[0].mean))
             seen.atoms += vectors.atoms * len(sample)
+        return seen
 
     def rows(self, seen: Seen, fits: Fits) -> list[dict[str, Any]]:
         """For each fit: the measure's variables, NaN where there is a `reason`, and what else to know of the fit."""
@@ -82,7 +85,13 @@ def _models(fits: Fits) -> list[Model]:
 
 
 def see_tile(block: Block, measuring: Measuring, fits: Fits, pooled: bool) -> dict[str, Seen | None]:
-    """For a block that holds one item, or a part of one."""
+    """For a block that holds a part of one item, under a shared fit."""
     pool = Seen(0) if pooled else None
     (item,) = measuring.see(block, fits, pool)
     return {"item": item, "pool": pool}
+
+
+def see_alone(block: Block | Alone, measuring: Measuring, fits: Fits) -> Seen:
+    """For one item, or a part of one, under its own fits."""
+    (vectors,) = block.vectors(measuring.neighborhood, dithered=True)
+    return measuring.add(Seen(0), vectors, _models(fits))

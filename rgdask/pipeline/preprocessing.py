@@ -1,5 +1,9 @@
-"""From an item's stored values to its bands, and the parts of them that hold nothing to measure."""
+"""From items' stored values to their bands, and the parts of those that hold nothing to measure.
 
+Items of one shape and rate go together, as a stack. No value of one depends on the others.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,8 +22,9 @@ _SHARE_TRIED_FOR_LEAKS = 32
 
 @dataclass(frozen=True)
 class Raw:
-    """(channel, row, column) values as shares of their full scale."""
+    """(channel, item, row, column) values as shares of their full scale."""
 
+    items: Sequence[Item]
     values: np.ndarray
     missing: np.ndarray
     flat: np.ndarray
@@ -31,7 +36,7 @@ class Raw:
 
 @dataclass(frozen=True)
 class Bands:
-    """All are (band, row, column)."""
+    """All are (band, item, row, column)."""
 
     values: np.ndarray
     undefined: np.ndarray  # missing, or within the filter's start-up
@@ -84,71 +89,72 @@ class Preprocessing:
         )
         return margins[0] + flat, margins[1] + flat + max(self.kind.longest_reach, self.reach) - 1
 
-    def inspect(self, item: Item, stored: np.ndarray) -> Raw:
-        values = np.divide(self.kind.planes(item, stored), item.full_scale, dtype=float, order="C")
-        return Raw(values, ~np.isfinite(values), self.kind.flat_values(values, item.rate))
+    def inspect(self, items: Sequence[Item], planes: Sequence[np.ndarray]) -> Raw:
+        values = np.stack(planes, axis=1, out=np.empty((len(planes[0]), len(planes), *planes[0].shape[1:])))
+        values /= _by_item([item.full_scale for item in items])
+        return Raw(items, values, ~np.isfinite(values), self.kind.flat_values(values, items[0].rate))
 
-    def respond(self, item: Item, raw: Raw, mean: float) -> Bands:
-        """`mean` is that of the whole item's live values."""
-        values = self._filtered(item, raw, mean)
+    def respond(self, raw: Raw, means: np.ndarray) -> Bands:
+        """`means` are those of the whole items' live values."""
+        channels, own_rate = range(len(raw.values)), raw.items[0].own_rate
+        responses = [self._filtered(self._compressed(raw, channel, means)) for channel in channels]
+        values = np.concatenate(responses) if len(responses) > 1 else responses[0]
+        del responses
         undefined, dead = np.empty(values.shape, bool), np.empty(values.shape, bool)
         judged = self.kind.flat == "exclude" and self.filter.filters
-        per_step = [self._per_step(item, raw, channel) if judged else None for channel in range(len(raw.values))]
+        per_step = [self._per_step(raw, channel) for channel in channels if judged]
         for at, band in enumerate(self.bands):
             filter, channel = band.filter, band.channel
             undefined[at] = self._unsettled(raw.missing[channel], filter)
-            dead[at] = (
-                widened(raw.dead[channel], *filter.spoiled(self.rate)) | undefined[at] | band.unrecorded(item.own_rate)
-            )
-            if (scale := per_step[channel]) is not None and band.noise_gain:
-                window, limits = (
-                    filter.faint_window(self.rate),
-                    np.multiply(self.kind.faint_steps, np.sqrt(band.noise_gain)),
-                )
-                dead[at] |= at_rounding_level(
-                    values[at], scale, raw.flat[channel], undefined[at], window, tuple(limits)
-                )
+            dead[at] = widened(raw.dead[channel], *filter.spoiled(self.rate)) | undefined[at]
+            dead[at] |= band.unrecorded(own_rate)
+            if judged and band.noise_gain and (quantised := per_step[channel][1]).any():
+                low, high = np.multiply(self.kind.faint_steps, np.sqrt(band.noise_gain))
+                window, flat = filter.faint_window(self.rate), raw.flat[channel]
+                faint = at_rounding_level(values[at], per_step[channel][0], flat, undefined[at], window, (low, high))
+                dead[at] |= faint & quantised
             if filter.least_power_kept():
-                dead[at] |= self._only_leaks(filter, values[at], dead[at])
+                for response, own in zip(values[at], dead[at], strict=True):
+                    own |= self._only_leaks(filter, response, own)
         return Bands(values, undefined, dead)
 
-    def _filtered(self, item: Item, raw: Raw, mean: float) -> np.ndarray:
-        shape = (len(self.bands) // len(raw.values), *raw.values.shape[1:])
+    def _filtered(self, stack: np.ndarray) -> np.ndarray:
+        """The bands of one channel."""
+        count = len(self.bands) // len(self.channels)
 
-        def responses(channel: int) -> np.ndarray:
-            own = np.ascontiguousarray(
-                self.filter.apply_bands(self._compressed(item, raw, channel, mean), self.rate), float
-            )
-            if own.shape != shape:
-                raise InputError(f"filter: it gave the shape {own.shape[shape[0] == 1 :]} for values of {shape[1:]}")
+        def checked(values: np.ndarray) -> np.ndarray:
+            own = np.ascontiguousarray(self.filter.apply_bands(values, self.rate), float)
+            if own.shape != (count, *values.shape):
+                raise InputError(f"filter: it gave the shape {own.shape[count == 1 :]} for values of {values.shape}")
             return own
 
-        if len(raw.values) == 1:
-            return responses(0)
-        return np.fromiter(map(responses, range(len(raw.values))), (float, shape), len(raw.values)).reshape(
-            -1, *shape[1:]
-        )
+        if self.filter.takes_stacks:
+            return checked(stack)
+        return np.stack(list(map(checked, stack)), axis=1) if len(stack) > 1 else checked(stack[0])[:, None]
 
-    def _compressed(self, item: Item, raw: Raw, channel: int, mean: float) -> np.ndarray:
+    def _compressed(self, raw: Raw, channel: int, means: np.ndarray) -> np.ndarray:
         values = self.kind.filled(raw.values[channel], raw.missing[channel], raw.dead[channel])
         if not (floor := self.kind.log_floor()):
             return values
-        if values.min() < 0:
+        if (negative := values.min(axis=(1, 2)) < 0).any():
             raise InputError(
-                f"negative values have no logarithm: {item.name}. If these are not intensities, "
-                "set corpus.log=false, or in bandpass log=False"
+                f"negative values have no logarithm: {raw.items[negative.argmax()].name}. "
+                "If these are not intensities, set corpus.log=false, or in bandpass log=False"
             )
-        return np.log(np.maximum(values, max(floor * mean, 1e-300)))
+        floored = np.maximum(values, _by_item(np.maximum(floor * means, 1e-300)))
+        return np.log(floored, out=floored)
 
-    def _per_step(self, item: Item, raw: Raw, channel: int) -> np.ndarray | float | None:
-        """What turns a response into quantisation steps; None where the values have none."""
-        step = max(item.step, item.full_scale > 1) / item.full_scale  # which mixing and resampling hide
-        step = max(step * self.kind.rounding_in_mixture, quantisation_step(*finest_change(raw.values[channel])))
-        step *= np.sqrt(self.rate / item.own_rate if item.own_rate else 1)
-        if not step:
-            return None
+    def _per_step(self, raw: Raw, channel: int) -> tuple[np.ndarray, np.ndarray]:
+        """What turns responses into quantisation steps, and which items have such steps."""
+        steps = _by_item(list(map(self._step, raw.items, raw.values[channel])))
         # To first order, the log divides a step by the value.
-        return np.where(raw.missing[channel], 0, raw.values[channel]) / step if self.kind.log_floor() else 1 / step
+        scale = np.where(raw.missing[channel], 0, raw.values[channel]) if self.kind.log_floor() else 1
+        return scale / np.where(steps > 0, steps, 1e-30), steps > 0
+
+    def _step(self, item: Item, values: np.ndarray) -> float:
+        step = max(item.step, item.full_scale > 1) / item.full_scale  # which mixing and resampling hide
+        step = max(step * self.kind.rounding_in_mixture, quantisation_step(*finest_change(values)))
+        return float(step * (self.rate / item.own_rate if item.own_rate else 1) ** 0.5)
 
     def _only_leaks(self, filter: Filter, response: np.ndarray, dead: np.ndarray) -> bool:
         """Whether the response is what the filter lets through from far away, as above a codec's cut-off."""
@@ -170,3 +176,7 @@ class Preprocessing:
     def _unsettled(self, gaps: np.ndarray, filter: Filter) -> np.ndarray:
         """The gaps, and the rows around them and at the ends in which the filter has no valid response."""
         return widened(gaps, filter.lead(self.rate), filter.startup(self.rate), ends=True)
+
+
+def _by_item(numbers: Sequence[float] | np.ndarray) -> np.ndarray:
+    return np.reshape(numbers, (-1, 1, 1))

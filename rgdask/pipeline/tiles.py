@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby, pairwise
+from itertools import groupby, islice, pairwise
 
 import numpy as np
 from scipy.fft import next_fast_len
@@ -18,6 +18,7 @@ BLOCK_VALUES = 2**19
 BLOCK_ITEMS = 512
 _BANDS_AT_FULL_SIZE = 6  # a filter with more has smaller tiles and blocks
 _FEWEST_TILE_ROWS = 128
+_STACK_VALUES, _LARGEST_STACKED = 2**16, 2**14  # so that a stack stays in the cache
 _ROWS = ("start", "stop", "low", "high")
 
 
@@ -43,10 +44,12 @@ class Tile:
     def span(self) -> Span:
         return self.item, self.item.top + self.low, self.item.top + self.high
 
-    def live(self, values: np.ndarray, dead: np.ndarray) -> np.ndarray:
-        """Of the rows that were read, the tile's own values that are not dead."""
-        own = values[..., self.own, :]
-        return own[~dead[..., self.own, :]] if dead.any() else own.ravel()
+    def live(self, values: np.ndarray, dead: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of (band, item, row, column) values: its own rows, flat and with 0 where dead; and how many are not dead."""
+        values, dead = (own[..., self.own, :].reshape(*own.shape[:2], -1) for own in (values, dead))
+        if not dead.any():
+            return values, np.full(values.shape[:2], values.shape[2])
+        return np.where(dead, 0, values), np.count_nonzero(~dead, axis=2)
 
 
 def tiles_in(table: Columns) -> list[Tile]:
@@ -59,8 +62,19 @@ def read_stored(table: Columns) -> Iterator[tuple[Tile, np.ndarray]]:
         yield from zip(tiles, tiles[0].item.source.read([tile.span for tile in tiles]), strict=True)
 
 
-def read(table: Columns, preprocessing: Preprocessing) -> Iterator[tuple[Tile, Raw]]:
-    return ((tile, preprocessing.inspect(tile.item, stored)) for tile, stored in read_stored(table))
+def read(table: Columns, preprocessing: Preprocessing) -> Iterator[tuple[list[Tile], Raw]]:
+    """In stacks of small tiles that follow each other and are alike, since a call for each is mostly overhead."""
+
+    def likeness(entry: tuple[Tile, np.ndarray]) -> tuple[object, ...]:
+        tile, planes = entry
+        return planes.shape, tile.start, tile.stop, tile.low, tile.item.rate, tile.item.own_rate
+
+    every = ((tile, preprocessing.kind.planes(tile.item, stored)) for tile, stored in read_stored(table))
+    for ((_, rows, columns), *_), alike in groupby(every, likeness):  # type: ignore[misc]
+        values = rows * columns * len(preprocessing.bands)  # type: ignore[has-type]
+        while stack := list(islice(alike, _STACK_VALUES // values if values <= _LARGEST_STACKED else 1)):
+            tiles = [tile for tile, _ in stack]
+            yield tiles, preprocessing.inspect([tile.item for tile in tiles], [planes for _, planes in stack])
 
 
 def is_whole(tiles: Columns) -> np.ndarray:

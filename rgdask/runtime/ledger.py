@@ -31,6 +31,8 @@ def put(table: np.ndarray, rows: Any, values: np.ndarray) -> None:
 
 def padded(values: Sequence[Any]) -> np.ndarray:
     """Stack arrays of one depth. None, and what is shorter than the rest, are filled up."""
+    if len(types := set(map(type, values))) == 1 and issubclass(types.pop(), str | int | float):
+        return np.array(values)
     arrays = {at: np.asarray(value) for at, value in enumerate(values) if value is not None}
     shapes = {array.shape for array in arrays.values()}
     if len(arrays) == len(values) and len(shapes) == 1:
@@ -62,6 +64,13 @@ class Ledger:
                 part[column] |= {"shapes": stacked(shapes), "types": {n: v[:0] for n, v in bulk[column].items()}}
             else:
                 part[column]["rows"] = stacked([row for _, row in own])
+        self._save(part, bulk)
+
+    def add_rows(self, keys: np.ndarray, columns: Mapping[str, Rows]) -> None:
+        """Where every column has the same rows, and they are stacked already."""
+        self._save({column: {"keys": keys, "rows": rows} for column, rows in columns.items()}, {})
+
+    def _save(self, part: Mapping[str, Mapping[str, Any]], bulk: Mapping[str, Rows]) -> None:
         name = f"{self.name}-{key_of({column: own['keys'] for column, own in part.items()})}"
         if bulk:
             self.checkpoints.save(f"{name}.large", bulk)

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from rgdask.numerics import kernel
+from rgdask.signals.masks import widened
 
 _COARSEST_DEPTH = 2**-7
 
@@ -33,57 +34,74 @@ def channel_step(pixels: np.ndarray) -> float:
 
 
 @kernel(fastmath=True)
-def _faintest_block(response: np.ndarray, per_step: np.ndarray, height: int, width: int) -> float:
-    """The least sum of squares in blocks so small that every window holds one. It spares most signals the search."""
-    (rows, columns), least = response.shape, 1e300
+def _faintest_blocks(responses: np.ndarray, per_step: np.ndarray, height: int, width: int) -> np.ndarray:
+    """The least sum of squares in blocks so small that every window holds one. It spares most items the search."""
+    (items, rows, columns), least = responses.shape, np.full(len(responses), 1e300)
     down, along = min(max(height // 2, 1), rows), min(max(width // 2, 1), columns)
-    for top in range(0, rows, down):
-        for left in range(0, columns, along):
-            total = 0.0
-            for column in range(min(left, columns - along), min(left + along, columns)):
-                for row in range(min(top, rows - down), min(top + down, rows)):
-                    total += (response[row, column] * per_step[row, column]) ** 2
-            least = min(least, total)
+    for item in range(items):
+        response, scale = responses[item], per_step[item]
+        for top in range(0, rows, down):
+            for left in range(0, columns, along):
+                total = 0.0
+                for column in range(min(left, columns - along), min(left + along, columns)):
+                    for row in range(min(top, rows - down), min(top + down, rows)):
+                        total += (response[row, column] * scale[row, column]) ** 2
+                least[item] = min(least[item], total)
     return least
 
 
 def at_rounding_level(
-    response: np.ndarray,
-    per_step: np.ndarray | float,
+    responses: np.ndarray,
+    per_step: np.ndarray,
     flat: np.ndarray,
     undefined: np.ndarray,
     window: tuple[int, int],
     limits: tuple[float, float],
-) -> np.ndarray | bool:
-    """Where a response, which `per_step` turns into quantisation steps, shows the rounding and not the signal.
+) -> np.ndarray:
+    """Where (item, row, column) responses, which `per_step` turns into quantisation steps, show only the rounding.
 
-    That is every window whose RMS is under the first limit. Up to the second, the rounding still shows in a
-    signal's statistics if there is little else, so such windows count where they make up most of it.
+    That is every window whose RMS is under the first limit. Up to the second, the rounding still shows in an
+    item's statistics if there is little else, so such windows count where they make up most of it.
     """
-    steps = np.broadcast_to(per_step, response.shape)
-    if not flat.any() and _faintest_block(response, steps, *window) > limits[1] ** 2 * window[0] * window[1]:
-        return False
-    most = 4 * limits[1] ** 2 * np.prod(window)  # one such value keeps its window from being faint
-    squares = np.minimum(np.square(response * per_step), most).astype(np.float32)
+    faint, ceiling = np.zeros(responses.shape, bool), limits[1] ** 2 * window[0] * window[1]
+    faintest = _faintest_blocks(responses, np.broadcast_to(per_step, responses.shape), *window)
+    if not len(suspect := np.flatnonzero((faintest <= ceiling) | flat.any(axis=(1, 2)))):
+        return faint
+    flat, undefined, most = flat[suspect], undefined[suspect], 4 * ceiling  # one such value keeps its window loud
+    squares = np.minimum(np.square(responses[suspect] * per_step[suspect]), most).astype(np.float32)
     squares[flat] = 0  # whatever they were filled with
     squares[undefined] = most
-    power = ndimage.uniform_filter(squares, window, mode="mirror")
+    power = ndimage.uniform_filter(squares, (1, *window), mode="mirror")
     live = ~(flat | undefined)
-    mostly_faint = 2 * np.count_nonzero((power < limits[1] ** 2) & live) > np.count_nonzero(live)
-    centres = power < limits[int(mostly_faint)] ** 2
-    return ndimage.maximum_filter(centres, window) if centres.any() else centres
+    mostly_faint = 2 * ((power < limits[1] ** 2) & live).sum(axis=(1, 2)) > live.sum(axis=(1, 2))
+    centres = power < np.where(mostly_faint, limits[1], limits[0])[:, None, None] ** 2
+    down, along = window[0] // 2, window[1] // 2
+    faint[suspect] = widened(centres, down, down, along)
+    return faint
 
 
 def extremes(values: np.ndarray) -> np.ndarray:
     """The highest value and how often it piles up, then the same of the negated values. NaN is passed over."""
-    found = np.array([[-np.inf, 0], [-np.inf, 0]])
-    finite = values[np.isfinite(values)]
-    for end, own in zip(found, (finite, -finite) if len(finite) else (), strict=False):
-        end[0] = own.max()
-        count = np.count_nonzero(own == end[0])
-        if count > 4 and end[0]:  # zero is silence
-            runner_up = np.count_nonzero(own == own.max(where=own < end[0], initial=-np.inf))
-            end[1] = count * (count > 2 * runner_up + 4)
+    return _extremes(np.ascontiguousarray(values, np.float64).ravel())  # type: ignore[no-any-return]
+
+
+@kernel()
+def _extremes(values: np.ndarray) -> np.ndarray:
+    found = np.empty((2, 2))
+    for end in range(2):
+        sign = 1.0 - 2 * end
+        highest, second, count, runners_up = -np.inf, -np.inf, 0, 0
+        for value in values:
+            own = sign * value
+            if own >= second and abs(own) < np.inf:
+                if own > highest:
+                    highest, count, second, runners_up = own, 1, highest, count
+                elif own == highest:
+                    count += 1
+                else:
+                    second, runners_up = own, 1 + runners_up * (own == second)
+        found[end, 0] = highest
+        found[end, 1] = count * (count > 2 * runners_up + 4 and highest != 0)  # zero is silence
     return found
 
 

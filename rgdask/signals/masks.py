@@ -1,4 +1,4 @@
-"""Finding the flat parts of a signal, and the windows that touch them."""
+"""Finding the flat parts of (..., row, column) values, and the windows that touch them."""
 
 import numpy as np
 from scipy import ndimage
@@ -8,7 +8,7 @@ _SILENCE_SECONDS = 0.01
 
 def any_in_window(mask: np.ndarray, height: int, width: int, step: int = 1) -> np.ndarray:
     """Whether the window that starts at each position holds a True. Only windows that fit are returned."""
-    for axis, length in enumerate((height, width)):
+    for axis, length in ((-2, height), (-1, width)):
         mask = mask.swapaxes(0, axis)
         covered = 1
         while covered < length:
@@ -25,23 +25,27 @@ def widened(mask: np.ndarray, before: int, after: int, beside: int = 0, ends: bo
         return mask
     if not mask.any():
         mask = mask.copy()
-        mask[:after] = mask[max(len(mask) - before, 0) :] = ends
+        mask[..., :after, :] = mask[..., max(mask.shape[-2] - before, 0) :, :] = ends
         return mask
-    padded = np.pad(mask, [(after, before), (beside, beside)], constant_values=ends)
+    padded = _padded(mask, (after, before), (beside, beside), ends)
     return any_in_window(padded, before + after + 1, 2 * beside + 1)
+
+
+def _padded(mask: np.ndarray, rows: tuple[int, int], columns: tuple[int, int], value: bool = False) -> np.ndarray:
+    return np.pad(mask, [*[(0, 0)] * (mask.ndim - 2), rows, columns], constant_values=value)
 
 
 def flat_mask(signal: np.ndarray, height: int, width: int) -> np.ndarray:
     """The values that lie in any constant window of this shape."""
-    rows, columns = signal.shape
+    rows, columns = signal.shape[-2:]
     if rows < height or columns < width:
         return np.zeros(signal.shape, bool)
-    varies = any_in_window(signal[1:] != signal[:-1], height - 1, width)
+    varies = any_in_window(signal[..., 1:, :] != signal[..., :-1, :], height - 1, width)
     if width > 1:
-        varies |= any_in_window(signal[:, 1:] != signal[:, :-1], height, width - 1)
+        varies |= any_in_window(signal[..., 1:] != signal[..., :-1], height, width - 1)
     if varies.all():
         return np.zeros(signal.shape, bool)
-    return any_in_window(np.pad(~varies, [(height - 1,) * 2, (width - 1,) * 2]), height, width)
+    return any_in_window(_padded(~varies, (height - 1, height - 1), (width - 1, width - 1)), height, width)
 
 
 def fill_from_nearest(image: np.ndarray, dead: np.ndarray) -> np.ndarray:

@@ -10,7 +10,9 @@ import numpy as np
 from rgdask.errors import InputError
 from rgdask.methods.model import Model, forward_each
 from rgdask.neighborhoods.grid import Strided
-from rgdask.pipeline.blocks import Block, FilteredTile
+from rgdask.pipeline.blocks import Block
+from rgdask.pipeline.preprocessing import Bands
+from rgdask.pipeline.tiles import Tile
 from rgdask.results.fits import FitReader
 from rgdask.runtime.resumable import Resumable
 from rgdask.storage import stores
@@ -86,7 +88,9 @@ class Applied:
                 (block_of(own), self.fit_rows[np.searchsorted(tiling.first_tiles, own, "right") - 1], firsts[own])
                 for own in tiling.regrouped(tiles[firsts[tiles + 1] > firsts[tiles]])
             ]
-            return (_Share(draft, arrays, rows, blocks, self.grid, self.reader),)
+            return (
+                _Share(draft, arrays, rows, blocks, self.grid, self.reader, list(self.study.preprocessing.kind.places)),
+            )
 
         starts = range(0, self.count, step)
         runner.each("apply", _Share.write, len(starts), map(share, starts))
@@ -102,6 +106,7 @@ class _Share:
     blocks: list[tuple[Block, np.ndarray, np.ndarray]]  # each with its tiles' fits, and their first rows in the output
     grid: Strided
     reader: FitReader
+    places: list[str]
 
     def write(self) -> None:
         """A checkpoint cannot vouch for chunks, so each run has every share look at its own."""
@@ -115,22 +120,22 @@ class _Share:
         for block, own_fits, firsts in self.blocks:
             if not np.isin(own_fits, fits).all():
                 fits, models = own_fits, self.reader.models(own_fits)
-            for own, fit, first in zip(block.filtered_once(), own_fits.tolist(), firsts.tolist(), strict=True):
-                self._fill(values, own, first, models[fit])
+            for (tile, bands), fit, first in zip(block.filtered_once(), own_fits.tolist(), firsts, strict=True):
+                self._fill(values, tile, bands, int(first), models[fit])
         for name, array in values.items():
             stores.write_rows(f"{self.draft}/{name}", self.rows.start, array)
 
-    def _fill(self, values: dict[str, np.ndarray], own: FilteredTile, first: int, model: Model | None) -> None:
-        tile, item, grid = own.tile, own.tile.item, self.grid
+    def _fill(self, values: dict[str, np.ndarray], tile: Tile, bands: Bands, first: int, model: Model | None) -> None:
+        item, grid = tile.item, self.grid
         start, stop = (int(grid.before(edge, item.rows, item.columns)) for edge in (tile.start, tile.stop))
         numbers = np.arange(max(self.rows.start - first, 0), min(self.rows.stop - first, stop - start)) + start
         piece = {name: whole[max(first - self.rows.start, 0) :][: len(numbers)] for name, whole in values.items()}
         row, column = grid.corners(numbers, item.columns)
-        places = dict(zip(own.preprocessing.kind.places, (row + item.top, column + item.left), strict=False))
+        places = dict(zip(self.places, (row + item.top, column + item.left), strict=False))
         for name, target in piece.items():
             target[:] = (places | {"item": item.name, "mixture_component": -1}).get(name, np.nan)
-        vectors = grid.vectors(own.bands.values, tile.low, numbers)
-        defined = np.flatnonzero(grid.neighborhood.clear_of(own.bands.undefined).ravel()[vectors.positions])
+        vectors = grid.vectors(bands.values, tile.low, numbers)
+        defined = np.flatnonzero(grid.neighborhood.clear_of(bands.undefined).ravel()[vectors.positions])
         for batch in vectors.pick(defined).batches(model.mean) if model else ():
             assert model
             y, log_det = next(forward_each([model], batch))

@@ -226,11 +226,7 @@ def _write(draft: str, applied: Applied, runner: Resumable) -> None:
     survey = surveyed(study, runner, only_tiled=True) if Level.matters(study.preprocessing) else None
 
     def block_of(tiles: np.ndarray) -> Block:
-        block = (
-            survey.block(tiles)
-            if survey
-            else Block(study.tiling.tiles.take(tiles), study.preprocessing, level=Level(0, False))
-        )
+        block = survey.block(tiles) if survey else Block(study.tiling.tiles.take(tiles), study.preprocessing)
         return replace(block, steps=np.full(1, np.inf))  # nothing is dithered
 
     replace(applied, study=study).write(draft, block_of, runner)

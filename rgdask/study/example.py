@@ -1,7 +1,7 @@
 """A part of one item before and after RG, which a result keeps for its report."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,9 @@ from rgdask.methods.rg import RG
 from rgdask.neighborhoods.grid import Strided
 from rgdask.neighborhoods.neighborhood import Neighborhood
 from rgdask.numerics import LN2
-from rgdask.pipeline.blocks import Block, FilteredTile
+from rgdask.pipeline.blocks import Block
 from rgdask.pipeline.fitting import Data, fit
+from rgdask.pipeline.preprocessing import Bands
 from rgdask.runtime.resumable import Resumable
 from rgdask.runtime.tasks import InMemory, Task, Total
 from rgdask.study.own_fits import diagnosed_items
@@ -61,15 +62,14 @@ def example_of(survey: Survey, models: Mapping[str, Mapping[Cell, Task]], runner
 
 
 def _excerpt(block: Block, item: str, neighborhood: Neighborhood, model: RG | Model | Failed) -> dict[str, np.ndarray]:
-    own = next(own for own in block.filtered_once() if own.tile.item.name == item)
+    block = replace(block, tiles=block.tiles.take(block.tiles["name"] == item))
+    ((_, bands),) = block.stacks[0]
     if isinstance(model, RG):
-        runner, wanted = (
-            InMemory(),
-            (Data([block.of(own)], neighborhood, Framing(own.preprocessing.in_subspace)), model),
-        )
+        runner = InMemory()
+        wanted = Data([block], neighborhood, Framing(block.preprocessing.in_subspace)), model
         (model,) = runner.results([fit(runner, [wanted])[wanted]])
-    grid, step, (rows, columns) = Strided(neighborhood, 1), neighborhood.column_step, _liveliest(own, neighborhood)
-    signal = np.where(own.bands.dead[:, rows, columns], np.nan, own.bands.values[:, rows, columns])
+    grid, step, (rows, columns) = Strided(neighborhood, 1), neighborhood.column_step, _liveliest(bands, neighborhood)
+    signal = np.where(bands.dead[:, rows, columns], np.nan, bands.values[:, rows, columns])
     _, height, width = signal.shape
     numbers = grid.touching(range(height), height, width)
     if not (isinstance(model, Model) and len(numbers)):
@@ -87,10 +87,10 @@ def _excerpt(block: Block, item: str, neighborhood: Neighborhood, model: RG | Mo
     return {name: values[..., ::step, ::step].astype(np.float32) for name, values in arrays.items()}
 
 
-def _liveliest(own: FilteredTile, neighborhood: Neighborhood) -> tuple[slice, slice]:
+def _liveliest(bands: Bands, neighborhood: Neighborhood) -> tuple[slice, slice]:
     """The rows around the strongest, and the middle columns."""
     band, count = neighborhood.bands[0], min(_MOST_VECTORS, _MOST_VALUES // neighborhood.dimension)
-    power = np.where(own.bands.dead[band], 0, own.bands.values[band] ** 2)
+    power = np.where(bands.dead[band], 0, bands.values[band] ** 2)
     width = min(power.shape[1], int(np.sqrt(count)) * neighborhood.column_step)
     height = min(len(power), count * neighborhood.column_step**2 // width)
     left = (power.shape[1] - width) // 2

@@ -11,7 +11,7 @@ from rgdask.methods.diagnostics import Diagnosis, Diagnostics
 from rgdask.methods.model import Failed, Model
 from rgdask.pipeline.blocks import Block
 from rgdask.pipeline.fitting import Data, Fit, fit, known
-from rgdask.pipeline.measuring import Measuring, see_tile
+from rgdask.pipeline.measuring import Measuring, see_alone
 from rgdask.results.models import arrays_of, classes_for, model_from
 from rgdask.runtime.ledger import Index, Ledger
 from rgdask.runtime.resumable import Resumable
@@ -116,13 +116,15 @@ def _work(
 def _fit_block(block: Block, lacking: Mapping[Column, np.ndarray], ledger: Ledger, parts: list[str]) -> None:
     small: Entries = defaultdict(list)
     large: Entries = defaultdict(list)
-    for item in _work(keys_of(block.tiles), [[own] for own in block.each_item()], lacking, ledger, parts):
-        # One neighbourhood at a time, since here a pass costs no reading, and samples take memory.
-        by_neighborhood = defaultdict(list)
-        for column in item.columns:
-            by_neighborhood[column.neighborhood].append(column)
-        for columns in by_neighborhood.values():
-            _rows(InMemory(), [item._replace(columns=columns)], small, large)
+    keys = keys_of(block.tiles)
+    # One neighbourhood at a time, since here a pass costs no reading, and samples take memory.
+    for neighborhood in dict.fromkeys(column.neighborhood for column, own in lacking.items() if own.any()):
+        columns = {column: own for column, own in lacking.items() if column.neighborhood == neighborhood}
+        items = [[own] for own in block.each_item(neighborhood)]
+        for item in _work(keys, items, columns, ledger, parts):
+            if item.columns:
+                _rows(InMemory(), [item], small, large)
+            item.blocks.clear()  # and with them its positions
     ledger.add(small, large)
 
 
@@ -148,8 +150,8 @@ def _rows(
         wanted += [(item.key, [column], fitted[fits[item.key, column]]) for column in together.pop(None, [])]
         for measuring, columns in together.items():
             models = [fitted[fits[item.key, column]] for column in columns]
-            seen = Total("measure", item.blocks, see_tile, measuring, models, False)
-            wanted.append((item.key, columns, Task("measure", _item_rows, measuring, seen, models)))
+            seen = Total("measure", item.blocks, see_alone, measuring, models)
+            wanted.append((item.key, columns, Task("measure", Measuring.rows, measuring, seen, models)))
 
     tasks = [task for _, _, task in wanted]
     for (key, columns, _), result in zip(wanted, runner.results(tasks), strict=True):
@@ -159,10 +161,6 @@ def _rows(
         else:
             large[columns[0].key].append((key, stored_form(isinstance(columns[0].method, Diagnostics), result)))
     return small, large, tasks
-
-
-def _item_rows(measuring: Measuring, seen: dict[str, Any], models: list[Model]) -> list[dict[str, Any]]:
-    return measuring.rows(seen["item"], models)
 
 
 def stored_form(is_diagnosis: bool, fitted: Diagnosis | Model | Failed) -> dict[str, Any]:

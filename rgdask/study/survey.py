@@ -3,15 +3,17 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from rgdask.corpus.columns import Columns
 from rgdask.neighborhoods.neighborhood import Neighborhood
 from rgdask.neighborhoods.sampling import Population
-from rgdask.pipeline.blocks import Block, corners
+from rgdask.pipeline.blocks import Block
 from rgdask.pipeline.levels import Level, band_sums, lattice_steps, mean_of, raw_sums, sums_of_tile
 from rgdask.pipeline.preprocessing import Preprocessing, Raw
+from rgdask.pipeline.stacks import corners
 from rgdask.pipeline.tiles import Tile, is_whole, keys_of_tiles, read
 from rgdask.runtime.keys import Keyed, key_of
 from rgdask.runtime.ledger import Index, Ledger
@@ -42,34 +44,42 @@ class SurveyColumns:
         return [self.sums, self.steps, *self.counts.values()]
 
 
-def _facts(tile: Tile, raw: Raw, floor: float) -> dict[str, object]:
-    own = raw.values[:, tile.own]
+def _facts(tile: Tile, raw: Raw, floors: np.ndarray) -> dict[str, Any]:
+    """Each is by item."""
+    values, missing, dead = (own[:, :, tile.own] for own in (raw.values, raw.missing, raw.dead))
+    floored = (values < floors[:, None, None]) & ~dead if floors.any() else np.zeros_like(dead)
     return {
-        "values": own.size,
-        "missing": np.count_nonzero(raw.missing[:, tile.own]),
-        "floored": np.count_nonzero(tile.live(raw.values, raw.dead) < floor) if floor else 0,
-        "extremes": extremes(own),
+        "values": np.full(len(floors), values[:, 0].size),
+        "missing": _counts(missing.swapaxes(0, 1)),
+        "floored": _counts(floored.swapaxes(0, 1)),
+        "extremes": [extremes(own) for own in values.swapaxes(0, 1)],
     }
 
 
+def _counts(masks: np.ndarray) -> list[int]:
+    return [int(np.count_nonzero(own)) for own in masks]  # which is several times as quick without an axis
+
+
 def _survey_block(
-    tiles: Columns, preprocessing: Preprocessing, mean: float | None, columns: SurveyColumns, ledger: Ledger
+    table: Columns, preprocessing: Preprocessing, mean: np.ndarray | None, columns: SurveyColumns, ledger: Ledger
 ) -> None:
     """`mean` is that of a tiled item, where it is needed."""
-    entries: dict[str, list[tuple[bytes, dict[str, object]]]] = {column: [] for column in columns.all}
-    for key, (tile, raw) in zip(keys_of_tiles(tiles), read(tiles, preprocessing), strict=True):
+    stacks: dict[str, list[dict[str, Any]]] = {column: [] for column in columns.all}
+    for (tile, *_), raw in read(table, preprocessing):
         sums = raw_sums(tile, raw, preprocessing)
-        level = mean_of(sums) if mean is None else mean
-        bands = preprocessing.respond(tile.item, raw, level)
-        facts = _facts(tile, raw, preprocessing.kind.log_floor() * level)
-        entries[columns.sums].append((key, {**sums, **band_sums(tile, bands), **facts}))
-        entries[columns.steps].append((key, {"steps": lattice_steps(raw, preprocessing)}))
+        means = mean_of(sums) if mean is None else mean
+        bands = preprocessing.respond(raw, means)
+        facts = _facts(tile, raw, preprocessing.kind.log_floor() * means)
+        stacks[columns.sums].append(sums | band_sums(tile, bands) | facts)
+        stacks[columns.steps].append({"steps": lattice_steps(raw, preprocessing)})
         for neighborhood, column in columns.counts.items():
-            usable, defined = (
-                np.count_nonzero(corners(tile, own, neighborhood)) for own in (bands.dead, bands.undefined)
-            )
-            entries[column].append((key, {"usable": usable, "defined": defined}))
-    ledger.add(entries)
+            usable, defined = (_counts(corners(tile, own, neighborhood)) for own in (bands.dead, bands.undefined))
+            stacks[column].append({"usable": usable, "defined": defined})
+    joined = {
+        column: {name: np.concatenate([stack[name] for stack in own]) for name in own[0]}
+        for column, own in stacks.items()
+    }
+    ledger.add_rows(keys_of_tiles(table), joined)
 
 
 def surveyed(study: Study, runner: Resumable, only_tiled: bool = False) -> "Survey":
@@ -124,7 +134,7 @@ class Survey:
         rows = index.collect([columns.sums, *columns.counts.values()], complete, [*LEVEL_SUMS, "usable"])
         sums = {name: tiling.by_item(values) for name, values in rows[columns.sums].items()}
         levels = {
-            item: Level.of({name: sums[name][item] for name in LEVEL_SUMS}, study.preprocessing)
+            item: Level.of({name: sums[name][[item]] for name in LEVEL_SUMS}, study.preprocessing)
             for item in tiling.tiled_items.tolist()
         }
         varies = np.repeat(sums.get("varies", 0) > 0, np.diff(tiling.first_tiles)) if complete else False

@@ -121,19 +121,21 @@ class Kind(Settings):
         window = self.flat_window(rate)
         if self.flat == "keep" or not window[0]:
             return np.zeros(values.shape, bool)
-        return np.array([flat_mask(plane, *window) for plane in values])
+        return flat_mask(values, *window)
 
     def log_floor(self) -> float:
         """Where the log is taken, the darkest value as a share of the item's mean; otherwise 0."""
         return 0
 
     def filled(self, values: np.ndarray, missing: np.ndarray, dead: np.ndarray) -> np.ndarray:
-        """With something harmless where there is nothing to filter."""
+        """(item, row, column) values, with something harmless where there is nothing to filter."""
         return np.where(missing, 0, values) if missing.any() else values
 
     def variables(self, values: np.ndarray) -> np.ndarray:
-        """A row for each quantity that has levels of its own: a table's columns, or a signal's channels."""
-        return values[0].T if self.columns_are_variables else values.reshape(len(values), -1)
+        """(channel, item, row, column) values as (item, variable, value): of a table's columns, or of the channels."""
+        if self.columns_are_variables:
+            return values[0].swapaxes(1, 2)
+        return values.reshape(*values.shape[:2], -1).swapaxes(0, 1)
 
     # In results and in words
 

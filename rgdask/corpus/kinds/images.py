@@ -100,7 +100,7 @@ class Images(Signals):
         return self.floor if self.log else 0
 
     def filled(self, values: np.ndarray, missing: np.ndarray, dead: np.ndarray) -> np.ndarray:
-        return fill_from_nearest(values, dead)
+        return np.array(list(map(fill_from_nearest, values, dead))) if dead.any() else values
 
     @property
     def noun(self) -> str:

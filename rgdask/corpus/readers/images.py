@@ -10,12 +10,13 @@ from typing import IO
 import numpy as np
 
 from rgdask.corpus.limits import check_image_claim
-from rgdask.corpus.readers import pictures, tiff
+from rgdask.corpus.readers import pictures, thumbnails, tiff
 from rgdask.corpus.readers.base import Header, Reader, as_stored, colours_of
 from rgdask.corpus.readers.excerpts import bytes_at, size_of
 from rgdask.storage.reading import opened
 
 _VAN_HATEREN = (1024, 1536)
+_HEAD_BYTES = 2**16
 _Probe = Callable[[IO[bytes]], list[Header]]
 _Read = Callable[[IO[bytes], Header], Iterator[np.ndarray]]
 
@@ -64,12 +65,13 @@ _FORMATS: dict[bytes, tuple[_Probe, _Read]] = {
     rb"II[*+]\0|MM\0[*+]": (tiff.probe, tiff.read),
     rb"P[1-7Ff]": (_probe_netpbm, _read_netpbm),
     rb"BM": (_probe_bitmap, _read_bitmap),
+    thumbnails.MARK: (thumbnails.probe, thumbnails.read),
     rb"\x89PNG|\xff\xd8|GIF8|RIFF....WEBP|....ftyp": (pictures.probe, pictures.read),
 }
 
 
 def _format_of(file: IO[bytes]) -> tuple[_Probe, _Read]:
-    head = bytes_at(file, 0, 12)
+    head = bytes_at(file, 0, _HEAD_BYTES)
     file.seek(0)
     for mark, functions in _FORMATS.items():
         if re.match(mark, head, re.DOTALL):

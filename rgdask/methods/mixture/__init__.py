@@ -33,8 +33,8 @@ _MOST_PARAMETERS = 2**23
 
 def _is_held(vectors: Vectors) -> np.ndarray:
     assert vectors.places is not None
-    runs = max(_RUNS, vectors.populations[-1].size // _RUN_OF_ROWS * vectors.as_stored)
-    return vectors.places * runs // vectors.populations[-1].size % _FOLDS == _FOLDS // 2
+    runs = max(_RUNS, vectors.population.size // _RUN_OF_ROWS * vectors.as_stored)
+    return vectors.places * runs // vectors.population.size % _FOLDS == _FOLDS // 2
 
 
 @dataclass(frozen=True)
