@@ -1,7 +1,8 @@
 """The max-norm distance to each point's k-th neighbour in the plane.
 
 The points are cut by x into strips, each ordered by y. Most neighbours then lie a few places away in
-the same strip, where they are compared without a branch; the rest are found by scanning outward.
+the same strip, or at about the same height in the next one. Those are compared without a branch, for
+a chunk of points at a time; the few that may lie further are found by scanning outward.
 """
 
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from rgdask.numerics import kernel
 _FAR = 1e300  # pads each strip, so that no scan needs a bounds check
 _CHUNK = 256
 _SMALLEST_STRIP = 48
-_COST_OF_CROSSING = 30  # to another strip, in steps along one, per neighbour
+_COST_OF_CROSSING = 16  # to another strip, in steps along one, per neighbour
 _LOW = 0xFFFFFFFF
 # These allocate nothing, and so can do without reference counts.
 _INNERMOST = {"fastmath": {"nnan", "ninf", "nsz"}, "_nrt": False}
@@ -28,9 +29,19 @@ class Found(NamedTuple):
     distances: np.ndarray
 
 
+class _Work(NamedTuple):
+    """Room for one chunk of points."""
+
+    best: np.ndarray  # each one's k smallest distances so far, in order
+    chosen_best: np.ndarray  # the same of those that are chosen for a further look
+    rows: np.ndarray  # two candidates' distances from each, and the x and y of the chosen
+    chosen: np.ndarray
+    places: np.ndarray  # of the chosen in the next strip
+
+
 def search(x_order: np.ndarray, xs: np.ndarray, y_order: np.ndarray, ys: np.ndarray, k: int) -> Found:
     """From each column's order and sorted values."""
-    n, reach = len(xs), min(4 * k + 2, 32)
+    n, reach = len(xs), min(3 * k + 2, 32)
     # NumPy makes the large arrays, since it asks for large pages and numba does not.
     ranks, spare = np.empty(n, np.int64), np.empty(n + 1, np.int64)
     _rank_pairs(x_order, y_order, spare.view(np.uint32), ranks)
@@ -39,7 +50,8 @@ def search(x_order: np.ndarray, xs: np.ndarray, y_order: np.ndarray, ys: np.ndar
     _lay_out(ranks, starts, xs, ys, reach + 1, found := Found(x, y, padded.view(np.int64), distances))
     edges = np.full((2, len(starts) + 1), [[_FAR], [-_FAR]])  # each strip's least and greatest x
     edges[:, 1:-1] = xs[starts[:-1]], xs[starts[1:] - 1]
-    _search(x, y, starts, edges, reach, np.empty((k, _CHUNK)), np.empty((2, _CHUNK)), distances)
+    work = _Work(*np.empty((2, k, _CHUNK)), np.empty((4, _CHUNK)), *np.empty((2, _CHUNK), np.uint64))
+    _search(x, y, starts, edges, reach, work, distances)
     return found
 
 
@@ -120,25 +132,28 @@ def _lay_out(ranks: np.ndarray, starts: np.ndarray, xs: np.ndarray, ys: np.ndarr
             x[place], y[place], padded[place] = xs[np.uint64(rank >> 32)], ys[np.uint64(rank & _LOW)], rank
 
 
+@kernel(**_INNERMOST, inline="always")
+def _keep_smallest(best: np.ndarray, above: np.ndarray, below: np.ndarray, size: int) -> None:
+    for level in range(len(best)):
+        kept = best[level]
+        for i in range(size):
+            held, up, down = kept[i], above[i], below[i]
+            smaller = min(held, up)
+            kept[i], above[i], below[i] = min(smaller, down), max(held, up), max(smaller, down)
+
+
 @kernel(**_INNERMOST)
-def _search_nearby(
-    x: np.ndarray, y: np.ndarray, start: int, size: int, reach: int, best: np.ndarray, spare: np.ndarray
-) -> None:
-    """The smallest distances, in order, from a chunk of points to those up to `reach` places away."""
-    best[:] = _FAR
-    above, below, own_x, own_y = spare[0], spare[1], x[start:], y[start:]
+def _search_nearby(x: np.ndarray, y: np.ndarray, start: int, size: int, reach: int, work: _Work) -> None:
+    """From a chunk of points to those up to `reach` places away."""
+    work.best[:] = _FAR
+    above, below, own_x, own_y = work.rows[0], work.rows[1], x[start:], y[start:]
     for shift in range(1, reach + 1):
         up_x, up_y, down_x, down_y = x[start + shift :], y[start + shift :], x[start - shift :], y[start - shift :]
         for i in range(size):
             up = max(abs(up_x[i] - own_x[i]), abs(up_y[i] - own_y[i]))
             down = max(abs(down_x[i] - own_x[i]), abs(down_y[i] - own_y[i]))
             above[i], below[i] = up, down
-        for level in range(len(best)):
-            kept = best[level]
-            for i in range(size):
-                held, up, down = kept[i], above[i], below[i]
-                smaller = min(held, up)
-                kept[i], above[i], below[i] = min(smaller, down), max(held, up), max(smaller, down)
+        _keep_smallest(work.best, above, below, size)
 
 
 @kernel(**_INNERMOST, inline="always")
@@ -169,40 +184,68 @@ def _first_not_below(y: np.ndarray, at: int, length: int, value: float) -> int:
 
 
 @kernel(**_INNERMOST)
+def _search_across(
+    x: np.ndarray, y: np.ndarray, start: int, size: int, first: int, length: int, edge: float, reach: int, work: _Work
+) -> int:
+    """From those of a chunk whose neighbourhoods cross an edge, to the `length` points from `first`. Counts those."""
+    best, near, rows, chosen, places = work
+    above, below, own_x, own_y = rows[0], rows[1], rows[2], rows[3]
+    radii, chunk_x, count = best[len(best) - 1], x[start:], 0
+    for i in range(size):
+        chosen[np.uint64(count)] = i
+        count += abs(edge - chunk_x[i]) < radii[i]
+    if not count:
+        return 0
+    for i in range(count):
+        own_x[i], own_y[i] = x[np.uint64(start) + chosen[i]], y[np.uint64(start) + chosen[i]]
+    for level in range(len(best)):
+        for i in range(count):
+            near[level, i] = best[level, chosen[i]]
+    low, high = _first_not_below(y, first, length, own_y[0]), _first_not_below(y, first, length, own_y[count - 1])
+    places[:count], left = low, high - low + 1
+    while left > 1:  # the same bisection, for all in step
+        half = np.uint64(left // 2)
+        for i in range(count):
+            above[i] = y[places[i] + half - np.uint64(1)]
+        for i in range(count):
+            places[i] += half * np.uint64(above[i] < own_y[i])
+        left -= left // 2
+    for shift in range(reach):
+        for i in range(count):
+            up, down = places[i] + np.uint64(shift), places[i] - np.uint64(shift + 1)
+            above[i] = max(abs(x[up] - own_x[i]), abs(y[up] - own_y[i]))
+            below[i] = max(abs(x[down] - own_x[i]), abs(y[down] - own_y[i]))
+        _keep_smallest(near, above, below, count)
+    for i in range(count):
+        own, place = start + np.int64(chosen[i]), np.int64(places[i])
+        _scan(x, y, min(place + reach, first + length), 1, own, near, np.uint64(i))
+        _scan(x, y, max(place - reach, first) - 1, -1, own, near, np.uint64(i))
+    for level in range(len(best)):
+        for i in range(count):
+            best[level, chosen[i]] = near[level, i]
+    return count
+
+
+@kernel(**_INNERMOST)
 def _search(
-    x: np.ndarray,
-    y: np.ndarray,
-    starts: np.ndarray,
-    edges: np.ndarray,
-    reach: int,
-    best: np.ndarray,
-    spare: np.ndarray,
-    distances: np.ndarray,
+    x: np.ndarray, y: np.ndarray, starts: np.ndarray, edges: np.ndarray, reach: int, work: _Work, distances: np.ndarray
 ) -> None:
-    pad = reach + 1
+    pad, best = reach + 1, work.best
     for strip in range(len(starts) - 1):
-        low, high, shift = starts[strip], starts[strip + 1], (strip + 1) * pad
-        left_cursor, right_cursor = starts[max(strip - 1, 0)] + shift - pad, high + shift + pad
+        low, high = starts[strip] + (strip + 1) * pad, starts[strip + 1] + (strip + 1) * pad
         for start in range(low, high, _CHUNK):
             size = min(_CHUNK, high - start)
-            _search_nearby(x, y, start + shift, size, reach, best, spare)
-            for place in range(start, start + size):
-                own, column = place + shift, np.uint64(place - start)
-                own_x, own_y = x[np.uint64(own)], y[np.uint64(own)]
-                _scan(x, y, own + pad, 1, own, best, column)
-                radius = _scan(x, y, own - pad, -1, own, best, column)
-                for side in (-1, 1):
-                    other = strip + side
-                    while side * (edges[np.uint64(side < 0), np.uint64(other + 1)] - own_x) < radius:
-                        if other == strip + side:  # y only grows, so the place in the next strip only moves on
-                            at = left_cursor if side < 0 else right_cursor
-                            while y[np.uint64(at)] < own_y:
-                                at += 1
-                            left_cursor, right_cursor = (at, right_cursor) if side < 0 else (left_cursor, at)
-                        else:
-                            first = starts[other] + (other + 1) * pad
-                            at = _first_not_below(y, first, starts[other + 1] - starts[other], own_y)
-                        _scan(x, y, at, 1, own, best, column)
-                        radius = _scan(x, y, at - 1, -1, own, best, column)
-                        other += side
-                distances[np.uint64(own)] = radius
+            _search_nearby(x, y, start, size, reach, work)
+            for i in range(size):
+                _scan(x, y, min(start + i + pad, high), 1, start + i, best, np.uint64(i))
+                _scan(x, y, max(start + i - pad, low - 1), -1, start + i, best, np.uint64(i))
+            for side in (-1, 1):
+                other = strip + side
+                while 0 <= other < len(starts) - 1:
+                    first, length = starts[other] + (other + 1) * pad, starts[other + 1] - starts[other]
+                    edge = edges[np.uint64(side < 0), other + 1]
+                    if not _search_across(x, y, start, size, first, length, edge, 3 * reach // 4, work):
+                        break
+                    other += side
+            for i in range(size):
+                distances[np.uint64(start + i)] = best[len(best) - 1, i]

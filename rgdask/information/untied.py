@@ -41,6 +41,7 @@ def _fill_terms(
     terms: np.ndarray,
 ) -> None:
     n = len(terms)
+    most = digammas[k - 1] + digammas[n - 1]
     hair = 1e-10 * n  # keeps out the neighbour that lies on the edge itself
     shares, cells, ends = np.empty(_BATCH), np.empty(_BATCH, np.uint32), np.empty((4, _BATCH), np.int32)
     for start in range(0, len(x), _BATCH):
@@ -57,8 +58,8 @@ def _fill_terms(
             for i in range(len(radius)):  # the scores below this end
                 end[i] = np.int32(n * shares[i] + 0.5 - sign * hair)
         for i in range(len(radius)):
-            rank = ranks[start + i]
+            with_x, with_y = max(ends[1, i] - ends[0, i] - 1, 0), max(ends[3, i] - ends[2, i] - 1, 0)
+            shares[i] = (most - digammas[np.uint64(with_x)] - digammas[np.uint64(with_y)]) * (1 / LN2)
+        for i, rank in enumerate(ranks[start : start + _BATCH]):  # alone, so that many writes wait for memory at once
             if rank >= 0:
-                with_x, with_y = np.uint64(ends[1, i] - ends[0, i] - 1), np.uint64(ends[3, i] - ends[2, i] - 1)
-                nats = digammas[k - 1] + digammas[n - 1] - digammas[with_x] - digammas[with_y]
-                terms[np.uint64(x_order[np.uint64(rank >> 32)])] = nats / LN2
+                terms[np.uint64(x_order[np.uint64(rank >> 32)])] = shares[i]
