@@ -64,6 +64,16 @@ def test_what_does_not_match_is_named_and_an_edit_is_noticed(tables, tmp_path):
             tables(*options, name="out" if message == "overwrite" else "other")
 
 
+def test_a_sharp_in_a_files_name_does_not_make_it_a_part_of_another(study, tmp_path, rng):
+    (tmp_path / "in").mkdir()
+    for note in ("C", "C#"):
+        np.save(tmp_path / f"in/{note}.npy", rng.normal(size=(1000, 2)))
+    np.save(tmp_path / "in/D#.npy", rng.normal(size=(2, 1000, 2)))
+    (tmp_path / "meta.csv").write_text("file,hz\nC,262\nC#,277\nD,294\nD#,311")
+    hz = study(tmp_path / "in", f"corpus.metadata={tmp_path}/meta.csv", "methods=pca", kind="vectors")["patches"]["hz"]
+    assert hz.to_series().to_dict() == {"C.npy": 262, "C#.npy": 277, "D#.npy#0": 311, "D#.npy#1": 311}
+
+
 def test_each_group_has_the_fit_of_its_own_files(tables, study, tmp_path):
     result = tables("fit=group")
     alone = study(tmp_path / "in/b", kind="vectors", name="b")

@@ -92,9 +92,8 @@ def _rows_for(items: Columns, table: Metadata) -> tuple[np.ndarray, set[int]]:
     found, used, meant = np.full(len(items), -1), set[int](), dict[int, str]()
     files = {_path(file) for (file,) in items.tuples("file")}
     for at, (name, file) in enumerate(items.tuples("name", "file")):
-        rows = next(
-            (exact[own] for own in map(_path, (name, name.rpartition("#")[0] or name, file)) if own in exact), []
-        )
+        whole = name if name == file else name.rpartition("#")[0] or name  # C#.wav is no part of C
+        rows = next((exact[own] for own in map(_path, (name, whole, file)) if own in exact), [])
         for row in [] if rows else by_stem.get(_stem(file), []):
             if _path(table.files[row]) not in files and _may_mean(table.files[row], file):
                 if meant.setdefault(row, file) != file:
