@@ -46,6 +46,14 @@ def test_a_winner_needs_a_paired_interval_that_excludes_zero(lead, verdict, with
     assert verdict in findings.headline(with_values("patches", pca=ica - 0.1, ica=ica, rg=ica + lead))
 
 
+def test_a_global_fit_that_stalled_is_listed_though_the_first_item_has_no_estimate(study, tmp_path, rng):
+    np.save(tmp_path / "x.npy", rng.normal(size=(3, 64, 64)) * np.array([0, 1, 1])[:, None, None])
+    result = study(tmp_path / "x.npy", "corpus.log=false")
+    result["patches"]["converged"].loc[{"transform": "rg"}] = False
+    flat, stalled = tables.problem_table(result).rows
+    assert (flat[0], stalled) == ("0", ["(global fit)", "patches: all", "rg did not converge"])
+
+
 def test_the_finding_states_its_conditions(study, tmp_path):
     text = findings.headline(study(pictures(tmp_path / "in"), "pairs.lags=1", "corpus.log=false"))
     assert all(words in text for words in ("global fit", "annulus", "linear intensity", "along rows"))

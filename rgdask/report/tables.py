@@ -202,7 +202,7 @@ def item_table(result: xr.DataTree, study: str) -> Table:
 def _problems(result: xr.DataTree, study: str) -> Iterator[tuple[str, str, str]]:
     """Each item and cause, with the places that it holds for."""
     measures, found = result[study].dataset, dict[tuple[str, str], list[int]]()
-    items, methods, shared = measures["item"].values, measures["transform"].values, config_in(result)["fit"]
+    items, methods, fit = measures["item"].values, measures["transform"].values, config_in(result)["fit"]
     dims = [dim for dim in measures["reason"].dims if dim != "item"]
     labels = [
         [extent_label(result, study, own) if dim in ("patch_size", "lag") else str(own) for own in measures[dim].values]
@@ -215,8 +215,9 @@ def _problems(result: xr.DataTree, study: str) -> Iterator[tuple[str, str, str]]
     for item, at in np.argwhere(reasons != "").tolist():
         found.setdefault((items[item], reasons[item, at]), []).append(at)
     stalled = ~measures["converged"].transpose("item", *dims, "transform").values.reshape(len(items), -1, len(methods))
-    fits = {"item": items, "group": measures["group"].values}.get(shared, ["(global fit)"])
-    for item, at, method in np.argwhere(stalled[: len(fits)] & (reasons == "")[: len(fits), :, None]).tolist():
+    stalled &= (reasons == "")[..., None]
+    fits = {"item": items, "group": measures["group"].values, "global": ["(global fit)"]}[fit]
+    for item, at, method in np.argwhere(stalled.any(axis=0, keepdims=True) if fit == "global" else stalled).tolist():
         found.setdefault((fits[item], f"{methods[method]} did not converge"), []).append(at)
     for (name, cause), own in found.items():
         where = "all" if len(set(own)) == len(places) else ", ".join(places[at] for at in sorted(set(own)))
