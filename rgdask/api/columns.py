@@ -122,8 +122,8 @@ def _column(argument: str, name: object, values: Any) -> Column:
             )
         if len(labels) > 0.9 * own.count():
             raise InputError(
-                f"column {name} of {argument} is text, and nearly every row has its own. If it is an "
-                "identifier, drop it"
+                f"column {name} of {argument} is text, and nearly every row has its own. "
+                "If it is an identifier, drop it"
             )
     return Column(name, codes, True)
 

@@ -91,11 +91,9 @@ def _stored_samples(name: str, tiling: Tiling, kind: Kind, bands: int) -> da.Arr
             places = rechunking.regions_under(source, grid, tiling.tiles.take(own))
             regions[id(source)] = grid, {place: len(boxes) + at for at, place in enumerate(places)}
             boxes += [(source, grid.box(place)) for place in places]
-    shared = (
-        lazy_array(f"regions-{name}", [1] * len(boxes), lambda at: (partial(_region, *boxes[at]),), [])
-        if boxes
-        else None
-    )
+    shared = []
+    if boxes:
+        shared.append(lazy_array(f"regions-{name}", [1] * len(boxes), lambda at: (partial(_region, *boxes[at]),), []))
     grids = [regions.get(id(source)) for source in tiling.tiles["source"][tiling.edges[:-1]]]
 
     def recipe(at: int) -> Recipe:
@@ -106,7 +104,7 @@ def _stored_samples(name: str, tiling: Tiling, kind: Kind, bands: int) -> da.Arr
         places = rechunking.regions_under(source, own[0], tiles.take(first), by_rows=True)
         return partial(_read, kind, tiles, own[0], places), *((f"regions-{name}", own[1][place]) for place in places)
 
-    return lazy_array(name, block_lengths(tiling), recipe, [shared] if shared is not None else [], bands=bands)
+    return lazy_array(name, block_lengths(tiling), recipe, shared, bands=bands)
 
 
 def _region(source: DenseSource, box: Box) -> np.ndarray:
@@ -118,9 +116,8 @@ def _read(kind: Kind, tiles: Columns, grid: Grid | None, places: list[Place], *r
         first, held = tiles["source"][0], dict(zip(places, regions, strict=True))
         pieces = Pieces(grid, lambda place: held[place] if place in held else _region(first, grid.box(place)))
         from_pieces = replace(first, pieces=pieces)
-        tiles = tiles.assign(
-            source=np.fromiter((from_pieces if own is first else own for own in tiles["source"]), object)
-        )
+        sources = (from_pieces if own is first else own for own in tiles["source"])
+        tiles = tiles.assign(source=np.fromiter(sources, object))
     return end_to_end([kind.planes(tile.item, values) for tile, values in read_stored(tiles)])
 
 
@@ -140,7 +137,6 @@ def get_item(corpus: CorpusLike, item: int | str) -> xr.DataArray:
     values = corpus["samples"].transpose(..., "sample").isel(sample=slice(offset, offset + rows * columns))
     data = da.asarray(values.data).rechunk({values.ndim - 1: max(1, CHUNK_VALUES // columns) * columns})
     dims = (*values.dims[:-1], "row", "column")
-    array = xr.DataArray(
-        data.reshape(*data.shape[:-1], rows, columns), band_coordinates(corpus), dims, own["item"].item()
-    )
+    data = data.reshape(*data.shape[:-1], rows, columns)
+    array = xr.DataArray(data, band_coordinates(corpus), dims, own["item"].item())
     return remembering(array, corpus.attrs, items_of_dataset(own))

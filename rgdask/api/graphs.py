@@ -55,9 +55,8 @@ def lazy_array(
 ) -> da.Array:
     """Chunk `at` is `lengths[at]` long, and comes from `recipe(at)`. A `width` is a last axis, and `bands` a first."""
     chunks = (*[(bands,)] * (bands > 1), tuple(lengths), *[(width,)] * bool(width))
-    graph = HighLevelGraph.from_collections(
-        name, _Tasks(name, len(lengths), recipe, int(bands > 1), len(chunks)), inputs
-    )
+    tasks = _Tasks(name, len(lengths), recipe, int(bands > 1), len(chunks))
+    graph = HighLevelGraph.from_collections(name, tasks, inputs)
     return da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks)))
 
 
@@ -110,12 +109,10 @@ class Samples:
 
     def recipe(self, work: Callable[..., Any], tiles: Columns, *more: Any) -> Recipe:
         """For `work(tiles, *more)`, where the tiles can be read. They take only the chunks that they lie in."""
-        low, high = (
-            tiles["offset"] + (tiles["top"] + tiles[edge]) * tiles["stored_columns"] for edge in ("low", "high")
-        )
+        low = tiles["offset"] + (tiles["top"] + tiles["low"]) * tiles["stored_columns"]
+        high = tiles["offset"] + (tiles["top"] + tiles["high"]) * tiles["stored_columns"]
         spans = zip(np.searchsorted(self._edges, low, "right") - 1, np.searchsorted(self._edges, high), strict=True)
-        chunks = np.array(
-            sorted({at for span in spans for at in range(*span) if self._edges[at] < self._edges[at + 1]})
-        )
+        touched = {at for span in spans for at in range(*span) if self._edges[at] < self._edges[at + 1]}
+        chunks = np.array(sorted(touched))
         bounds = np.column_stack([self._edges[chunks], self._edges[chunks + 1]])
         return partial(_with_samples, work, tiles, bounds), *((self.name, at) for at in chunks.tolist()), *more

@@ -100,14 +100,13 @@ def _as_step(stage: Any, x: np.ndarray) -> Step | None:
         return None
     if hasattr(stage, "log_det_jacobian"):
         return _Transformer(stage, None)
-    deviations = [own.std(axis=1, keepdims=True) for own in (x, y)]
-    if not (np.isfinite(y).all() and deviations[1].all()):
+    x_scale, y_scale = x.std(axis=1, keepdims=True), y.std(axis=1, keepdims=True)
+    if not (np.isfinite(y).all() and y_scale.all()):
         return None
-    inputs, outputs = (
-        (own - own.mean(axis=1, keepdims=True)) / scale for own, scale in zip((x, y), deviations, strict=True)
-    )
+    inputs = (x - x.mean(axis=1, keepdims=True)) / x_scale
+    outputs = (y - y.mean(axis=1, keepdims=True)) / y_scale
     matrix = np.linalg.lstsq(inputs.T, outputs.T)[0].T
     # A factor analysis with as many factors as columns is linear too, and all but singular.
     if np.abs(matrix @ inputs - outputs).max() > _MOST_BEND or np.linalg.matrix_rank(outputs, rtol=1e-7) < len(y):
         return None
-    return _Transformer(stage, float(np.linalg.slogdet(matrix)[1] + np.log(deviations[1] / deviations[0]).sum()))
+    return _Transformer(stage, float(np.linalg.slogdet(matrix)[1] + np.log(y_scale / x_scale).sum()))

@@ -82,8 +82,8 @@ def patchify(
         Lazy, of (sample, component). A vector that touches a NaN holds one; the estimators and measures leave it out.
     """
     flat = Flat.of(corpus)
-    items, (grid, firsts) = flat.items, _grid(flat, size, lag, stride, direction, family)
-    count = int(firsts[-1])
+    grid, firsts = _grid(flat, size, lag, stride, direction, family)
+    items, count = flat.items, int(firsts[-1])
     spanned = int((items["rows"] * items["stored_columns"]).sum()) // count  # the values from one vector to the next
     step, samples = max(1, CHUNK_VALUES // max(grid.neighborhood.dimension, spanned)), Samples(flat.samples)
 
@@ -138,7 +138,8 @@ def unpatchify(
     """
     flat, array = Flat.of(corpus), da.asarray(tables.unmasked(tables.values_of(values)))
     grid, firsts = _grid(flat, size, lag, stride, direction, family)
-    if array.shape not in ((count := int(firsts[-1]),), (count, d := grid.neighborhood.dimension)):
+    count, d = int(firsts[-1]), grid.neighborhood.dimension
+    if array.shape not in ((count,), (count, d)):
         raise InputError(
             f"the values have the shape {array.shape}, and the corpus gives {count:,} vectors of {d} components. "
             "Give the corpus, the size and the stride that they were cut with"

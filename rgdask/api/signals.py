@@ -87,13 +87,11 @@ class Preparation:
         values = rows[np.isfinite(rows)]
         if len(rows) >= _FEWEST_TO_JUDGE and values.any() and self.kind.centred:
             one_sign = values.min() >= 0 or values.max() <= 0
-            if one_sign and (
-                is_centred or (self.kind.log_floor() and values.min() >= 0 and values.mean() > _BRIGHTEST_LOG)
-            ):
+            too_bright = self.kind.log_floor() and values.min() >= 0 and values.mean() > _BRIGHTEST_LOG
+            if (one_sign and is_centred) or too_bright:
                 raise InputError(
                     "these look like raw pixels, and the model takes patches that are preprocessed as its "
-                    "study's were. "
-                    "Give it the image itself, or patchify(bandpass(image))"
+                    "study's were. Give it the image itself, or patchify(bandpass(image))"
                 )
         if whitening:
             _warn_if_far(whitening, rows)
@@ -106,9 +104,8 @@ def _warn_if_far(model: Model, rows: np.ndarray) -> None:
         typical = np.sqrt(np.median(np.mean(np.square((few - model.mean) @ model.linear.matrix.T), axis=1)))
         if typical > _FARTHEST_ORDINARY:
             warnings.warn(
-                f"these vectors lie {typical:,.0f} times as far out as those of the fit. If they are not "
-                "preprocessed as "
-                "its study's were, give the image or the recording itself, as a file or to score_item",
+                f"these vectors lie {typical:,.0f} times as far out as those of the fit. If they are not preprocessed "
+                "as its study's were, give the image or the recording itself, as a file or to score_item",
                 stacklevel=5,
             )
 

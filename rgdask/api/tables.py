@@ -147,11 +147,10 @@ class Chunks:
     """A table as the blocks of a fit."""
 
     def __init__(self, table: Table) -> None:
-        count, is_lazy = table.shape[0], isinstance(table, da.Array)
         firsts = np.cumsum((0, *table.chunks[0][:-1])).tolist() if isinstance(table, da.Array) else [0]
-        self._populations = [Population("", count, first) for first in firsts]
+        self._populations = [Population("", table.shape[0], first) for first in firsts]
         self._lazy = table.to_delayed().ravel() if isinstance(table, da.Array) else None
-        self._whole = None if is_lazy else _Chunk(np.asarray(table), self._populations[0])
+        self._whole = _Chunk(np.asarray(table), self._populations[0]) if self._lazy is None else None
 
     def __len__(self) -> int:
         return len(self._populations)
@@ -171,10 +170,9 @@ class Chunks:
 
 
 def _sum_over(blocks: Chunks | SomeBlocks, calls: Sequence[Call]) -> list[Any]:
-    chunks, numbers = (
-        (blocks.blocks, blocks.numbers) if isinstance(blocks, SomeBlocks) else (blocks, range(len(blocks)))
-    )
-    return list(chunks.sums(calls, numbers))
+    if isinstance(blocks, SomeBlocks):
+        return list(blocks.blocks.sums(calls, blocks.numbers))
+    return blocks.sums(calls, range(len(blocks)))
 
 
 def runner() -> InMemory:

@@ -20,6 +20,7 @@ from rgdask.pipeline.preprocessing import Preprocessing
 from rgdask.settings import MOST_COMPONENTS, MOST_LISTED, Count, Counts, Settings, Several, Word
 
 FurtherMeasures = Annotated[list[Measure], BeforeValidator(measures_from)]
+Lags = Annotated[list[Count], Field(max_length=MOST_LISTED), Several, AfterValidator(lambda v: sorted(set(v)))]
 MOST_PAIRED = 128
 
 
@@ -110,9 +111,7 @@ class Patches(Experiment):
 
 class Pairs(Experiment):
     # For sounds the default follows the rate. With none, only pairs across bands are measured.
-    lags: (
-        Annotated[list[Count], Field(max_length=MOST_LISTED), Several, AfterValidator(lambda v: sorted(set(v)))] | None
-    ) = None
+    lags: Lags | None = None
     samples: Samples = 1_000_000
     neighbors: Neighbors = 3
     direction: Annotated[Literal["row", "column", "diagonal"], Word] = "row"
@@ -132,11 +131,9 @@ class Pairs(Experiment):
         return self.changed(lags=[lag for lag in lags if lag <= MOST_LAG])
 
     def neighborhoods(self, preprocessing: Preprocessing, catalog: Catalog) -> dict[Place, Neighborhood]:
-        bands = preprocessing.bands
+        kind, bands = preprocessing.kind, preprocessing.bands
         return {
-            Place(lag, band.name * (len(bands) > 1)): _thinned(
-                preprocessing.kind.pair(lag, self.direction), [at], preprocessing
-            )
+            Place(lag, band.name * (len(bands) > 1)): _thinned(kind.pair(lag, self.direction), [at], preprocessing)
             for lag in self.lags or ()
             for at, band in enumerate(bands)
         }
@@ -159,20 +156,24 @@ class BandPairs(Pairs):
 
     def neighborhoods(self, preprocessing: Preprocessing, catalog: Catalog) -> dict[Place, Neighborhood]:
         of_table, width = preprocessing.kind.columns_are_variables, int(catalog.items["columns"][0])
-        names = [band.name for band in preprocessing.bands]
-        names = catalog.features or [str(at) for at in range(width)] if of_table else names
+        if of_table:
+            names = catalog.features or [str(at) for at in range(width)]
+        else:
+            names = [band.name for band in preprocessing.bands]
         if not 2 <= len(set(names)) == len(names) <= MOST_PAIRED:
             raise InputError(
                 f"pairs.across needs from 2 to {MOST_PAIRED} bands or columns with names of their own, and there are "
                 f"{len(set(names)):,}. A filterbank or `corpus.channels: together` makes bands, and corpus.columns "
                 "chooses among channels and columns"
             )
+
+        def pair(first: int, second: int) -> Neighborhood:
+            if of_table:
+                return Neighborhood((Window(left=first), Window(left=second)), column_step=width)
+            return _thinned(Neighborhood.patch(1, 1), [first, second], preprocessing)
+
         return {
-            Place(names[second], names[first]): Neighborhood(
-                (Window(left=first), Window(left=second)), column_step=width
-            )
-            if of_table
-            else _thinned(Neighborhood.patch(1, 1), [first, second], preprocessing)
+            Place(names[second], names[first]): pair(first, second)
             for first, second in combinations(range(len(names)), 2)
         }
 

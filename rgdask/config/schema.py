@@ -31,6 +31,10 @@ def _misplaced(path: str, kinds: list[str], kind: str) -> ValueError:
     return ValueError(f"{path} applies to {' and '.join(kinds)}, not to {kind}. Remove it")
 
 
+def _section(settings: dict[str, Any], name: str) -> Mapping[str, Any]:
+    return settings[name] if isinstance(settings.get(name), Mapping) else {}
+
+
 def _corpus_from(value: object) -> object:
     """A config's `corpus` holds the settings of its kind beside its own."""
     if not isinstance(value, Mapping):
@@ -80,24 +84,20 @@ class Config(Settings):
     @model_validator(mode="before")
     @classmethod
     def _with_the_kinds_defaults(cls, settings: dict[str, Any]) -> dict[str, Any]:
-        settings, corpus = {"filter": {}} | settings, settings.get("corpus")
-        kind = KINDS.get(str(corpus.get("kind")).strip().lower()) if isinstance(corpus, Mapping) else None
-        defaults = {"methods": ["pca", "ica", "rg"]} | (kind.defaults if kind else {})
-        for path in kind.fixed_keys if kind else ():
+        settings, defaults = {"filter": {}} | settings, {"methods": ["pca", "ica", "rg"]}
+        corpus = _section(settings, "corpus")
+        if (kind := KINDS.get(str(corpus.get("kind")).strip().lower())) is None:
+            return defaults | settings  # validation says what is wrong with `corpus`
+        for path in kind.fixed_keys:
             section, key = path.split(".")
-            if kind and isinstance(settings.get(section), Mapping) and settings[section].get(key) is not None:
+            if _section(settings, section).get(key) is not None:
                 raise _misplaced(path, [name for name, own in KINDS.items() if path not in own.fixed_keys], kind.name)
-        if kind and "pairs.lags" in kind.fixed_keys:
-            pairs = settings.get("pairs")
-            if (
-                isinstance(pairs, Mapping)
-                and not pairs.get("across")
-                and (keys := {"samples", "neighbors"} & set(pairs))
-            ):
+        if "pairs.lags" in kind.fixed_keys and not (pairs := _section(settings, "pairs")).get("across"):
+            if keys := {"samples", "neighbors"} & set(pairs):
                 raise ValueError(f"pairs.{min(keys)} applies to {kind.name} only with pairs.across. Remove it")
-            settings["pairs"] = pairs if isinstance(pairs, Mapping) and pairs.get("across") else None
-        shares_a_fit = settings.get("model") or (isinstance(corpus, Mapping) and corpus.get("test"))
-        return defaults | ({"fit": "global"} if shares_a_fit else {}) | settings
+            settings["pairs"] = None
+        shares_a_fit = settings.get("model") or corpus.get("test")
+        return defaults | kind.defaults | ({"fit": "global"} if shares_a_fit else {}) | settings
 
     @field_validator("filter", mode="before")
     @classmethod

@@ -22,21 +22,24 @@ _NOT_SWEPT = {
 
 def swept_values(sweep: Any, path: str = "") -> dict[str, list[Any]]:
     """By key. The keys may be written with dots, or nested."""
-    if not isinstance(sweep := {} if sweep is None and not path else sweep, Mapping):
-        if not path:
-            raise InputError("sweep: should give each key its values, as in {corpus.log: [true, false]}")
-        values = sweep if isinstance(sweep, list) else [sweep]
-        for cause, keys in _NOT_SWEPT.items():
-            if path in keys or path.partition(".")[0] in {"cluster", "sweep"} & set(keys):
-                raise InputError(f"sweep: {path} {cause}")
-        if not values or len(set(map(repr, values))) < len(values):
-            raise InputError(f"sweep: {path} should list one value or more, and each once")
-        return {path: values}
-    return {
-        key: own
-        for name, inner in sweep.items()
-        for key, own in swept_values(inner, f"{path}.{name}".lstrip(".")).items()
-    }
+    if isinstance(sweep, Mapping):
+        return {
+            key: own
+            for name, inner in sweep.items()
+            for key, own in swept_values(inner, f"{path}.{name}".lstrip(".")).items()
+        }
+    if not path and sweep is None:
+        return {}
+    if not path:
+        raise InputError("sweep: should give each key its values, as in {corpus.log: [true, false]}")
+    section = path.partition(".")[0]
+    for cause, keys in _NOT_SWEPT.items():
+        if (section if section in ("cluster", "sweep") else path) in keys:
+            raise InputError(f"sweep: {path} {cause}")
+    values = sweep if isinstance(sweep, list) else [sweep]
+    if not values or len(set(map(repr, values))) < len(values):
+        raise InputError(f"sweep: {path} should list one value or more, and each once")
+    return {path: values}
 
 
 def points_of(settings: dict[str, Any], sweep: dict[str, list[Any]], methods: list[str]) -> Iterator[dict[str, Any]]:

@@ -1,1 +1,1 @@
-"""From files to a Zarr corpus, and from a corpus to filtered blocks."""
+"""From files and arrays to a catalogue of items, and a Zarr corpus that holds the files' values."""

@@ -3,10 +3,8 @@
 MOST_ITEMS = 4_000_000
 MOST_VALUES = 2**42
 MOST_LAG = 65_536
-RATES = range(100, 1_000_001)
-
-
 MOST_STORED_SIDE = 2**18
+RATES = range(100, 1_000_001)
 
 
 def check_claim(rows: int, columns: int, rate: int = 0, items: int = 1) -> None:

@@ -58,8 +58,8 @@ def read_metadata(url: str) -> Metadata:
     for line, row in rows:
         if any(row[len(header) :]):
             raise InputError(
-                f"corpus.metadata: line {line} of {url} has more cells than the header. Quote any that "
-                f"hold {table.delimiter!r}"
+                f"corpus.metadata: line {line} of {url} has more cells than the header. "
+                f"Quote any that hold {table.delimiter!r}"
             )
     columns = {name: [row[at] if at < len(row) else "" for _, row in rows] for at, name in enumerate(header) if name}
     files = columns.pop(next(name for name in columns if name.lower() == "file"))
@@ -151,10 +151,8 @@ def with_metadata(catalog: Catalog, corpus: Corpus) -> Catalog:
             f"and the items are {listed(items['name'][:1000], 3)}"
         )
     # Rows that name no item, such as one of units or totals, have no say in what a column holds.
-    table = replace(
-        table,
-        columns={name: [own * (row in used) for row, own in enumerate(cells)] for name, cells in table.columns.items()},
-    )
+    blanked = {name: [own * (row in used) for row, own in enumerate(cells)] for name, cells in table.columns.items()}
+    table = replace(table, columns=blanked)
     group_by = corpus.group_by or [name for name in table.columns if name.lower() == "group"]
     columns = {
         PREFIX + name: _values(cells, table.decimal_comma)[rows]

@@ -133,7 +133,8 @@ def _length(frequency: float, rate: float) -> int:
 
 def impulse_response(frequency: float, rate: float) -> np.ndarray:
     """A 4th-order gammatone, as far as it has any weight."""
-    (pole, gain), steps = _pole_and_gain(frequency, rate), np.arange(_length(frequency, rate), dtype=float)
+    pole, gain = _pole_and_gain(frequency, rate)
+    steps = np.arange(_length(frequency, rate), dtype=float)
     return gain * (steps**3 * pole**steps).real
 
 

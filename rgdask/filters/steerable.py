@@ -10,7 +10,8 @@ from scipy import fft, special
 from rgdask.filters.base import Filter
 from rgdask.settings import Count
 
-_HALO, _REACH = 24, 4  # in a band's steps. A filter has some 98% of its energy within the second
+_HALO = 24  # in a band's steps
+_REACH = 4  # the steps that hold some 98% of a filter's energy
 
 
 class Steerable(Filter):

@@ -108,10 +108,8 @@ class StoredFits:
 
     @cached_property
     def _positions(self) -> dict[str, int]:
-        group, labels = (
-            self.result[self.group].dataset,
-            {"band": self.place.band, self.experiment.axis: self.place.extent},
-        )
+        group = self.result[self.group].dataset
+        labels = {"band": self.place.band, self.experiment.axis: self.place.extent}
         return {dim: group[dim].values.tolist().index(label) for dim, label in labels.items() if dim in group.dims}
 
     @cached_property
@@ -150,10 +148,11 @@ class StoredFits:
 
     def rows_of_items(self, items: Columns) -> np.ndarray:
         """Of their own fits or their groups'; -1 for any that the study did not have."""
+        if not self._by_group:
+            return places_in(_hashes(self.names), items.hashes("name"))
         corpus = self.result["corpus"].dataset
-        rows = places_in(_hashes(corpus["item"].values if self._by_group else self.names), items.hashes("name"))
-        of_groups = places_in(_hashes(self.names), _hashes(corpus["group"].values)) if self._by_group else None
-        return rows if of_groups is None else np.append(of_groups, -1)[rows]
+        of_groups = places_in(_hashes(self.names), _hashes(corpus["group"].values))
+        return np.append(of_groups, -1)[places_in(_hashes(corpus["item"].values), items.hashes("name"))]
 
     def dimension(self, item: str | None) -> int:
         """Of the vectors, less their redundant columns; 0 where there is no fit."""

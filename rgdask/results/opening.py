@@ -49,9 +49,8 @@ def open_result(path: str | os.PathLike[str]) -> xr.DataTree:
         elif own:
             by_item[parent] = xr.Coordinates(_loaded(own, url))
         rest = {key: value for key, value in group.variables.items() if key not in own}
-        read = xr.Dataset(_loaded(rest, url), attrs=group.attrs).set_coords(
-            [key for key in rest if key in group.coords]
-        )
+        coordinates = [key for key in rest if key in group.coords]
+        read = xr.Dataset(_loaded(rest, url), attrs=group.attrs).set_coords(coordinates)
         groups[name] = read.assign_coords(by_item[parent]) if own else read
     return xr.DataTree.from_dict(groups)
 

@@ -56,9 +56,9 @@ DECLARED = {
 def is_taken(name: str) -> bool:
     """Whether a result has, or a sweep may have, a use of its own for this name."""
     others = r"rows|columns|lossy|own_rate|step|fit|seed|quantity|(corpus|filter|patches|pairs|methods|ica|other)_.*"
-    return name in DECLARED or (
-        bool(re.fullmatch(f"{TAKEN_VARIABLES}|{others}", name)) and not name.startswith("metadata_")
-    )
+    if name.startswith("metadata_"):
+        return False
+    return name in DECLARED or bool(re.fullmatch(f"{TAKEN_VARIABLES}|{others}", name))
 
 
 def declared(place: Iterable[str] = (), /, **values: Any) -> dict[str, Variable]:

@@ -62,19 +62,17 @@ class Tables(Kind):
                     )
                 chosen[at] = picked_among(labels, features, file)
             features = features or own
-            for remark, positions in (
-                {_SPARE: spare, _RISING: described.get("rising", [])}.items() if not wanted else ()
-            ):
+            if wanted:
+                continue
+            for remark, positions in ((_SPARE, spare), (_RISING, described.get("rising", []))):
                 remarks[remark] = list(dict.fromkeys([*remarks.get(remark, []), *(labels[own] for own in positions)]))
         counts = np.array([len(chosen[at]) for at in range(len(chosen))])
         if wanted or items["names"][firsts].any():
-            items = items.assign(
-                picked=texts(as_text(chosen[at]) for at in range(len(chosen)))[which], columns=counts[which]
-            )
+            picked = texts(as_text(chosen[at]) for at in range(len(chosen)))
+            items = items.assign(picked=picked[which], columns=counts[which])
         check_same(items, "columns", "features")
-        return replace(
-            catalog, items=items, features=features, remarks={what: own for what, own in remarks.items() if own}
-        )
+        remarks = {what: own for what, own in remarks.items() if own}
+        return replace(catalog, items=items, features=features, remarks=remarks)
 
     def planes(self, item: Item, stored: np.ndarray) -> np.ndarray:
         return (stored[:, from_text(item.picked)] if item.picked else stored)[None]

@@ -44,9 +44,8 @@ def _layout(file: IO[bytes]) -> _Layout:
     width = max((at + 1 for row in rows[len(rows) // 2 :] for at, cell in enumerate(row) if cell), default=0)
     if not (numeric := [at for at in range(width) if _holds_numbers(_column(rows[len(rows) // 8 :], at))]):
         raise ValueError("it has no column of numbers")
-    start = next(
-        (at for at, row in enumerate(rows) if _holds_numbers([row[own] for own in numeric if own < len(row)], 0)), 0
-    )
+    of_numbers = (at for at, row in enumerate(rows) if _holds_numbers([row[k] for k in numeric if k < len(row)], 0))
+    start = next(of_numbers, 0)
     header = _header(rows[:start], width)
     if not header and len(rows) > start + 1 and _is_header_of_numbers(rows[start], rows[start + 1 :]):
         header, start = rows[start], start + 1
@@ -83,21 +82,21 @@ def _holds_numbers(cells: list[str], lead: int = 1) -> bool:
 def _header(above: list[list[str]], width: int) -> list[str]:
     """Of the full rows just above the numbers, the first that is no comment. Another may hold units."""
     bare = [[row[0].removeprefix("# "), *row[1:]] if row[0] != "#" or len(row) == width else row[1:] for row in above]
-    full = list(
-        takewhile(
-            lambda at: sum(map(bool, bare[at])) >= width - (width > 2 or not bare[at][0]), reversed(range(len(bare)))
-        )
-    )
+
+    def is_full(at: int) -> bool:
+        may_lack_one = width > 2 or not bare[at][0]
+        return sum(map(bool, bare[at])) >= width - may_lack_one
+
+    full = list(takewhile(is_full, reversed(range(len(bare)))))
     return bare[min((at for at in full if not above[at][0].startswith("# ")), default=full[0])] if full else []
 
 
 def _is_header_of_numbers(row: list[str], later: list[list[str]]) -> bool:
     """Such as wavelengths, or the positions that pandas writes: numbers in order, and unlike those below them."""
     skipped = not _is_number(row[0])
+    cells = [[own.replace(",", ".") or "nan" for own in line[skipped:]] for line in [row, *later[:200]]]
     try:
-        labels, *body = np.array(
-            [[own.replace(",", ".") or "nan" for own in line[skipped:]] for line in [row, *later[:200]]], float
-        )
+        labels, *body = np.array(cells, float)
     except ValueError:
         return False
     steps, below = np.diff(labels), np.array(body)
@@ -171,12 +170,8 @@ def _scan(url: str, header: Header) -> Header:
         rising &= (values[1:] > values[:-1]).all(axis=0)
     if not rows:
         raise ValueError("the file is empty")
-    names = json.loads(header.names)["names"]
-    return replace(
-        header,
-        rows=rows,
-        names=named_columns(names, *(np.flatnonzero(own).tolist() for own in (~filled, rising & filled))),
-    )
+    empty, only_rising = np.flatnonzero(~filled).tolist(), np.flatnonzero(rising & filled).tolist()
+    return replace(header, rows=rows, names=named_columns(json.loads(header.names)["names"], empty, only_rising))
 
 
 READERS = dict.fromkeys([".csv", ".tsv"], Reader(_probe, _read, _scan))

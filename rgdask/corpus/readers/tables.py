@@ -57,9 +57,8 @@ def _edf_signals(url: str) -> tuple[Any, float]:
     """And their commonest rate. A local file is read only as it is needed."""
     import edfio
 
-    signals = edfio.read_edf(
-        url if locations.is_local(url) else locations.read(url) or b"", header_encoding="latin-1"
-    ).signals
+    source = url if locations.is_local(url) else locations.read(url) or b""
+    signals = edfio.read_edf(source, header_encoding="latin-1").signals
     if not signals:
         raise ValueError("it holds no signal")
     rates = Counter(signal.sampling_frequency for signal in signals)
@@ -147,10 +146,8 @@ def _probe_arrays(arrays: Arrays, axes: Axes, url: str) -> list[Header]:
 def _read_arrays(arrays: Arrays, axes: Axes, url: str, header: Header) -> Iterator[np.ndarray]:
     step = max(1, STRIP_VALUES // header.columns)
     with opened(url) as file, arrays(file) as found:
-        held = [
-            found[name]
-            for name in ([header.variable] if header.variable != SERIES else json.loads(header.names)["names"])
-        ]
+        names = json.loads(header.names)["names"] if header.variable == SERIES else [header.variable]
+        held = [found[name] for name in names]
         for rows in (slice(start, start + step) for start in range(0, header.rows, step)):
             if held[0].dtype.names:
                 records, nothing = held[0][rows], np.full(len(range(header.rows)[rows]), np.nan)

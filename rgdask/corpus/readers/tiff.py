@@ -60,8 +60,8 @@ def _items_of(file: IO[bytes], page: Any, stacked: int, earlier: int, measured: 
         raise ValueError(f"it holds {page.dtype or 'an unknown type'}, not real numbers")
     check_whole(page, stacked)
     shape = (columns, rows) if _orientation(page) > 4 else (rows, columns)
-    (wide, full_scale), lossy = depth(page, measured), page_is_lossy(file, page)
-    colours = channels_of(page, measured)
+    wide, full_scale = depth(page, measured)
+    lossy, colours = page_is_lossy(file, page), channels_of(page, measured)
     common = {"page": page.index, "directory": page.offset, "measured": measured}
     return [
         Header(*shape, wide, full_scale, lossy, plane=plane, band=band, channels=1 if band else colours, **common)
@@ -101,10 +101,8 @@ def read(file: IO[bytes], header: Header) -> Iterator[np.ndarray]:
             yield from flipped()
             return
         # Its columns are the image's rows, so a large page is decoded once for each share of them.
-        share, step = (
-            max(1, _TURNED_VALUES // header.columns // header.channels),
-            max(1, STRIP_VALUES // header.columns),
-        )
+        share = max(1, _TURNED_VALUES // header.columns // header.channels)
+        step = max(1, STRIP_VALUES // header.columns)
         for left in range(0, header.rows, share):
             turned = np.concatenate([strip[:, left : left + share].copy() for strip in flipped()]).swapaxes(0, 1)
             yield from (turned[top : top + step] for top in range(0, len(turned), step))

@@ -68,9 +68,8 @@ def _colours(page: Any) -> int:
     """How many of the first samples make one colour."""
     if page.photometric == _CMYK:
         return 4 if page.samplesperpixel >= 4 and page.tags.valueof("InkSet", 1) == 1 else 1
-    return (
-        3 if page.photometric in (_RGB, _YCBCR, _LAB, _LINEAR_RAW, *_RARE_COLOURS) and page.samplesperpixel >= 3 else 1
-    )
+    is_colour = page.photometric in (_RGB, _YCBCR, _LAB, _LINEAR_RAW, *_RARE_COLOURS)
+    return colours_of(page.samplesperpixel) if is_colour else 1
 
 
 def further_bands(page: Any) -> list[int]:

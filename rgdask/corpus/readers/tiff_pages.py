@@ -57,9 +57,8 @@ def starting_at(file: IO[bytes], directory: int) -> Any:
     """The file as if this page were its first, so that reaching it takes no walk along the others."""
     head = bytes_at(file, 0, 8)
     width = 8 if b"+" in head[2:4] else 4
-    return Excerpt(
-        file, 0, size_of(file), head[:width] + directory.to_bytes(width, "big" if b"MM" in head[:2] else "little")
-    )
+    offset = directory.to_bytes(width, "big" if b"MM" in head[:2] else "little")
+    return Excerpt(file, 0, size_of(file), head[:width] + offset)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from rgdask import costs
 from rgdask.methods.base import OWN_SUM, Method, Statistic, joined, share_of_draw
 from rgdask.methods.frame import Frame
 from rgdask.methods.mixture import em
-from rgdask.methods.mixture.beginning import first_mixture, flips_and_turns, refined
+from rgdask.methods.mixture.beginning import few_of, first_mixture, flips_and_turns, refined
 from rgdask.methods.mixture.density import StudentMixture
 from rgdask.methods.mixture.spreading import Spreads, spread, spreads_of
 from rgdask.methods.model import Model
@@ -114,8 +114,9 @@ class Mixture(Method):
     def _begun(self, frame: Frame, x: np.ndarray, held_x: np.ndarray) -> Training | Model:
         d, spreads, rng = len(frame.pca.matrix), spreads_of(x), stream(self.random_state, "mixture")
         z, held = (_whitened(own.copy(), frame, spreads) for own in (x, held_x if held_x.size else x))
-        turns = flips_and_turns(frame, self.patch_size) if self.tie else np.eye(d + 1)[None]
-        simplest = refined(first_mixture(z, held, frame, 1, np.eye(d + 1)[None], rng), z[:, :: -(-z.size // 2**20)], 8)
+        unturned = np.eye(d + 1)[None]
+        turns = flips_and_turns(frame, self.patch_size) if self.tie else unturned
+        simplest = refined(first_mixture(z, held, frame, 1, unturned, rng), few_of(z), 8)
         most = min(
             self.n_components // len(turns),
             frame.count // (4 * d + 16),
@@ -158,7 +159,7 @@ def _supported(
     A sample can vouch for only so many. If it wants all those, a corpus that is larger gets `most`.
     """
     vouched, best, before = min(most, 16), 0, _bits(simplest, held)
-    few = z[:, :: -(-z.size // 2**20)]
+    few = few_of(z)
     tried = {min(shapes, vouched) for shapes in ((2, 3, 4, 6, 8, 16) if z.size < 2**16 else (4, 16))}
     for shapes in sorted(tried, reverse=frame.count > 4 * z.shape[1]):
         after = _bits(refined(first_mixture(few, held, frame, shapes, turns, rng), few, 6), held)
@@ -176,6 +177,5 @@ def _stepped(state: Training, latest: em.Sums, corpus: int) -> Training:
     kept = {name: (1 - rate) * own for name, own in (state.sums or {}).items()}
     sums = add_all([{name: np.multiply(own, rate / count, dtype=float) for name, own in latest.items()}, kept])
     worth = min(1 / (rate**2 / count + (1 - rate) ** 2 / (state.worth or 1)), corpus)
-    return replace(
-        state, mixture=em.maximised(sums, worth, state.mixture.turns), sums=sums, worth=worth, steps=state.steps + 1
-    )
+    mixture = em.maximised(sums, worth, state.mixture.turns)
+    return replace(state, mixture=mixture, sums=sums, worth=worth, steps=state.steps + 1)

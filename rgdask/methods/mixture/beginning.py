@@ -71,6 +71,11 @@ def k_means(x: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     return np.asarray(nearest)
 
 
+def few_of(z: np.ndarray) -> np.ndarray:
+    """Enough vectors for a trial."""
+    return z[:, :: -(-z.size // _TRIED_VALUES)]
+
+
 def refined(mixture: StudentMixture, z: np.ndarray, steps: int) -> StudentMixture:
     for _ in range(steps):
         mixture = em.maximised(em.expected(mixture, z), z.shape[1], mixture.turns)
@@ -81,14 +86,13 @@ def first_mixture(
     z: np.ndarray, held: np.ndarray, frame: Frame, shapes: int, turns: np.ndarray, rng: np.random.Generator
 ) -> StudentMixture:
     """From whichever way of parting the vectors does better on those held out, when both are tried in small."""
-
     seed = rng.integers(2**31)  # the same for the trial, so that what won by luck keeps its luck
 
     def parted(way: Callable[..., np.ndarray], some: np.ndarray, count: int) -> StudentMixture:
         components = way(some, frame, count, turns, np.random.default_rng(seed))
         return em.maximised(em.assigned(some, components, count, turns), some.shape[1], turns)
 
-    ways, few = [_by_direction, _by_place], z[:, :: -(-z.size // _TRIED_VALUES)]
+    ways, few = [_by_direction, _by_place], few_of(z)
     if len(turns) == 1 and shapes > 1:
         count = min(shapes, _TRIED_COMPONENTS, max(2, few.shape[1] // (8 * len(z))))
         ways.sort(

@@ -103,11 +103,8 @@ class StudentMixture(Density):
     def gaussianized(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         output, log_det, components = np.empty(y.shape), np.empty(y.shape[1]), self.likeliest(y)
         for component in np.unique(components).tolist():
-            (matrix, offset), own, shape = (
-                self.affine_map(component),
-                components == component,
-                component // len(self.turns),
-            )
+            matrix, offset = self.affine_map(component)
+            own, shape = components == component, component // len(self.turns)
             output[:, own], change = StudentRadial(self.nus[shape]).forward(matrix @ y[:, own] + offset)
             log_det[own] = change + self.log_dets[shape]
         return output, log_det, components
@@ -116,7 +113,8 @@ class StudentMixture(Density):
         """The inverse of `gaussianized`."""
         y = np.empty(output.shape)
         for component in np.unique(components).tolist():
-            (matrix, offset), own = self.affine_map(component), components == component
+            matrix, offset = self.affine_map(component)
+            own = components == component
             spherical = StudentRadial(self.nus[component // len(self.turns)]).inverse(output.compress(own, axis=1))
             y[:, own] = np.linalg.solve(matrix, spherical - offset)
         return y
