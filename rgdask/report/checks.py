@@ -37,9 +37,8 @@ def notes(whole: xr.DataTree) -> list[str]:
             "Without its mean, a window's last value follows from the others. ΔI and likelihood are those of the rest."
         )
     elif "patches" in result.children and "redundant" in result["patches"]:
-        for columns, count in Counter(filter(None, result["patches"].dataset["redundant"].values.ravel())).most_common(
-            5
-        ):
+        left_out = Counter(filter(None, result["patches"].dataset["redundant"].values.ravel()))
+        for columns, count in left_out.most_common(5):
             lines.append(f"Left out of {count:,} item(s), as flat or redundant in the fit: column(s) {columns}.")
     if passed := result.attrs["passed_over"]:
         lines.append(f"Passed over: {passed:,} file(s) that are hidden, of another type, or links to one already read.")
@@ -47,10 +46,8 @@ def notes(whole: xr.DataTree) -> list[str]:
         lines.append(f"Skipped: {result['skipped'].sizes['file']:,} unreadable file(s).")
     if lossy := int(corpus["lossy"].sum()):
         lines.append(f"{lossy:,} item(s) come from lossy files, whose compression can move these figures by 0.2 bits.")
-    each = (
-        result[study].dataset["excluded"].values.reshape(corpus.sizes["item"], -1) for study in experiments_in(result)
-    )
-    excluded = np.max([np.nanmax(own, axis=1) for own in each], axis=0)
+    each = (result[study].dataset["excluded"].values for study in experiments_in(result))
+    excluded = np.max([np.nanmax(own.reshape(corpus.sizes["item"], -1), axis=1) for own in each], axis=0)
     shares = {
         "Left out as flat or silent": excluded,
         "Left out as missing": corpus["missing"].values,
@@ -65,10 +62,8 @@ def notes(whole: xr.DataTree) -> list[str]:
         reasons = whole[study].dataset["reason"].values
         for reason, count in Counter(reasons[reasons != ""]).most_common(5):
             is_of_some = re.split("[:,]", reason)[0] in whole[study].dataset["transform"].values
-            lines.append(
-                f"{count:,} of {reasons.size:,} estimates for {study} are "
-                f"NaN{' for some methods' * is_of_some} ({reason})."
-            )
+            whose = " for some methods" if is_of_some else ""
+            lines.append(f"{count:,} of {reasons.size:,} estimates for {study} are NaN{whose} ({reason}).")
         if study not in result.children:
             continue
         converged = result[study].dataset["converged"].values

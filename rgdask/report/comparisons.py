@@ -38,7 +38,8 @@ def _tested(means: Means) -> np.ndarray:
 
 def _both_ways(tested: np.ndarray, count: int, axis: int) -> np.ndarray:
     """From an axis of pairs in the order of `combinations`, to two axes."""
-    tested, (first, second) = np.moveaxis(tested, axis, 1), np.triu_indices(count, 1)
+    tested = np.moveaxis(tested, axis, 1)
+    first, second = np.triu_indices(count, 1)
     square = np.full((len(tested), count, count, *tested.shape[2:]), np.nan)
     square[:, first, second] = square[:, second, first] = tested
     square[0, second, first] *= -1
@@ -53,20 +54,18 @@ def comparisons_of(measures: xr.Dataset) -> dict[str, xr.Dataset]:
         once = xr.DataArray(~np.tri(measures.sizes["band"], dtype=bool), dims=("band", "other_band"))
         quantities = {key: own.where(once) for key, own in quantities.items()}
     groups, labels = pd.factorize(measures["group"].values, sort=True)
-    labels, found = list(labels) if 1 < len(labels) <= MOST_GROUPS else [], {}
+    labels = list(labels) if 1 < len(labels) <= MOST_GROUPS else []
+    found = {}
     coordinates: dict[Any, Any] = {key: own for key, own in measures[name].coords.items() if "item" not in own.dims}
     dims, methods = measures[name].dims[1:], measures["transform"].values
     if len(methods) > 1:
         tested = [_between_methods(own.values, origins, groups if labels else None) for own in quantities.values()]
-        own = {"group": with_all(labels), "other_transform": methods}
-        found["methods"] = _dataset(
-            tested, ("group", *dims, "other_transform"), coordinates, own | {"quantity": [*quantities]}
-        )
+        own = {"group": with_all(labels), "other_transform": methods, "quantity": [*quantities]}
+        found["methods"] = _dataset(tested, ("group", *dims, "other_transform"), coordinates, own)
     if len(listed := [at for at, label in enumerate(labels) if label != UNLISTED]) > 1:
         if "pca" in methods:
-            quantities["gain"] = gain_of(removed_by(quantities[name])).where(
-                ~measures["transform"].isin(["raw", "pca"])
-            )
+            is_baseline = measures["transform"].isin(["raw", "pca"])
+            quantities["gain"] = gain_of(removed_by(quantities[name])).where(~is_baseline)
         tested = [_between_groups(own.values, origins, groups, listed) for own in quantities.values()]
         own = {dim: [labels[at] for at in listed] for dim in ("group", "other_group")} | {"quantity": [*quantities]}
         found["groups"] = _dataset(tested, ("group", "other_group", *dims), coordinates, own)

@@ -51,9 +51,8 @@ def headline(whole: xr.DataTree) -> str:
     lines += _across(result) if "band_pairs" in result.children else []
     none = f"No {item_noun(result)} of {result['corpus'].sizes['item']:,} supports an estimate; the reasons are below."
     point = ", ".join(f"{key} {json.dumps(values[0])}" for key, values in sweep_in(whole).items())
-    return "\n".join(
-        [*(lines or [none]), _conditions(result) + f" This is the sweep's first point: {point}." * bool(point)]
-    )
+    conditions = _conditions(result) + f" This is the sweep's first point: {point}." * bool(point)
+    return "\n".join([*(lines or [none]), conditions])
 
 
 def _likeliest(at: xr.Dataset) -> list[str]:
@@ -68,26 +67,22 @@ def _groups(result: xr.DataTree, study: str) -> list[str]:
     if f"/comparisons/{study}/groups" not in result.groups:
         return []
     data = result[f"comparisons/{study}/groups"].to_dataset()
-    name = (
-        "gain"
-        if "gain" in data["quantity"] and data["p_value"].sel(quantity="gain").notnull().any()
-        else MEASURE[study]
-    )
+    has_gain = "gain" in data["quantity"] and data["p_value"].sel(quantity="gain").notnull().any()
+    name = "gain" if has_gain else MEASURE[study]
     data = data.sel(quantity=name)
     if not (tests := int(data["p_value"].count()) // 2):
         return ["A group needs two files to be compared."]
     best = data.isel(data["p_uncorrected"].where(data["difference"] >= 0).argmin(...))  # type: ignore[arg-type]
-    where = f"{extent_label(result, study, int(best[EXTENT[study]]))}" + (
-        f" in {best['band'].item()}" if "band" in best.coords else ""
-    )
+    where = extent_label(result, study, int(best[EXTENT[study]]))
+    where += f" in {best['band'].item()}" if "band" in best.coords else ""
     words = quantity_label(name)
     what = f"{method_label(best['transform'].item())}'s {words} at {where}"
     first, other = (group_label(best[dim].item()) for dim in ("group", "other_group"))
     found = int((data["p_value"] < 0.05).sum()) // 2
+    difference = bits(best["difference"], best["interval"], "+")
     return [
         f"Groups differ in {found:,} of {tests:,} comparisons of {words}. The clearest difference is in {what}: "
-        f"{first} less {other} is "
-        f"{bits(best['difference'], best['interval'], '+')} (corrected p: {p_label(float(best['p_value']))})."
+        f"{first} less {other} is {difference} (corrected p: {p_label(float(best['p_value']))})."
     ]
 
 
@@ -127,9 +122,8 @@ def _patches(result: xr.DataTree, at: xr.Dataset) -> str:
         amounts = gain_of(amounts).drop_sel(transform="pca")
     means = amounts.mean("item").to_series().sort_values(ascending=False)
     (first, most), *others = means.items()
-    rest = (
-        f", and {joined_by_and([f'{method_label(method)} {mean:z.3f}' for method, mean in others])}" if others else ""
-    )
+    ranked = [f"{method_label(method)} {mean:z.3f}" for method, mean in others]
+    rest = f", and {joined_by_and(ranked)}" if others else ""
     size = extent_label(result, "patches", int(at["patch_size"]))
     return (
         f"In {_counted(result, at)}, {method_label(first)} removes on average {most:z.3f} bits per component{over} "
@@ -165,13 +159,10 @@ def _winner(at: xr.Dataset, study: str) -> str:
     rivals = ["doing nothing" if name == "raw" else method_label(name) for name in leads.columns]
     differences = [f"{rival} ({bits(*own)})" for rival, *own in zip(rivals, lead, interval, strict=True)]
     level = np.flatnonzero(lead <= np.maximum(interval, MARGIN_BITS[MEASURE[study]]))
+    label = method_label(best)
     if len(level):
-        return (
-            f"Paired differences do not tell {method_label(best)} from {' or '.join(differences[at] for at in level)}."
-        )
-    return (
-        f"{method_label(best)} does best, and paired differences tell it from the next, {differences[np.argmin(lead)]}."
-    )
+        return f"Paired differences do not tell {label} from {' or '.join(differences[at] for at in level)}."
+    return f"{label} does best, and paired differences tell it from the next, {differences[np.argmin(lead)]}."
 
 
 def _own_fits(result: xr.DataTree, at: xr.Dataset, study: str) -> list[str]:
@@ -199,13 +190,9 @@ def _own_fits(result: xr.DataTree, at: xr.Dataset, study: str) -> list[str]:
 def _conditions(result: xr.DataTree) -> str:
     config = config_in(result)
     kind, noun = kind_in(result), item_noun(result)
-    fits = {"item": f"each {noun}'s own fit", "group": "one fit for each group"}
-    fit = fits.get(
-        config["fit"],
-        f"one global fit for all {noun}s"
-        if "held_out" not in result["corpus"].coords
-        else f"one fit to the other {noun}s",
-    )
+    is_split = "held_out" in result["corpus"].coords
+    shared = f"one fit to the other {noun}s" if is_split else f"one global fit for all {noun}s"
+    fit = {"item": f"each {noun}'s own fit", "group": "one fit for each group", "global": shared}[config["fit"]]
     stated = [f"the stored fit of {config['model']}" if config["model"] else fit]
     stated += [filter_label(result), *kind.describe()]
     direction = "pairs" in result.children and kind.pair(1).width > 1 and config["pairs"].get("direction", "row")
@@ -213,9 +200,9 @@ def _conditions(result: xr.DataTree) -> str:
     return f"Measured with {joined_by_and(stated)}.{along}"
 
 
-def suitability(result: xr.DataTree, size: int, band: str | None = None) -> str:
+def suitability(result: xr.DataTree, size: int) -> str:
     """Whether RG suits the patches, judged within items, where differences between them can neither help nor harm."""
-    at = measures_of(result, "patches", band, with_own_fits=True).sel(patch_size=size)
+    at = measures_of(result, "patches", with_own_fits=True).sel(patch_size=size)
     own = at.get("delta_i" if config_in(result)["fit"] == "item" else "delta_i_own")
     if own is None or not {"pca", "rg"} <= set(at["transform"].values) or own.isnull().all():
         return ""

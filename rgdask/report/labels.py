@@ -16,13 +16,8 @@ from rgdask.results.opening import config_in, kind_in
 MEASURE = {name: experiment.main_measure.name for name, experiment in EXPERIMENTS.items()}
 EXTENT = {name: experiment.axis for name, experiment in EXPERIMENTS.items()}
 # For methods under a name of the user's: Tol's muted colours, beside Okabe and Ito's for ours.
-_SPARE_STYLES = list(
-    zip(
-        ["#332288", "#AA4499", "#117733", "#999933", "#882255", "#44AA99", "#CC6677", "#DDCC77"],
-        "*phd8H1x",
-        strict=True,
-    )
-)
+_SPARE_COLOURS = ["#332288", "#AA4499", "#117733", "#999933", "#882255", "#44AA99", "#CC6677", "#DDCC77"]
+_SPARE_STYLES = list(zip(_SPARE_COLOURS, "*phd8H1x", strict=True))
 
 
 def experiments_in(result: xr.DataTree) -> list[str]:

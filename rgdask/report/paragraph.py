@@ -29,14 +29,12 @@ def methods_paragraph(whole: xr.DataTree) -> str:
     kind, count = kind_in(result), corpus.sizes["item"]
     rate = f" at {kind.asked_rate()} Hz" if kind.asked_rate() else ""
     steps = [f"a central crop of {crop}×{crop}"] if (crop := config["corpus"].get("crop")) else []
-    sentences = [
-        f"We analysed {count:,} {noun}{'s' * (count != 1)}{rate}, with "
-        f"{joined_by_and([*steps, *kind.describe(), filter_label(result)])}.",
-        *["Flat, silent and missing regions were left out."]
-        * (kind.flat == "exclude" and not kind.columns_are_variables),
-        f"We compared {joined_by_and([_method(own) for own in methods_in(result).values()])}, {_fitted(result)}.",
-        *_measured(result),
-    ]
+    steps += [*kind.describe(), filter_label(result)]
+    sentences = [f"We analysed {count:,} {noun}{'s' * (count != 1)}{rate}, with {joined_by_and(steps)}."]
+    if kind.flat == "exclude" and not kind.columns_are_variables:
+        sentences.append("Flat, silent and missing regions were left out.")
+    methods = joined_by_and([_method(own) for own in methods_in(result).values()])
+    sentences += [f"We compared {methods}, {_fitted(result)}.", *_measured(result)]
     if "origin" in corpus.coords and len(set(corpus["origin"].values[:100_000])) > 1:
         sentences.append("Intervals are 95% intervals of the mean, from a jackknife over files.")
     if "comparisons" in result.children and count > 1:
@@ -48,12 +46,8 @@ def methods_paragraph(whole: xr.DataTree) -> str:
         sentences.append(
             f"The analysis was repeated for every combination of {swept}, of which the first is described here."
         )
-    return " ".join(
-        [
-            *sentences,
-            f"All was computed with rgdask {json.loads(result.attrs['versions'])['rgdask']} (seed {config['seed']}).",
-        ]
-    )
+    version = json.loads(result.attrs["versions"])["rgdask"]
+    return " ".join([*sentences, f"All was computed with rgdask {version} (seed {config['seed']})."])
 
 
 def _method(entry: dict[str, object]) -> str:
@@ -84,15 +78,15 @@ def _measured(result: xr.DataTree) -> list[str]:
         return joined_by_and(labels) if len(labels) <= 6 else f"{labels[0]} to {labels[-1]}"
 
     if "patches" in result.children:
+        in_bands = _IN_BANDS.get(config["patches"].get("bands"), "")
         sentences.append(
-            f"For vectors of {extents('patches')}{_IN_BANDS.get(config['patches'].get('bands'), '')}, the "
-            "multi-information "
-            "that each method removes was estimated from marginal entropies and the Jacobian, in bits per component."
+            f"For vectors of {extents('patches')}{in_bands}, the multi-information that each method removes "
+            "was estimated from marginal entropies and the Jacobian, in bits per component."
         )
     pairs = [f"{extents('pairs')} apart"] if "pairs" in result.children else []
-    if pairs := pairs + [f"of every two {'columns' if kind_in(result).columns_are_variables else 'bands'}"] * (
-        "band_pairs" in result.children
-    ):
+    if "band_pairs" in result.children:
+        pairs.append(f"of every two {'columns' if kind_in(result).columns_are_variables else 'bands'}")
+    if pairs:
         sentences.append(
             f"For pairs {' and '.join(pairs)}, the mutual information left was estimated from up to "
             f"{config['pairs']['samples']:,} pairs on normal scores, with k = {config['pairs']['neighbors']} nearest "

@@ -88,7 +88,7 @@ def summarize(measures: xr.Dataset) -> xr.Dataset:
     values, groups, origins = measures[name], measures["group"].values, origins_of(measures)
     groups, found = pd.factorize(groups, sort=True)
     labels = list(found) if len(found) > 1 else []
-    has_pca = "pca" in values["transform"].values
+    has_pca, units = "pca" in values["transform"].values, values.attrs["units"]
 
     def averaged(array: xr.DataArray) -> np.ndarray:
         flat = array.values.reshape(len(groups), -1)
@@ -101,20 +101,20 @@ def summarize(measures: xr.Dataset) -> xr.Dataset:
         return np.concatenate([[frame.sum().to_numpy()], *by_group]).reshape(-1, *values.shape[1:])
 
     variables: dict[str, tuple[Any, str, str]] = {"n_items": (counted(values.notnull()), "items with an estimate", "1")}
+
+    def add_mean(key: str, array: xr.DataArray, meaning: str, units: str) -> None:
+        mean, interval = averaged(array)
+        variables[key] = mean, f"mean over items of the {meaning}", units
+        variables[f"{key}_interval"] = interval, "half-width of the 95% interval across origins", units
+
     for suffix, fit in (("", ""), ("_own", ", with the item's own fit")):
         if (own := measures.get(name + suffix)) is None:
             continue
-        means = {name + suffix: (own, own.attrs["long_name"])}
+        add_mean(name + suffix, own, own.attrs["long_name"], units)
         if has_pca:
-            means[f"gain{suffix}"] = gain_of(removed_by(own)), f"gain over the better of PCA and raw{fit}"
-        for key, (array, meaning) in means.items():
-            (mean, interval), units = averaged(array), values.attrs["units"]
-            variables[key] = mean, f"mean over items of the {meaning}", units
-            variables[f"{key}_interval"] = interval, "half-width of the 95% interval across origins", units
+            add_mean(f"gain{suffix}", gain_of(removed_by(own)), f"gain over the better of PCA and raw{fit}", units)
     for key in further_measures(measures):
-        (mean, interval), facts = averaged(measures[key]), measures[key].attrs
-        variables[key] = mean, f"mean over items of the {facts['long_name']}", facts["units"]
-        variables[f"{key}_interval"] = interval, "half-width of the 95% interval across origins", facts["units"]
+        add_mean(key, measures[key], measures[key].attrs["long_name"], measures[key].attrs["units"])
     removed = removed_by(values)
     rivals = {"raw": removed} | ({"pca": removed - removed.sel(transform="pca", drop=True)} if has_pca else {})
     for rival, advantage in rivals.items():

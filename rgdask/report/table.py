@@ -56,13 +56,13 @@ class Table:
     def header(self) -> list[str]:
         return [*(heading for heading, _ in self.keys.values()), *self._methods, *self.columns]
 
+    @property
+    def _shown_data(self) -> xr.Dataset:
+        return self.data.isel({dim: at for dim, at in self.shown.items() if dim in self.data.dims})
+
     def frames(self, complete: bool = True) -> Iterator[pd.DataFrame]:
         """Tidy, and a part at a time."""
-        data = (
-            self.data
-            if complete
-            else self.data.isel({dim: at for dim, at in self.shown.items() if dim in self.data.dims})
-        )
+        data = self.data if complete else self._shown_data
         dims = [*self.keys, *["transform"] * bool(self.by_method)]
         longest = max(dims, key=lambda dim: data.sizes[dim] * (dim == "item" or dim == dims[0]))
         step = max(1, _ROWS_AT_ONCE * data.sizes[longest] // max(1, int(np.prod([data.sizes[dim] for dim in dims]))))
@@ -98,5 +98,4 @@ class Table:
 
     @property
     def is_selection(self) -> bool:
-        picked = {dim: at for dim, at in self.shown.items() if dim in self.data.dims}
-        return len(self._page) > MOST_ROWS or self.data.isel(picked).sizes != self.data.sizes
+        return len(self._page) > MOST_ROWS or self._shown_data.sizes != self.data.sizes

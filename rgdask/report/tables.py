@@ -22,10 +22,15 @@ from rgdask.report.labels import (
 from rgdask.report.summary import ALL, MARGIN_BITS, stored_summary
 from rgdask.report.table import MOST_ROWS, Column, Table, each, estimate, labelled
 from rgdask.results.opening import config_in
-from rgdask.results.points import dimension_of, sweep_in
+from rgdask.results.points import dimension_of, first_point, sweep_in
 
-_HEADINGS = {"patch_size": "size", "transform": "method", "other_transform": "against", "other_group": "against"}
-_HEADINGS |= {"other_band": "with"}
+_HEADINGS = {
+    "patch_size": "size",
+    "transform": "method",
+    "other_transform": "against",
+    "other_group": "against",
+    "other_band": "with",
+}
 _LIKELIHOOD = (
     " Likelihood: the log density in bits per component, which ranks the methods as models and not as separations."
 )
@@ -33,8 +38,7 @@ _LIKELIHOOD = (
 
 def _keys(result: xr.DataTree, study: str, data: xr.Dataset, *dims: str) -> dict[str, tuple[str, Column]]:
     """The swept dimensions, then those of `dims` that the data has; "..." stands for the experiment's own."""
-    texts: dict[str, Any] = {"group": group_label, "other_group": group_label}
-    texts |= {"quantity": quantity_label}
+    texts: dict[str, Any] = {"group": group_label, "other_group": group_label, "quantity": quantity_label}
     texts |= dict.fromkeys(["patch_size", "lag"], lambda extent: extent_label(result, study, extent))
     headings = {dimension_of(key): key for key in sweep_in(result)}
     order = [*headings, *(own for dim in dims for own in (["band", EXTENT[study]] if dim == "..." else [dim]))]
@@ -51,13 +55,10 @@ def _selection(result: xr.DataTree, study: str, data: xr.Dataset, extents: int, 
     values = result[study].dataset[MEASURE[study]]
     if "other_band" in data.dims:
         measured = np.flatnonzero(values.notnull().any([dim for dim in values.dims if dim != "band"]))
-        return dict.fromkeys(
-            ["band", "other_band"], measured[evenly(len(measured), max(3, bands // 2))] if len(measured) else [0, 1]
-        )
+        some = measured[evenly(len(measured), max(3, bands // 2))] if len(measured) else [0, 1]
+        return {"band": some, "other_band": some}
     if extents == 1 or "band" in data.dims or sweep_in(result):
-        points = (
-            [point.copy() for point in result.children["points"].children.values()] if sweep_in(result) else [result]
-        )
+        points = [own.copy() for own in result.children["points"].children.values()] if sweep_in(result) else [result]
         telling = {telling_extent(point[study].to_dataset(), study) for point in points if study in point.children}
         return shown | {axis: np.flatnonzero(data[axis].isin(list(telling)))}
     return {axis: evenly(data.sizes[axis], extents)}
@@ -116,10 +117,8 @@ def summary_table(result: xr.DataTree, study: str, most_extents: int = 64, most_
     columns |= {
         quantity_label(own): estimate(own, f"{own}_interval") for own in further_measures(result[study].dataset)
     }
-    caption += (
-        _LIKELIHOOD * ("likelihood" in columns)
-        + f" Worse: items left with over {MARGIN_BITS[name]} bits more than raw."
-    )
+    caption += _LIKELIHOOD * ("likelihood" in columns)
+    caption += f" Worse: items left with over {MARGIN_BITS[name]} bits more than raw."
     return Table(
         f"{study}_summary",
         f"{title_of(study)}, {summary[name].attrs['units']}",
@@ -225,7 +224,7 @@ def _problems(result: xr.DataTree, study: str) -> Iterator[tuple[str, str, str]]
 
 
 def problem_table(result: xr.DataTree) -> Table | None:
-    rows, first = [], result["points/0"] if sweep_in(result) else result
+    rows, first = [], first_point(result)
     if "skipped" in first.children:
         skipped = first["skipped"].dataset
         rows += [

@@ -9,25 +9,15 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from rgdask.config.experiments import Patches, Place
 from rgdask.corpus.kinds.images import RGB
 from rgdask.errors import InputError
 from rgdask.report.labels import as_typed, method_label, style_of
-from rgdask.report.plots.common import GAUSSIAN, axes_or_current, described_fits, shown_band
-from rgdask.results.fits import StoredFits, choose_extent, choose_method
+from rgdask.report.plots.common import GAUSSIAN, axes_or_current, shown_model
+from rgdask.results.fits import choose_extent, choose_method
 from rgdask.results.opening import config_in, kind_in
 from rgdask.results.points import first_point
 
 _MOST_SHOWN, _MOST_SIDE_BY_SIDE = 64, 4
-
-
-def _mixing(result: xr.DataTree, method: str, size: int, band: str | None, item: str | None) -> np.ndarray:
-    item = next(iter(described_fits(result, "patches", size, band)), None) if item is None else item
-    return (
-        StoredFits(result, Patches, Place(size, **shown_band(result, "patches", band)), method)
-        .model(item)
-        .linear.mixing
-    )
 
 
 def _as_windows(result: xr.DataTree, vectors: np.ndarray, size: int) -> np.ndarray:
@@ -44,11 +34,8 @@ def _mosaic(pictures: np.ndarray, across: int | None) -> np.ndarray:
     across = across or math.isqrt(max(count * (height + 1) // (width + 1), 1) - 1) + 1
     down = -(-count // across)
     tiles = np.pad(pictures, [(0, down * across - count), (0, 1), (0, 1), (0, 0)], constant_values=np.nan)
-    return (
-        tiles.reshape(down, across, height + 1, width + 1, colours)
-        .swapaxes(1, 2)
-        .reshape(down * (height + 1), -1, colours)[:-1, :-1]
-    )
+    by_rows = tiles.reshape(down, across, height + 1, width + 1, colours).swapaxes(1, 2)
+    return by_rows.reshape(down * (height + 1), -1, colours)[:-1, :-1]
 
 
 def basis_functions(
@@ -62,8 +49,9 @@ def basis_functions(
 ) -> Axes:
     """Strongest first: an image's as pictures, a sound's as waveforms, and a table's as rows."""
     result = first_point(result)
-    ax, method, (_, size) = axes_or_current(ax), choose_method(result, method), choose_extent(result, size, None)
-    draw_vectors(result, ax, _mixing(result, method, size, band, item), size)
+    ax, method = axes_or_current(ax), choose_method(result, method)
+    _, size = choose_extent(result, size, None)
+    draw_vectors(result, ax, shown_model(result, method, size, band, item).linear.mixing, size)
     ax.set_title(method_label(method))
     return ax
 
@@ -127,15 +115,15 @@ def bandwidths(
     if not (rate := kind_in(result).asked_rate()):
         raise InputError("bandwidths are of a sound's basis functions")
     _, size = choose_extent(result, size, None)
-    waveforms = _as_windows(result, _mixing(result, method, size, band, item), size)[:, 0, :, 0]
-    (centres, widths), (colour, marker) = centres_and_widths(waveforms, rate), style_of(result, method)
+    waveforms = _as_windows(result, shown_model(result, method, size, band, item).linear.mixing, size)[:, 0, :, 0]
+    centres, widths = centres_and_widths(waveforms, rate)
+    colour, marker = style_of(result, method)
     ax.loglog(centres[centres > 0], widths[centres > 0], marker, color=colour, markersize=3, label=method_label(method))
     span = np.geomspace(rate / waveforms.shape[1] / 2, rate / 2)
     # A gammatone is 10 dB down at 0.882 of its bandwidth on either side.
     ax.plot(span, 2 * 0.882 * 1.019 * 24.7 * (4.37 * span / 1000 + 1), label="human auditory filters", **GAUSSIAN)
-    ax.axhline(
-        1.47 * rate / waveforms.shape[1], color="0.45", linestyle=":", linewidth=1, label="a sinusoid in this window"
-    )
+    narrowest = 1.47 * rate / waveforms.shape[1]
+    ax.axhline(narrowest, color="0.45", linestyle=":", linewidth=1, label="a sinusoid in this window")
     ax.set(xlabel="centre frequency (Hz)", ylabel="10 dB bandwidth (Hz)")
     ax.legend(loc="lower right")
     return ax

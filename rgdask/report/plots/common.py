@@ -5,8 +5,10 @@ from typing import Any
 import xarray as xr
 from matplotlib.axes import Axes
 
+from rgdask.config.experiments import Patches, Place
+from rgdask.methods.model import Model
 from rgdask.report.labels import EXTENT
-from rgdask.results.fits import bands_in, choose_band
+from rgdask.results.fits import StoredFits, bands_in, choose_band, choose_method
 
 GAUSSIAN: dict[str, Any] = {"color": "0.45", "linestyle": "--", "linewidth": 1}
 
@@ -31,9 +33,13 @@ def described_fits(result: xr.DataTree, study: str, extent: int, band: str | Non
     """The fits that have diagnostics at this size or lag."""
     if f"/diagnostics/{study}" not in result.groups:
         return []
-    counts = (
-        result[f"diagnostics/{study}"]
-        .dataset["radial_counts"]
-        .sel({EXTENT[study]: extent, **shown_band(result, study, band)})
-    )
+    place = {EXTENT[study]: extent, **shown_band(result, study, band)}
+    counts = result[f"diagnostics/{study}"].dataset["radial_counts"].sel(place)
     return list(counts["fit"].values[counts.notnull().any("radius").values])
+
+
+def shown_model(result: xr.DataTree, method: str, size: int, band: str | None, item: str | None) -> Model:
+    """Of patches. By default it is the first fit that has diagnostics."""
+    item = next(iter(described_fits(result, "patches", size, band)), None) if item is None else item
+    place = Place(size, **shown_band(result, "patches", band))
+    return StoredFits(result, Patches, place, choose_method(result, method)).model(item)

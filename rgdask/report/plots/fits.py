@@ -44,25 +44,17 @@ def radial_density(
     item: str | None = None,
 ) -> Axes:
     """The density of the whitened log radius, beside the Gaussian's, which RG maps it to."""
-    result = first_point(result)
-    ax, (own, d) = axes_or_current(ax), _diagnostics(result, size, lag, band, item)
+    result, ax = first_point(result), axes_or_current(ax)
+    own, d = _diagnostics(result, size, lag, band, item)
     counts, log_radius = own["radial_counts"].values, np.log(own["radius"].values)
     shown = _radius_range(counts)
     density = counts[:-1] / counts.sum() / np.diff(log_radius)
-    ax.plot(
-        np.exp((log_radius[:-1] + log_radius[1:]) / 2)[shown],
-        density[shown],
-        color=style_of(result, "pca")[0],
-        label="whitened data",
-    )
+    middles = np.exp((log_radius[:-1] + log_radius[1:]) / 2)
+    ax.plot(middles[shown], density[shown], color=style_of(result, "pca")[0], label="whitened data")
     low, high = np.sqrt(2 * special.gammaincinv(d / 2, [2e-3, 1 - 1e-5]))
     r = np.geomspace(low, high, 200)
-    ax.plot(
-        r,
-        np.exp(d * np.log(r) - r**2 / 2 - (d / 2 - 1) * np.log(2) - special.gammaln(d / 2)),
-        label="Gaussian",
-        **GAUSSIAN,
-    )
+    gaussian = np.exp(d * np.log(r) - r**2 / 2 - (d / 2 - 1) * np.log(2) - special.gammaln(d / 2))
+    ax.plot(r, gaussian, label="Gaussian", **GAUSSIAN)
     ax.set(xscale="log", xlabel="radius r", ylabel="density of log r", ylim=(0, 1.35 * ax.get_ylim()[1]))
     ax.tick_params(which="minor", labelbottom=False)
     ax.legend(loc="upper left")
@@ -79,8 +71,8 @@ def radial_map(
     item: str | None = None,
 ) -> Axes:
     """The map g from the whitened radius to the radius after RG."""
-    result = first_point(result)
-    ax, (own, _) = axes_or_current(ax), _diagnostics(result, size, lag, band, item)
+    result, ax = first_point(result), axes_or_current(ax)
+    own, _ = _diagnostics(result, size, lag, band, item)
     shown = _radius_range(own["radial_counts"].values)
     radius, g = own["radius"].values[shown], own["g"].values[shown]
     ax.plot(radius, g, color=style_of(result, "rg")[0], label="g")
@@ -100,14 +92,13 @@ def log_marginals(
     item: str | None = None,
 ) -> Axes:
     """The components' densities on a log scale, raw and after RG, beside the Gaussian."""
-    result = first_point(result)
-    ax, (own, _) = axes_or_current(ax), _diagnostics(result, size, lag, band, item)
+    result, ax = first_point(result), axes_or_current(ax)
+    own, _ = _diagnostics(result, size, lag, band, item)
     value = own["value"].values
     for signal in ("raw", "rg"):
         density = own["marginal_density"].sel(signal=signal).values
-        ax.plot(
-            value, np.where(density > 0, density, np.nan), color=style_of(result, signal)[0], label=method_label(signal)
-        )
+        colour, _ = style_of(result, signal)
+        ax.plot(value, np.where(density > 0, density, np.nan), color=colour, label=method_label(signal))
     ax.plot(value, np.exp(-(value**2) / 2) / np.sqrt(2 * np.pi), label="Gaussian", **GAUSSIAN)
     ax.set(yscale="log", ylim=(2e-5, 40), xlabel="component, in standard deviations", ylabel="density")
     ax.legend(loc="upper left")
@@ -168,8 +159,8 @@ def projection_kurtosis(
     item: str | None = None,
 ) -> Axes:
     """The kurtosis of random projections of the data, and of its sphericalised and factorialised copies."""
-    result = first_point(result)
-    ax, (own, _) = axes_or_current(ax), _diagnostics(result, size, None, band, item)
+    result, ax = first_point(result), axes_or_current(ax)
+    own, _ = _diagnostics(result, size, None, band, item)
     kurtosis = own["kurtosis"]
     edges = np.linspace(min(float(kurtosis.min()), 2.9), max(float(kurtosis.quantile(0.995)), 3.1), 50)
     for copy, method in zip(kurtosis["copy"].values, ("raw", "rg", "ica"), strict=True):

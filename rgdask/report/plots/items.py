@@ -22,17 +22,15 @@ def mi_by_lag(
     result: xr.DataTree, ax: Axes | None = None, *, share: bool = False, group: str = ALL, band: str | None = None
 ) -> Axes:
     """The mean MI left in pairs, in bits with its 95% interval across items, or as a share of the raw mean."""
-    result = first_point(result)
-    ax, summary, pairs = (
-        axes_or_current(ax),
-        summary_of(result, "pairs", band).sel(group=group),
-        measures_of(result, "pairs", band),
-    )
+    result, ax = first_point(result), axes_or_current(ax)
+    summary = summary_of(result, "pairs", band).sel(group=group)
+    pairs = measures_of(result, "pairs", band)
     sounds = "lag_ms" in summary.coords
     lags, raw = summary["lag_ms" if sounds else "lag"].values, summary["mi"].sel(transform="raw").values
     scale = np.where(raw >= FAINTEST_RAW_BITS, raw, np.nan) if share else 1
     for method in summary["transform"].values:
-        (colour, marker), own = style_of(result, method), summary.sel(transform=method)
+        colour, marker = style_of(result, method)
+        own = summary.sel(transform=method)
         mean, interval = own["mi"].values / scale, own["mi_interval"].values
         ax.plot(lags, mean, color=colour, marker=marker, markersize=3, label=method_label(method))
         if not share:
@@ -59,38 +57,24 @@ def delta_i_against_pca(
     result: xr.DataTree, ax: Axes | None = None, *, size: int | None = None, band: str | None = None
 ) -> Axes:
     """Each item's ΔI for every method against its ΔI for PCA; of over 20,000 items, so many."""
-    result = first_point(result)
-    ax, (_, size) = axes_or_current(ax), choose_extent(result, size, None)
+    result, ax = first_point(result), axes_or_current(ax)
+    _, size = choose_extent(result, size, None)
     measures = measures_of(result, "patches", band).sel(patch_size=size)
     values = measures["delta_i"]
     many = values.sizes["item"] > 300
     some = values.isel(item=evenly(values.sizes["item"], MOST_POINTS))
+    style: dict[str, Any] = {"markersize": 1, "alpha": 0.25, "markeredgewidth": 0} if many else {"markersize": 4}
     for method in values["transform"].values:
         if method != "pca":
             colour, marker = style_of(result, method)
-            style: dict[str, Any] = (
-                {"markersize": 1, "alpha": 0.25, "markeredgewidth": 0} if many else {"markersize": 4}
-            )
-            ax.plot(
-                some.sel(transform="pca"),
-                some.sel(transform=method),
-                marker,
-                color=colour,
-                rasterized=many,
-                **style,
-            )
+            x, y = some.sel(transform="pca"), some.sel(transform=method)
+            ax.plot(x, y, marker, color=colour, rasterized=many, **style)
             ax.plot([], [], marker, color=colour, markersize=4, label=method_label(method))
     own_fits = measures.get("delta_i_own")
     if own_fits is not None and "rg" in values["transform"].values and 1 < values.sizes["item"] <= 300:
+        colour, marker = style_of(result, "rg")
         own = own_fits.sel(transform=["pca", "rg"]).values.T
-        ax.plot(
-            *own,
-            style_of(result, "rg")[1],
-            color=style_of(result, "rg")[0],
-            markersize=4,
-            fillstyle="none",
-            label="RG, own fit",
-        )
+        ax.plot(*own, marker, color=colour, markersize=4, fillstyle="none", label="RG, own fit")
     drawn = values.values if own_fits is None or many else np.hstack([values, own_fits])
     limits = _readable(drawn)
     if beyond := int(((drawn < limits[0]) | (drawn > limits[1])).any(axis=1).sum()):

@@ -7,7 +7,6 @@ import xarray as xr
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
-from rgdask.config.experiments import Patches, Place
 from rgdask.errors import InputError
 from rgdask.methods.mixture.density import StudentMixture
 from rgdask.methods.model import Model
@@ -15,16 +14,18 @@ from rgdask.neighborhoods.grid import Strided
 from rgdask.neighborhoods.neighborhood import Neighborhood
 from rgdask.numerics import stream
 from rgdask.report.plots.bases import draw_vectors
-from rgdask.report.plots.common import axes_or_current, described_fits, shown_band
-from rgdask.results.fits import StoredFits, choose_extent, choose_method
+from rgdask.report.plots.common import axes_or_current, shown_model
+from rgdask.results.fits import choose_extent
 from rgdask.results.opening import config_in, kind_in
 from rgdask.results.points import first_point
 
 _SHOWN, _EACH = 8, 6
 
 
-def _mixture(result: xr.DataTree, method: str, place: Place, item: str | None) -> tuple[Model, StudentMixture]:
-    model = StoredFits(result, Patches, place, choose_method(result, method)).model(item)
+def _mixture(
+    result: xr.DataTree, method: str, size: int, band: str | None, item: str | None
+) -> tuple[Model, StudentMixture]:
+    model = shown_model(result, method, size, band, item)
     if not isinstance(model.density, StudentMixture):
         raise InputError(f"method: {method} is not a mixture")
     return model, model.density
@@ -45,8 +46,7 @@ def mixture_components(
     if show not in ("samples", "axes"):
         raise InputError(f"show must be samples or axes, not {show!r}")
     _, size = choose_extent(result, size, None)
-    item = next(iter(described_fits(result, "patches", size, band)), None) if item is None else item
-    model, mixture = _mixture(result, method, Place(size, **shown_band(result, "patches", band)), item)
+    model, mixture = _mixture(result, method, size, band, item)
     rows, rng, d = [], stream(0, "samples"), model.components
     for shape in np.argsort(-np.exp(mixture.log_weights).sum(axis=1))[:_SHOWN]:
         component = shape * len(mixture.turns)
@@ -54,9 +54,8 @@ def mixture_components(
             mixing = model.linear.mixing @ np.linalg.inv(mixture.affine_map(component)[0])
             rows.append(np.linalg.svd(mixing, full_matrices=False)[0][:, :_EACH])
         else:
-            rows.append(
-                model.linear.mixing @ mixture.restored(rng.standard_normal((d, _EACH)), np.full(_EACH, component))
-            )
+            whitened = mixture.restored(rng.standard_normal((d, _EACH)), np.full(_EACH, component))
+            rows.append(model.linear.mixing @ whitened)
     draw_vectors(result, ax, np.hstack(rows), size, across=rows[0].shape[1])
     ax.set_title("leading axes" if show == "axes" else "samples")
     return ax
@@ -72,8 +71,9 @@ def mixture_map(result: xr.DataTree, ax: Axes | None = None, *, method: str = "m
     ):
         raise InputError("only a study of an image's patches has an image to colour")
     about, signal = result["example"].attrs, result["example"].dataset["before"].values.astype(float)
-    model, mixture = _mixture(result, method, Place(about["extent"], about["band"]), about["item"])
-    grid, (_, rows, columns) = Strided(_cut(result, about["extent"], len(signal)), 1), signal.shape
+    model, mixture = _mixture(result, method, about["extent"], about["band"], about["item"])
+    planes, rows, columns = signal.shape
+    grid = Strided(_cut(result, about["extent"], planes), 1)
     x = grid.vectors(signal, 0, np.array(grid.touching(range(rows), rows, columns))).array()
     complete = np.isfinite(x).all(axis=0)
     shapes = np.zeros(x.shape[1], int)

@@ -64,25 +64,18 @@ def _draw(ax: Axes, result: xr.DataTree, like: xr.DataArray, places: Sequence[An
     """`means` are by place, each with its intervals. Places that are not numbers are categories."""
     mean, interval = np.moveaxis(np.reshape(means, (len(places), 2, -1)), 1, 0)
     numeric, methods = all(type(own) in (int, float) for own in places), like["transform"].values
+    as_curve = numeric and len(places) > 8
     for at, method in enumerate(methods):
         colour, marker = style_of(result, method)
         style: dict[str, Any] = {"color": colour, "marker": marker, "markersize": 3, "label": method_label(method)}
-        if numeric and len(places) > 8:
-            ax.plot(places, mean[:, at], **style)
-            ax.fill_between(
-                places,
-                mean[:, at] - interval[:, at],
-                mean[:, at] + interval[:, at],
-                color=colour,
-                alpha=0.1,
-                linewidth=0,
-            )
+        middle, half = mean[:, at], interval[:, at]
+        if as_curve:
+            ax.plot(places, middle, **style)
+            ax.fill_between(places, middle - half, middle + half, color=colour, alpha=0.1, linewidth=0)
         else:
             dodged = np.arange(len(places)) + (at - (len(methods) - 1) / 2) * 0.3 / len(methods)
-            ax.errorbar(
-                dodged, mean[:, at], interval[:, at], linestyle="-" if numeric else "none", elinewidth=0.6, **style
-            )
-    if not (numeric and len(places) > 8):
+            ax.errorbar(dodged, middle, half, linestyle="-" if numeric else "none", elinewidth=0.6, **style)
+    if not as_curve:
         labels = [f"{own:.5g}" if numeric else as_typed(str(own)[:24]) for own in places]
         slanted: dict[str, Any] = {"rotation": 40, "ha": "right"} if sum(map(len, labels)) > 30 else {}
         ax.set_xticks(range(len(places)), labels, **slanted)
@@ -158,27 +151,21 @@ def against_sweep(
     ax, sweep = axes_or_current(ax), sweep_in(result)
     if (key := key or next(iter(sweep), "")) not in sweep:
         raise InputError(f"key: the result sweeps {listed(sweep) or 'nothing'}")
-    (study, place), first = _place(first_point(result), size, lag), {name: own[0] for name, own in sweep.items()}
-    like, means = _values(first_point(result), study, place, quantity), []
-    places = set()
+    study, place = _place(first_point(result), size, lag)
+    like = _values(first_point(result), study, place, quantity)
+    first = {name: own[0] for name, own in sweep.items()}
+    means, places = [], set()
     for point in (chosen_point(result, first | {key: value})[0] for value in sweep[key]):
         # A default lag may follow from the swept setting, as the carrier's zeros do.
-        own = (
-            place
-            if all(at in point[study].dataset[dim] for dim, at in place.items())
-            else {dim: int(point[study].dataset[dim][0]) for dim in place}
-        )
+        measures = point[study].dataset
+        own = {dim: at if at in measures[dim] else int(measures[dim][0]) for dim, at in place.items()}
         places.add(tuple(own.values()))
-        has_it = quantity in (None, "gain", *point[study].dataset)
+        has_it = quantity in (None, "gain", *measures)
         values = _values(point, study, own, quantity) if has_it else like * np.nan
         means.append(_means(values.reindex(transform=like["transform"])))
     _draw(ax, result, like, labels_of(sweep[key]).tolist(), means)
-    ax.set(
-        xlabel=as_typed(key),
-        title=_title(result, study, place)
-        if len(places) == 1
-        else f"{study}, at each one's first {EXPERIMENTS[study].word}",
-    )
+    varying = f"{study}, at each one's first {EXPERIMENTS[study].word}"
+    ax.set(xlabel=as_typed(key), title=_title(result, study, place) if len(places) == 1 else varying)
     return ax
 
 
