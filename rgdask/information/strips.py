@@ -50,7 +50,8 @@ def search(x_order: np.ndarray, xs: np.ndarray, y_order: np.ndarray, ys: np.ndar
     _lay_out(ranks, starts, xs, ys, reach + 1, found := Found(x, y, padded.view(np.int64), distances))
     edges = np.full((2, len(starts) + 1), [[_FAR], [-_FAR]])  # each strip's least and greatest x
     edges[:, 1:-1] = xs[starts[:-1]], xs[starts[1:] - 1]
-    work = _Work(*np.empty((2, k, _CHUNK)), np.empty((4, _CHUNK)), *np.empty((2, _CHUNK), np.uint64))
+    (best, chosen_best), (chosen, places) = np.empty((2, k, _CHUNK)), np.empty((2, _CHUNK), np.uint64)
+    work = _Work(best, chosen_best, np.empty((4, _CHUNK)), chosen, places)
     _search(x, y, starts, edges, reach, work, distances)
     return found
 
@@ -217,7 +218,7 @@ def _search_across(
             below[i] = max(abs(x[down] - own_x[i]), abs(y[down] - own_y[i]))
         _keep_smallest(near, above, below, count)
     for i in range(count):
-        own, place = start + np.int64(chosen[i]), np.int64(places[i])
+        own, place = start + int(np.int64(chosen[i])), int(np.int64(places[i]))
         _scan(x, y, min(place + reach, first + length), 1, own, near, np.uint64(i))
         _scan(x, y, max(place - reach, first) - 1, -1, own, near, np.uint64(i))
     for level in range(len(best)):

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from rgdask.numerics import kernel
+
 BATCHES = 12
 STRETCHES = 4 * BATCHES
 
@@ -15,11 +17,24 @@ def standard_error(terms: np.ndarray, population: int | None = None) -> float:
     n = len(terms)
     population = population or n
     length = max(1, n // BATCHES)
-    sums = np.concatenate([[0], np.cumsum(terms - terms.mean())])
-    batch_means = (sums[length:] - sums[:-length]) / length
-    variance = np.mean(batch_means**2) * length / (n - length)
-    independent = terms.var()
+    independent, of_batches = _variances(np.ascontiguousarray(terms, np.float64), float(terms.mean()), length)
+    variance = of_batches * length / (n - length)
     return float(np.sqrt(max(variance - independent * (1 / n - 1 / population), independent / population)))
+
+
+@kernel(fastmath={"reassoc", "contract"})
+def _variances(terms: np.ndarray, mean: float, length: int) -> tuple[float, float]:
+    """Of the terms, and of the means of every `length` in a row."""
+    squares = batch = 0.0
+    for i in range(len(terms)):
+        squares += (terms[i] - mean) ** 2
+    for i in range(length):
+        batch += terms[i] - mean
+    batch_squares, entering = batch**2, terms[length:]
+    for i in range(len(entering)):
+        batch += entering[i] - terms[i]
+        batch_squares += batch**2
+    return squares / len(terms), batch_squares / length**2 / (len(entering) + 1)
 
 
 def stretch_means(terms: np.ndarray) -> np.ndarray:

@@ -127,9 +127,10 @@ def check_density(centred: np.ndarray, model: Model, atoms: np.ndarray, names: S
     def named(columns: np.ndarray) -> str:
         return listed(names[column] if names else column for column in columns.tolist())
 
-    if len(constant := kept[np.ptp(centred, axis=1)[kept] == 0]):
+    suspects = kept[centred[kept, 0] == centred[kept, -1]]
+    if len(suspects) and len(constant := suspects[np.ptp(centred[suspects], axis=1) == 0]):
         raise InputError(f"constant columns have no entropy: {named(constant)}")
-    if atoms[kept].mean() > MOST_ATOM_BITS:
+    if atoms[kept].sum() > MOST_ATOM_BITS * len(kept):
         raise InputError(
             f"columns {named(kept[atoms[kept] > MOST_ATOM_BITS])} have no density, since they pile up on single "
             "values, as after a ReLU or clipping. Drop them, or the rows with those values"
@@ -138,4 +139,4 @@ def check_density(centred: np.ndarray, model: Model, atoms: np.ndarray, names: S
 
 def check_sample(seen: Seen, model: Model, conditions: Conditions) -> None:
     d, n = seen.sample.shape
-    check_density(seen.sample, model, np.broadcast_to(seen.atoms / n, d), conditions.features)
+    check_density(seen.sample, model, np.zeros(d) + seen.atoms / n, conditions.features)

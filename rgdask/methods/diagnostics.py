@@ -14,12 +14,12 @@ from rgdask.methods.ica import ICA, sources_of
 from rgdask.methods.model import Finished
 from rgdask.methods.rg import RG, Radii
 from rgdask.neighborhoods.vectors import Vectors
-from rgdask.numerics import stream
+from rgdask.numerics import kernel, stream
 
 _VECTORS_FOR_A_LEVEL = 4096
 _COARSER = 8
 _MOST_VALUES = 2**21
-RADIUS_EDGES = np.exp(radial.log_radius_at(np.arange(0, radial.BINS + 1, _COARSER)))
+RADIUS_EDGES = np.exp(radial.LOG_EDGES[::_COARSER])
 VALUE_EDGES = np.linspace(-8, 8, 82)
 JOINT_EDGES = np.linspace(-4, 4, 42)
 SIGNALS = ["raw", "pca", "rg"]
@@ -80,24 +80,34 @@ class Diagnostics(Sampled):
         return Diagnosis(summaries | {"kurtosis": _kurtoses(sources, stream(self.random_state, "projections"))})
 
 
+@kernel(inline="always")
+def _bin(value: float, edges: np.ndarray) -> int:
+    """Among even edges. The first and the last bin hold all that lies outside them."""
+    place = (value - edges[0]) * ((len(edges) - 1) / (edges[-1] - edges[0])) + 1
+    return int(min(place, len(edges))) if place > 0 else 0
+
+
+@kernel()
 def _counts(values: np.ndarray) -> np.ndarray:
-    return np.histogram(values, len(VALUE_EDGES) - 1, (VALUE_EDGES[0], VALUE_EDGES[-1]))[0]
+    counts = np.zeros(len(VALUE_EDGES) + 1, np.int64)
+    for value in values.ravel():
+        counts[_bin(value, VALUE_EDGES)] += 1
+    return counts[1:-1]
 
 
 def _joint_counts(pair: np.ndarray) -> np.ndarray:
     # In units that are the deviation for a Gaussian; the real one would put sparse signals in one bin.
-    scale = np.quantile(np.abs(pair), 0.9, axis=1, keepdims=True) / 1.645
-    first, second = pair / np.where(scale > 0, scale, 1)
-    count = len(JOINT_EDGES) - 1
-    row, column = (
-        ((own - JOINT_EDGES[0]) * (count / np.ptp(JOINT_EDGES)) + 1).clip(0, count + 1).astype(int)
-        for own in (first, second)
-    )
-    return (
-        np.bincount(row * (count + 2) + column, minlength=(count + 2) ** 2)
-        .reshape(count + 2, -1)[1:-1, 1:-1]
-        .astype(float)
-    )
+    rank = int(0.9 * (pair.shape[1] - 1))
+    scale = np.partition(np.abs(pair), rank)[:, [rank]] / 1.645
+    return np.asarray(_counts_of_pairs(*pair / np.where(scale > 0, scale, 1)), float)
+
+
+@kernel()
+def _counts_of_pairs(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    counts = np.zeros((len(JOINT_EDGES) + 1, len(JOINT_EDGES) + 1), np.int64)
+    for at in range(len(first)):
+        counts[_bin(first[at], JOINT_EDGES), _bin(second[at], JOINT_EDGES)] += 1
+    return counts[1:-1, 1:-1]
 
 
 def _kurtoses(sources: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -15,6 +15,7 @@ _SHIFT = 52 - 8
 _LOWEST = (1023 - 64) << 8
 BINS = 128 << 8
 _SMALLEST_RADIUS = 1e-300
+LOG_EDGES = np.log(((np.arange(BINS + 1, dtype=np.int64) + _LOWEST) << _SHIFT).view(np.float64)) / 2  # of the radius
 
 
 def squared_radii(z: np.ndarray) -> np.ndarray:
@@ -60,11 +61,6 @@ def add_to_radial_histogram(counts: np.ndarray, squares: np.ndarray) -> None:
         counts[min(max((bits >> _SHIFT) - _LOWEST, 0), BINS - 1)] += 1
 
 
-def log_radius_at(edges: np.ndarray) -> np.ndarray:
-    """The log radius at the lower edge of these bins."""
-    return np.log(((edges.astype(np.int64) + _LOWEST) << _SHIFT).view(np.float64)) / 2
-
-
 @dataclass(frozen=True)
 class Radial(Step):
     """y = g(r) z / r, where r is the Lp norm of z and log g is piecewise linear in log r."""
@@ -79,7 +75,8 @@ class Radial(Step):
     def forward(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         log_gain, log_slope = self._gain(radii(x, self.p), self.log_radius, self.log_target, self._slopes)
         # g'(r) = slope g / r, so the log determinant is log slope + d log(g / r).
-        return x * np.exp(log_gain).astype(x.dtype), log_slope + len(x) * log_gain
+        log_slope += len(x) * log_gain
+        return x * np.exp(log_gain, out=log_gain).astype(x.dtype, copy=False), log_slope
 
     def inverse(self, y: np.ndarray) -> np.ndarray:
         return y * np.exp(self._gain(radii(y, self.p), self.log_target, self.log_radius, 1 / self._slopes)[0])
@@ -90,7 +87,7 @@ class Radial(Step):
     @cached_property
     def _slopes(self) -> np.ndarray:
         """Proportional below the first knot, so that the origin is smooth; never steeper past the last."""
-        inner = np.diff(self.log_target) / np.diff(self.log_radius)
+        inner = (self.log_target[1:] - self.log_target[:-1]) / (self.log_radius[1:] - self.log_radius[:-1])
         back = max(0, len(inner) - 4)
         tail = (self.log_target[-1] - self.log_target[back]) / (self.log_radius[-1] - self.log_radius[back])
         return np.concatenate([[1], inner, [min(tail, 1)]])
@@ -99,28 +96,34 @@ class Radial(Step):
     def _gain(
         radius: np.ndarray, knots: np.ndarray, values: np.ndarray, slopes: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        log_radius = np.log(np.maximum(radius, _SMALLEST_RADIUS))
-        return _interpolate_gain(log_radius, knots, values - knots, slopes - 1, np.log(slopes))
+        log_radius = np.maximum(radius, _SMALLEST_RADIUS)
+        return _interpolate_gain(np.log(log_radius, out=log_radius), knots, values, slopes)
 
 
 @kernel()
 def _interpolate_gain(
-    at: np.ndarray, knots: np.ndarray, gains: np.ndarray, slopes: np.ndarray, log_slopes: np.ndarray
+    at: np.ndarray, knots: np.ndarray, values: np.ndarray, slopes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    gain, log_slope = np.empty(len(at)), np.empty(len(at))
+    """`at` is overwritten."""
+    log_slopes, log_slope = np.log(slopes), np.empty(len(at))
+    ends = np.append(knots, np.nan)  # which no value reaches
     # A table of the piece at evenly spaced points leaves a step or none to search.
-    cells = min(1024, len(at) // 16 + 1)
-    scale = cells / (knots[-1] - knots[0])
-    table = np.searchsorted(knots, knots[0] + (np.arange(cells + 1) - 0.001) / scale)
-    for i in range(len(at)):
-        cell = (at[i] - knots[0]) * scale
-        piece = table[int(min(cell, cells)) if cell > 0 else 0]
-        while piece < len(knots) and knots[piece] <= at[i]:
+    cells = min(1024, 8 * len(knots))
+    table, scale, piece = np.empty(cells + 1, np.uint64), cells / (knots[-1] - knots[0]), 0
+    for cell in range(cells + 1):
+        while ends[piece] < knots[0] + (cell - 0.001) / scale:
             piece += 1
-        anchor = max(piece - 1, 0)
-        gain[i] = gains[anchor] + slopes[piece] * (at[i] - knots[anchor])
-        log_slope[i] = log_slopes[piece] if at[i] == at[i] else np.nan
-    return gain, log_slope
+        table[cell] = piece
+    for i, value in enumerate(at):
+        place = (value - knots[0]) * scale
+        own = table[np.uint64(min(place, cells) if place > 0 else 0)]
+        own += np.uint64(ends[own] <= value)  # without a branch, since one step is common
+        while ends[own] <= value:
+            own += np.uint64(1)
+        anchor = own - np.uint64(own > 0)
+        at[i] = values[anchor] - knots[anchor] + (slopes[own] - 1) * (value - knots[anchor])
+        log_slope[i] = log_slopes[own] if value == value else np.nan
+    return at, log_slope
 
 
 @lru_cache(maxsize=16)
@@ -133,12 +136,24 @@ def _quantiles(n: int, d: int, p: float) -> tuple[np.ndarray, np.ndarray]:
 
 def fit_radial(counts: np.ndarray, d: int, p: float = 2) -> Radial:
     """Match quantiles of the radii, evenly spaced in normal score, with those of the p-generalised normal."""
-    filled = np.flatnonzero(counts > 0)
-    cumulative = np.cumsum(counts[filled])
-    n = int(cumulative[-1])
-    ranks, log_target = _quantiles(n, d, p)
-    index = np.searchsorted(cumulative, ranks)
-    low, high = log_radius_at(filled[index]), log_radius_at(filled[index] + 1)
-    log_radius = high - (high - low) * (cumulative[index] - ranks) / counts[filled[index]]
-    distinct = np.diff(log_radius, prepend=-np.inf) > 1e-12
+    ranks, log_target = _quantiles(int(counts.sum()), d, p)
+    log_radius, distinct = _log_radii_at(ranks, counts, np.flatnonzero(counts > 0), LOG_EDGES)
     return Radial(log_radius[distinct], log_target[distinct], float(p))
+
+
+@kernel()
+def _log_radii_at(
+    ranks: np.ndarray, counts: np.ndarray, filled: np.ndarray, log_edges: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """And which of them lie above the one before."""
+    log_radius, distinct = np.empty(len(ranks)), np.ones(len(ranks), np.bool_)
+    passed, cumulative = 0, 0
+    for at, rank in enumerate(ranks):
+        while cumulative < rank:
+            cumulative += counts[filled[passed]]
+            passed += 1
+        own = filled[passed - 1]
+        low, high = log_edges[own], log_edges[own + 1]
+        log_radius[at] = high - (high - low) * (cumulative - rank) / counts[own]
+        distinct[at] = at == 0 or log_radius[at] - log_radius[at - 1] > 1e-12
+    return log_radius, distinct

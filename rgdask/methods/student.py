@@ -76,7 +76,7 @@ def fit_student(counts: np.ndarray, d: int) -> StudentRadial:
     """The likeliest, from a radial histogram."""
     filled = np.flatnonzero(counts)
     squares, shares = (
-        np.exp(radial.log_radius_at(filled) + radial.log_radius_at(filled + 1)),
+        np.exp(radial.LOG_EDGES[filled] + radial.LOG_EDGES[filled + 1]),
         counts[filled] / counts.sum(),
     )
 

@@ -83,8 +83,7 @@ class Neighborhood:
 
     def offsets(self, shape: tuple[int, ...]) -> np.ndarray:
         """Of the taps from the corner, in a flattened signal of this shape."""
-        band, row, column = self.taps
-        return (band * shape[1] + row) * shape[2] + column
+        return np.dot((shape[1] * shape[2], shape[2], 1), self.taps)  # type: ignore[no-any-return]
 
     def remove_means(self, vectors: np.ndarray) -> None:
         """From (component, vector) values, window by window."""

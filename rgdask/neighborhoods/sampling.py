@@ -41,7 +41,7 @@ def _uniform(seed: np.uint64, place: int) -> float:
 @kernel()
 def _draw(size: int, count: int, start: int, stop: int, seed: np.uint64) -> tuple[np.ndarray, int]:
     share, phase = count / size, 0.01 + 0.98 * _uniform(seed, -1)
-    drawn = np.empty(min(stop - start, int((stop - start + 2 * _GROUP) * share) + 2), np.int64)
+    drawn = np.empty(min(stop - start, int((stop - start + 2 * _GROUP) * share) + 2) + 1, np.int64)
     taken, before = 0, int(start // _GROUP * _GROUP * share + phase)
     chosen = np.zeros(_GROUP, np.bool_)
     for low in range(start // _GROUP * _GROUP, stop, _GROUP):
@@ -49,12 +49,11 @@ def _draw(size: int, count: int, start: int, stop: int, seed: np.uint64) -> tupl
         wanted = min(length, int((low + length) * share + phase) - int(low * share + phase))
         for last in range(length - wanted, length):  # Floyd's algorithm
             place = int(_uniform(seed, low + last) * (last + 1))
-            chosen[last if chosen[place] else place] = True
-        for place in range(length if wanted else 0):
-            if chosen[place]:
-                chosen[place] = False
-                before += low + place < start
-                if start <= low + place < stop:
-                    drawn[taken] = low + place
-                    taken += 1
+            chosen[np.uint64(place + (last - place) * chosen[np.uint64(place)])] = True
+        if wanted:
+            before += chosen[: max(start - low, 0)].sum()
+            for place in range(max(start - low, 0), min(stop - low, length)):
+                drawn[np.uint64(taken)] = low + place  # and is overwritten unless it is chosen, which spares a branch
+                taken += chosen[np.uint64(place)]
+            chosen[:] = False
     return drawn[:taken], before

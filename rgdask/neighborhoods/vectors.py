@@ -59,10 +59,8 @@ class Vectors:
 
     def _gathered(self, positions: np.ndarray, centre: np.ndarray | None, dtype: DTypeLike) -> np.ndarray:
         offsets, loses_means = self.neighborhood.offsets(self.signal.shape), self.neighborhood.centred
-        vectors, nothing = (
-            np.empty((len(offsets), len(positions)), np.float64 if loses_means else dtype),
-            np.zeros(len(offsets)),
-        )
+        vectors = np.empty((len(offsets), len(positions)), np.float64 if loses_means else dtype)
+        nothing = np.zeros(len(offsets))
         centre = nothing if centre is None else centre
         _gather(self.signal.ravel(), positions, offsets, nothing if loses_means else centre, vectors)
         if loses_means:
@@ -114,7 +112,7 @@ class Rows(Vectors):
         return replace(self, positions=rows * d, places=self.population.first + rows)
 
 
-@kernel()
+@kernel(_nrt=False)  # counting references to its slices would take longer than copying short runs
 def _gather(
     signal: np.ndarray, positions: np.ndarray, offsets: np.ndarray, centre: np.ndarray, vectors: np.ndarray
 ) -> None:
@@ -130,11 +128,7 @@ def _gather(
                     vectors[k, i] = signal[np.uint64(positions[i] + offsets[k])] - centre[k]
         else:  # neighbouring windows: each component is one run of the signal
             for k in range(len(offsets)):
-                source, target, mean = (
-                    signal[positions[start] + offsets[k] :],
-                    vectors[k, start:stop],
-                    centre[k],
-                )
+                source, target, mean = signal[positions[start] + offsets[k] :], vectors[k, start:stop], centre[k]
                 for i in range(stop - start):
                     target[i] = source[i] - mean
         start = stop

@@ -40,20 +40,24 @@ class State:
 def fit(runner: Runner, wanted: Iterable[Fit], given: Mapping[Fit, Task] | None = None) -> dict[Fit, Task]:
     """Fit them all in as few passes as they allow. Each task that comes back gives a model, or `Failed`."""
     finished, shared = dict(given or {}), _Shared()
-    going = {own: _Fitting(*own, shared) for own in _with_followed(wanted, finished)}
-    stepped, early = list(going), list[Task]()
-    while going:
-        for own, state in zip(stepped, runner.results([*(going[own].latest for own in stepped), *early]), strict=False):
-            runner.retire(going[own].spent(isinstance(state, Finished)))
+    going, early = [_Fitting(*own, shared) for own in _with_followed(wanted, finished)], list[Task]()
+    waiting: list[_Fitting] = []
+    while going or waiting:
+        states = runner.results([*(fitting.latest for fitting in going), *early])
+        for fitting, state in zip(going, states, strict=False):
+            runner.retire(fitting.spent(isinstance(state, Finished)))
             if isinstance(state, Finished):
-                finished[own] = going.pop(own).latest
-        stepped, early = [], []
-        for own, fitting in going.items():
+                finished[fitting.data, fitting.method] = fitting.latest
+            else:
+                waiting.append(fitting)
+        unfinished, going, waiting, early = waiting, [], [], []
+        for fitting in unfinished:
             if None in (inputs := fitting.inputs(finished)):
                 early += filter(None, inputs)  # it waits for another method's model, but takes its sums in that pass
+                waiting.append(fitting)
             else:
                 fitting.step(inputs)
-                stepped.append(own)
+                going.append(fitting)
     return finished
 
 

@@ -22,6 +22,13 @@ def opened(url: str) -> Iterator[IO[bytes]]:
                 raise source.failure from None
 
 
+def _opened_once(url: str) -> Any:
+    if locations.is_local(url):
+        return open(url, "rb", 0)
+    fs, path = locations.filesystem(url)
+    return fs.open(path, block_size=2**22)
+
+
 class _Source(io.RawIOBase):
     def __init__(self, url: str) -> None:
         self.name = url
@@ -38,8 +45,7 @@ class _Source(io.RawIOBase):
     def _read_once(self, count: int) -> bytes:
         try:
             if self._file is None:
-                fs, path = locations.filesystem(self.name)
-                self._file = open(path, "rb", 0) if locations.is_local(self.name) else fs.open(path, block_size=2**22)  # noqa: SIM115
+                self._file = _opened_once(self.name)
             self._file.seek(self._position)
             content: bytes = self._file.read(count)
             if count and not content:

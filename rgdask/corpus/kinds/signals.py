@@ -65,7 +65,7 @@ class Signals(Kind):
         values = values[..., from_text(item.picked)] if item.picked else values
         if self.channels == "mix" and values.shape[-1] > 1:
             return self.mixed_late(values)[None]
-        return np.moveaxis(values, -1, 0)
+        return values.transpose(2, 0, 1)
 
     def mixed_late(self, channels: np.ndarray) -> np.ndarray:
         """From the (row, column, channel) values of an item whose channels were stored apart."""
