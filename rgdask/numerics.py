@@ -43,6 +43,14 @@ def _subtract_from_rows(rows: np.ndarray, mean: np.ndarray, result: np.ndarray) 
             result[row, at] = rows[row, at] - mean[at]
 
 
+@kernel()
+def put_columns(x: np.ndarray, table: np.ndarray, rows: np.ndarray) -> None:
+    """`table[rows, : len(x)] = x.T`, which NumPy takes several times as long for."""
+    for column, row in enumerate(rows):
+        for at in range(len(x)):
+            table[row, at] = x[at, column]
+
+
 def seed_of(*purpose: str | int) -> int:
     key = "/".join(map(str, purpose))
     return int.from_bytes(hashlib.blake2b(key.encode(), digest_size=16).digest())

@@ -162,6 +162,7 @@ def test_apply_writes_a_wav_file(listen, study, tmp_path, rng, capsys):
         record(tmp_path / f"in/{seed}.wav", modulated_noise(seed, 1))
     result = listen(tmp_path / "in", "pairs={lags: 4, samples: 5000}", "corpus.segment=0.5")
     command = ["apply", f"{tmp_path}/out.zarr", f"{tmp_path}/y.wav", "--lag=4"]
+    mine = record(tmp_path / "y.wav.work/mine.wav", np.zeros(9))
     assert main(command) == 2
     assert "with --item" in capsys.readouterr().err
     assert [main([*command, "--item=1.wav", *more]) for more in ([], [], ["--overwrite"])] == [0, 2, 0]
@@ -169,7 +170,8 @@ def test_apply_writes_a_wav_file(listen, study, tmp_path, rng, capsys):
     expected = rgdask.load_model(result, lag=4, item="1.wav#1").transform_item(modulated_noise(1, 1)[22_050:]).fillna(0)
     assert (len(sound), rate, round(np.abs(sound).max(), 4)) == (44_100, 44_100, 0.99)
     assert np.corrcoef(sound[22_050:], expected)[0, 1] > 0.9999
-    assert not (tmp_path / "y.wav.work").exists()
+    assert mine.exists()
+    assert sorted(path.name for path in tmp_path.glob("y.wav*")) == ["y.wav", "y.wav.work"]
     assert main([*command[:2], f"{tmp_path}/in/0.wav", "--lag=4", "--item=1.wav", "--overwrite"]) == 2
     sources = rng.laplace(size=(20_000, 2)) / 20
     study(record(tmp_path / "mixed.wav", sources @ [[1, 0.5], [0.4, 1]]), "methods=ica", kind="vectors", name="b")

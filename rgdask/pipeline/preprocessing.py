@@ -90,8 +90,8 @@ class Preprocessing:
         return margins[0] + flat, margins[1] + flat + max(self.kind.longest_reach, self.reach) - 1
 
     def inspect(self, items: Sequence[Item], planes: Sequence[np.ndarray]) -> Raw:
-        values = np.stack(planes, axis=1, out=np.empty((len(planes[0]), len(planes), *planes[0].shape[1:])))
-        values /= _by_item([item.full_scale for item in items])
+        stored = np.stack(planes, axis=1) if len(planes) > 1 else planes[0][:, None]
+        values = np.divide(stored, _by_item([item.full_scale for item in items]), dtype=float, order="C")
         return Raw(items, values, ~np.isfinite(values), self.kind.flat_values(values, items[0].rate))
 
     def respond(self, raw: Raw, means: np.ndarray) -> Bands:
@@ -106,8 +106,9 @@ class Preprocessing:
         for at, band in enumerate(self.bands):
             filter, channel = band.filter, band.channel
             undefined[at] = self._unsettled(raw.missing[channel], filter)
-            dead[at] = widened(raw.dead[channel], *filter.spoiled(self.rate)) | undefined[at]
-            dead[at] |= band.unrecorded(own_rate)
+            np.logical_or(widened(raw.dead[channel], *filter.spoiled(self.rate)), undefined[at], out=dead[at])
+            if band.unrecorded(own_rate):
+                dead[at] = True
             if judged and band.noise_gain and (quantised := per_step[channel][1]).any():
                 low, high = np.multiply(self.kind.faint_steps, np.sqrt(band.noise_gain))
                 window, flat = filter.faint_window(self.rate), raw.flat[channel]

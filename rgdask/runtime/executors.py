@@ -1,6 +1,7 @@
 """Who runs jobs. A plan does not know whether that is this process or a cluster."""
 
 from collections.abc import Iterable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -49,3 +50,30 @@ class ThisProcess:
 
     def threads(self) -> int:
         return 1
+
+
+@dataclass(frozen=True)
+class Threads:
+    """The same on several cores, for jobs that spend their time outside the interpreter."""
+
+    count: int
+
+    def execute(self, jobs: Iterable[Job], watcher: Watcher, needs: Needs = NOTHING) -> None:
+        running: dict[Future[Cost], Job] = {}
+
+        def wait_for_one() -> None:
+            watcher.tick()
+            for future in wait(running, timeout=1, return_when=FIRST_COMPLETED).done:
+                watcher.finished(running.pop(future).stage, future.result())
+
+        with ThreadPoolExecutor(self.count) as pool:
+            for job in jobs:
+                while len(running) >= self.count or any(own.name in job.after for own in running.values()):
+                    wait_for_one()
+                watcher.started(job.stage)
+                running[pool.submit(job)] = job
+            while running:
+                wait_for_one()
+
+    def threads(self) -> int:
+        return self.count

@@ -1,6 +1,7 @@
 """Our Zarr stores: checksummed, versioned, and refusing to read a missing chunk as zeros."""
 
 import json
+import threading
 import warnings
 from collections.abc import AsyncIterator, Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 2
 CHUNK = 2**20
 _CODECS = (BloscCodec(cname="zstd", clevel=1, shuffle="bitshuffle"), Crc32cCodec())
+_CONFIGURING = threading.Lock()  # Zarr has one configuration for all threads
 _REMEDY = "Restore it, or delete the store and run again"
 
 
@@ -199,7 +201,7 @@ def _in_row_order(values: np.ndarray) -> np.ndarray:
 
 
 def write_rows(url: str, start: int, values: np.ndarray) -> None:
-    with zarr.config.set({"array.write_empty_chunks": True}):
+    with _CONFIGURING, zarr.config.set({"array.write_empty_chunks": True}):
         array = zarr.open_array(store_at(url, writable=True), mode="r+", zarr_format=3)
     assert start % array.chunks[0] == 0, "a chunk has one writer"
     array[start : start + len(values)] = values

@@ -10,6 +10,7 @@ import numpy as np
 from rgdask.errors import InputError
 from rgdask.methods.model import Model, forward_each
 from rgdask.neighborhoods.grid import Strided
+from rgdask.numerics import put_columns
 from rgdask.pipeline.blocks import Block
 from rgdask.pipeline.preprocessing import Bands
 from rgdask.pipeline.tiles import Tile
@@ -132,16 +133,22 @@ class _Share:
         piece = {name: whole[max(first - self.rows.start, 0) :][: len(numbers)] for name, whole in values.items()}
         row, column = grid.corners(numbers, item.columns)
         places = dict(zip(self.places, (row + item.top, column + item.left), strict=False))
-        for name, target in piece.items():
-            target[:] = (places | {"item": item.name, "mixture_component": -1}).get(name, np.nan)
         vectors = grid.vectors(bands.values, tile.low, numbers)
-        defined = np.flatnonzero(grid.neighborhood.clear_of(bands.undefined).ravel()[vectors.positions])
-        for batch in vectors.pick(defined).batches(model.mean) if model else ():
-            assert model
+        is_defined = grid.neighborhood.clear_of(bands.undefined).ravel()[vectors.positions] & (model is not None)
+        for name, target in piece.items():
+            if name != "vectors":
+                target[:] = (places | {"item": item.name, "mixture_component": -1}).get(name, np.nan)
+        piece["vectors"][~is_defined] = np.nan
+        if model is None:
+            return
+        piece["vectors"][:, model.components :] = np.nan
+        defined = np.flatnonzero(is_defined)
+        for batch in vectors.pick(defined).batches(model.mean):
             y, log_det = next(forward_each([model], batch))
             rows, defined = defined[: len(log_det)], defined[len(log_det) :]
             piece["log_density"][rows] = model.log_density_at(batch, y, log_det)
             if model.density.has_components:
                 y, change, piece["mixture_component"][rows] = model.density.gaussianized(y)
                 log_det = log_det + change
-            piece["vectors"][rows, : len(y)], piece["log_det_jacobian"][rows] = y.T, log_det
+            piece["log_det_jacobian"][rows] = log_det
+            put_columns(y, piece["vectors"], rows)

@@ -115,11 +115,12 @@ def apply_model(
         return _apply(fits, url, output, source, overrides, request, overwrite, quiet)[0]
     output = locations.absolute(output)
     wav.check_replaceable(output, overwrite)
-    store, request = f"{output}.work/vectors.zarr", replace(request, stride=stride or 1)
+    work = f"{output}.rgdask-incoming"
+    store, request = f"{work}/vectors.zarr", replace(request, stride=stride or 1)
     dataset, applied = _apply(fits, url, store, source, overrides, request, True, quiet, wav.check_one_recording)
     assert applied
     sound = wav.write(output, dataset, applied)
-    locations.remove(f"{output}.work")
+    locations.remove(work)
     return sound
 
 
@@ -158,7 +159,8 @@ def _apply(
         applied = _planned(plan_study(config, corpus.catalog, corpus.names), fits, url, request)
         check(applied)
         projection, console = project_apply(applied.study, corpus.ingest, applied.count), session.console_for(quiet)
-        with session.session(config, workspace, projection, [url, *corpus.first_urls()], console) as runner:
+        needed = [url, *corpus.first_urls()]
+        with session.session(config, workspace, projection, needed, console, in_threads=True) as runner:
             workspace.check_replaceable(overwrite or workspace.finished(signature))  # by a run that ended meanwhile
             if corpus.ingest:
                 corpus.write(runner, overwrite, console)

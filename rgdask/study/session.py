@@ -4,6 +4,7 @@ import errno
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
+from dask.system import CPU_COUNT
 from rich.console import Console
 from threadpoolctl import threadpool_limits
 
@@ -11,13 +12,14 @@ from rgdask.config import Config
 from rgdask.errors import RunError
 from rgdask.runtime.checkpoints import Checkpoints
 from rgdask.runtime.cluster import connect
-from rgdask.runtime.executors import Needs, ThisProcess
+from rgdask.runtime.executors import Executor, Needs, ThisProcess, Threads
 from rgdask.runtime.progress import Progress
 from rgdask.runtime.resumable import Resumable
 from rgdask.storage.workspace import Workspace
 from rgdask.study.projection import Projection
 
 SMALL_WORK_SECONDS = 12  # of one core: two workers would save no more than they take to start
+_MOST_THREADS = 4
 
 
 def console_for(quiet: bool, stderr: bool = True) -> Console:
@@ -48,14 +50,23 @@ def disk_errors() -> Iterator[None]:
 
 @contextmanager
 def session(
-    config: Config, workspace: Workspace | None, projection: Projection, needed: list[str], console: Console
+    config: Config,
+    workspace: Workspace | None,
+    projection: Projection,
+    needed: list[str],
+    console: Console,
+    in_threads: bool = False,
 ) -> Iterator[Resumable]:
-    """`needed` are the URLs that the workers must see, beside the workspace."""
+    """`needed` are the URLs that the workers must see, beside the workspace.
+
+    `in_threads` is for work that leaves the interpreter free, so that a little of it needs no workers to use the cores.
+    """
+    here: Executor = Threads(min(CPU_COUNT, _MOST_THREADS)) if in_threads else ThisProcess()
     with (
         disk_errors(),
         workspace.claimed() if workspace else nullcontext(),
         threadpool_limits(1),
-        nullcontext(ThisProcess())
+        nullcontext(here)
         if _is_small(config, projection)
         else connect.on_cluster(config.cluster, projection.bytes_per_worker, projection.remedy) as executor,
         Progress(console, projection.seconds) as progress,

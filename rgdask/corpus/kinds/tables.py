@@ -98,7 +98,7 @@ class Tables(Kind):
     def flat_values(self, values: np.ndarray, rate: int) -> np.ndarray:
         """A recording is silent when all its channels are."""
         flat = super().flat_values(values, rate)
-        return flat & flat.all(axis=-1, keepdims=True)
+        return flat & flat.all(axis=-1, keepdims=True) if flat.any() else flat
 
     @property
     def noun(self) -> str:
