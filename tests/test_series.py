@@ -41,6 +41,24 @@ def test_related_series_keep_their_information(name, rng):
     assert multi_information(SERIES[name](rng, 200_000, 2) @ MIXING) == pytest.approx(0.737, abs=0.1)
 
 
+@pytest.mark.parametrize(
+    ("name", "n", "rho", "tolerance"),
+    [
+        ("AR(0.9)", 40_000, 0.5, 0.015),
+        ("AR(0.99)", 15_000, 0.5, 0.05),
+        ("AR(0.99)", 15_000, 0.99, 0.07),
+        ("AR(0.99)", 200_000, 0.8, 0.025),
+        ("smoothed", 10_000, 0.8, 0.06),
+        ("smoothed", 10_000, 0.9999, 0.1),
+        ("smoothed", 100_000, 0.5, 0.015),
+    ],
+)
+def test_thinning_errs_neither_high_nor_low(name, n, rho, tolerance, rng):
+    mixing = np.linalg.cholesky([[1, rho], [rho, 1]]).T
+    found = [multi_information(SERIES[name](rng, n, 2) @ mixing) for _ in range(min(30, 1_000_000 // n))]
+    assert np.mean(found) == pytest.approx(-np.log2(1 - rho**2) / 2, abs=tolerance)
+
+
 def test_many_unrelated_series_share_nothing(rng):
     assert multi_information(filtered(rng, 5000, 8, 0.9)) == pytest.approx(0, abs=0.05)
 
@@ -91,9 +109,11 @@ def test_short_and_noisy_series_are_series(name, rng):
     assert rows_per_independent(row_orders.SERIES[name](rng).T) > 1
 
 
-def test_two_channels_of_a_study_are_not_raised_by_neighbours_in_time(data):
-    eeg = np.fromfile(data / "eeg/eeglab_data.fdt", "<f4").reshape(-1, 32)[:, [0, 4]]
-    apart = np.mean([rgdask.multi_information(eeg[start::32], series=False) for start in range(32)])
+@pytest.mark.parametrize("channels", [[0, 4], [3, 20], [10, 11]], ids=str)
+def test_two_channels_are_not_raised_by_neighbours_in_time(channels, data):
+    eeg = np.fromfile(data / "eeg/eeglab_data.fdt", "<f4").reshape(-1, 32)[:, channels]
+    apart = np.mean([multi_information(eeg[start::32], series=False) for start in range(32)])
+    assert multi_information(eeg) == pytest.approx(apart, abs=0.02)
     config = {"corpus": {"kind": "vectors", "source": eeg}, "pairs": {"across": True}, "methods": "pca"}
     found = rgdask.run_study(config, quiet=True)["band_pairs"]["mi"].sel(transform="raw").max()
     assert found == pytest.approx(apart, abs=0.03)

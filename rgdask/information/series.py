@@ -22,10 +22,13 @@ Estimate = Callable[[np.ndarray], float]
 _FORGOTTEN = 0.25  # the autocorrelation under which vectors count as independent
 _STRETCHES, _STRETCH = 8, 2048
 _JUDGED_ROWS, _JUDGED_MEMORY = 4096, 64
-_MOST_OFFSETS = 8
+_AMPLE_ROWS = 800  # for each component; fewer miss fine structure
+_RESOLVING_ROWS = 80  # which double with each bit
+_MOST_OFFSETS, _MOST_OFFSETS_OF_A_PAIR = 8, 32
 # The shares of an estimate that chance may explain: too little to thin for, and too much to give a number.
 _NEGLIGIBLE, _TOLERABLE, _TOLERABLE_IF_TEXTURED = 0.05, 0.2, 0.5
-_MANY_STEPS, _LONG = 5000, 2**18
+_NEGLIGIBLE_BITS = 0.025  # at most, for each pair of components
+_MANY_STEPS = 5000
 
 
 def check_series(series: Series) -> None:
@@ -57,48 +60,62 @@ def rows_per_independent(x: np.ndarray, series: Series = "auto") -> int:
     return 1 if only_ordered(scores, x[np.ix_(keys, rows)]) else memory
 
 
-def series_estimate(
-    estimate: Estimate, x: np.ndarray, fewest: int, series: Series = "auto", always_thinned: bool = False
-) -> float:
-    """`estimate(x)` in bits, with `x` thinned as far as it must be. An estimate needs `fewest` vectors.
+def series_estimate(estimate: Estimate, x: np.ndarray, fewest: int, series: Series = "auto") -> float:
+    """`estimate(x)` in bits, with `x` thinned if it is a series. An estimate needs `fewest` vectors.
 
-    `always_thinned` spares a series its nearest neighbours in time, which add more than a shift shows.
+    Too little thinning errs high, since a vector's nearest neighbours are then its neighbours in time. Too much
+    errs low. So thinning goes beyond ample rows only as far as chance asks.
     """
     spacing = rows_per_independent(x, series)
     if spacing == 1:
         return estimate(x)
-    n = x.shape[1]
-    bits = _thinned(estimate, x, int(np.clip(n // (4 * fewest), 1, spacing))) if always_thinned else estimate(x)
-    # Chance explains more of a part than of the whole, and a part is quicker to try.
-    if n // spacing >= 8 * fewest and n >= _LONG and _chance(estimate, x[:, : n // 8], spacing) <= _NEGLIGIBLE * bits:
+    d, n = x.shape
+    stride = int(np.clip(n // max(_AMPLE_ROWS * d, 4 * fewest), 1, spacing))
+    bits = _thinned(estimate, x, stride)
+    while (finer := _resolving_stride(x, bits)) <= stride / 2:
+        stride, bits = finer, _thinned(estimate, x, finer)
+    negligible = min(_NEGLIGIBLE * bits, _NEGLIGIBLE_BITS * d * (d - 1) / 2)
+    if stride == spacing or (chance := _chance(estimate, x, stride, spacing)) <= negligible:
         return bits
-    if (chance := _chance(estimate, x, spacing)) <= _NEGLIGIBLE * bits:
-        return bits
-    if n // spacing >= fewest:
-        return _thinned(estimate, x, spacing)
-    # An image has a few large regions but many small steps, and its dependence is among those steps.
-    textured = n >= _MANY_STEPS * rows_per_independent(np.diff(x), series=True)
-    if chance <= (_TOLERABLE_IF_TEXTURED if textured else _TOLERABLE) * bits:
-        return bits
-    raise InputError(
-        f"neighbouring rows are dependent, as in a slow series: about {spacing:,} rows make one independent row, "
-        f"which leaves {n // spacing:,} of the {fewest:,} that are needed. Use a longer series, or one whose slow "
-        "drift is filtered out. If the rows are independent and only ordered, pass series=False"
-    )
+    if n // spacing < fewest and chance > _tolerable(x) * bits:
+        raise InputError(
+            f"neighbouring rows are dependent, as in a slow series: about {spacing:,} rows make one independent row, "
+            f"which leaves {n // spacing:,} of the {fewest:,} that are needed. Use a longer series, or one whose slow "
+            "drift is filtered out. If the rows are independent and only ordered, pass series=False"
+        )
+    # Chance falls about as the stride grows. This aims at half of what is negligible, since a shift is noisy.
+    wanted = 2 * stride * chance / negligible if bits > 0 else spacing
+    coarser = int(min(wanted, spacing, n // fewest, 2 * _resolving_stride(x, bits - chance)))
+    return _thinned(estimate, x, coarser) if coarser > stride else bits
 
 
-def _chance(estimate: Estimate, x: np.ndarray, spacing: int) -> float:
+def _resolving_stride(x: np.ndarray, bits: float) -> int:
+    """Strong dependence is a narrow ridge, which few rows blur. Up to twice this stride does little harm."""
+    d, n = x.shape
+    return max(1, int(n / _RESOLVING_ROWS * 2 ** (-bits / (d - 1))))
+
+
+def _tolerable(x: np.ndarray) -> float:
+    """An image has a few large regions but many small steps, and its dependence is among those steps."""
+    textured = x.shape[1] >= _MANY_STEPS * rows_per_independent(np.diff(x), series=True)
+    return _TOLERABLE_IF_TEXTURED if textured else _TOLERABLE
+
+
+def _chance(estimate: Estimate, x: np.ndarray, stride: int, spacing: int) -> float:
     """Shifted against each other, the components keep their slowness and lose their dependence."""
     d, n = x.shape
     shifts = (n * (np.arange(d) + 0.5 * stream(0, "shifts").random(d)) / d).astype(int)
     unrelated = np.array([np.roll(column, shift) for column, shift in zip(x, shifts, strict=True)])
     # One shift can be lucky, so chance is credited with no less than a sample's own correlations would hold.
-    return max(estimate(unrelated), d * (d - 1) / 4 * spacing / n / LN2)
+    return max(_thinned(estimate, unrelated, stride), d * (d - 1) / 4 * spacing / n / LN2)
 
 
 def _thinned(estimate: Estimate, x: np.ndarray, stride: int) -> float:
-    """The mean over several starting points, which wins back some of the precision that thinning costs."""
-    offsets = np.unique(np.arange(_MOST_OFFSETS) * stride // _MOST_OFFSETS)
+    """The mean over starting points, which wins back the precision that thinning costs. Close ones add little."""
+    if stride == 1:
+        return estimate(x)
+    most = _MOST_OFFSETS_OF_A_PAIR if len(x) == 2 else _MOST_OFFSETS  # a wider estimate is slow however few its rows
+    offsets = np.unique(np.arange(most) * stride // most)
     return float(np.mean([estimate(np.ascontiguousarray(x[:, offset::stride])) for offset in offsets]))
 
 

@@ -1,6 +1,7 @@
 """The mutual information that is left between the two components of a pair, by k-NN."""
 
 from collections.abc import Sequence
+from functools import cache, partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -55,17 +56,15 @@ class PairInformation(Measure):
 
     def _information(self, pair: np.ndarray, conditions: Conditions) -> dict[str, Any]:
         """Pairs that no filter has thinned are thinned as far as their own memory asks."""
-        terms = pair_information(pair, self.neighbors, conditions.seed)
+        of = partial(pair_information, k=self.neighbors, seed=conditions.seed)
+        terms = cache(partial(of, pair))
 
         def mean(some: np.ndarray) -> float:
-            return float((terms if some is pair else pair_information(some, self.neighbors, conditions.seed)).mean())
+            return float((terms() if some is pair else of(some)).mean())
 
-        fewest, of_table = self.fewest_independent, conditions.columns_are_series
-        value = (
-            series_estimate(mean, pair, fewest, always_thinned=of_table) if conditions.rows_may_be_slow else mean(pair)
-        )
+        value = series_estimate(mean, pair, self.fewest_independent) if conditions.rows_may_be_slow else mean(pair)
         return {"mi": value} | (
-            {"mi_se": standard_error(terms), "stretches": stretch_means(terms)} if conditions.with_errors else {}
+            {"mi_se": standard_error(terms()), "stretches": stretch_means(terms())} if conditions.with_errors else {}
         )
 
     def seconds(self, d: int, vectors: np.ndarray, products: Sequence[float], conditions: Conditions) -> float:
