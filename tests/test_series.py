@@ -73,6 +73,12 @@ def test_too_few_independent_rows_are_refused(d, rng):
         multi_information(x, "knn", series=True)
 
 
+def test_a_long_memory_is_measured_on_every_few_rows(rng):
+    for poles in ([0.997], [0.997j, -0.997j]):
+        x = filtered(rng, 1_000_000, 2, *poles).T
+        assert rows_per_independent(x) == pytest.approx(np.log(0.25) / np.log(0.997), rel=0.15)
+
+
 def test_the_spacing_is_the_lag_at_which_an_autoregression_forgets(rng):
     x = filtered(rng, 300_000, 2, 0.9).T
     assert rows_per_independent(x) == pytest.approx(np.log(0.25) / np.log(0.9), abs=2)

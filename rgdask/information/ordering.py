@@ -58,6 +58,8 @@ def _as_classes(z: np.ndarray) -> float:
     sums = np.vstack([np.zeros(d), np.cumsum(z.T, axis=0)])
     scatter, classes = np.median(np.diff(z) ** 2, axis=1) / 0.91, np.sqrt(n)  # 0.91 is that median for unit scatter
     for _ in range(3):
+        if scatter.min() >= 1:  # classes would save nothing, which is slow to find out
+            return 0.0
         scatter = np.clip(scatter, 1e-6, 1)
         saved, edges = _best_classes(sums, scatter, np.log(n / classes))
         sizes = np.diff(edges)

@@ -21,6 +21,7 @@ Estimate = Callable[[np.ndarray], float]
 
 _FORGOTTEN = 0.25  # the autocorrelation under which vectors count as independent
 _STRETCHES, _STRETCH = 8, 2048
+_LAGS_OF_A_MEMORY, _ROWS_OF_A_MEMORY = 16, 2**16  # that are enough to measure a long one
 _JUDGED_ROWS, _JUDGED_MEMORY = 4096, 64
 _AMPLE_ROWS = 800  # for each component; fewer miss fine structure
 _RESOLVING_ROWS = 80  # which double with each bit
@@ -132,7 +133,11 @@ def column_memory(column: np.ndarray, forgotten: float = _FORGOTTEN) -> int:
     if len(some) < len(column) and _forgets_at_once(some):
         return 1
     memory = _memory(_scores(some), forgotten)
-    return _memory(_scores(column), forgotten) if len(some) < len(column) and memory > _STRETCH // 16 else memory
+    if len(some) == len(column) or memory <= _STRETCH // 16:
+        return memory
+    # A long memory needs the whole length, but not every lag.
+    step = max(1, min(memory // _LAGS_OF_A_MEMORY, len(column) // _ROWS_OF_A_MEMORY))
+    return step * _memory(_scores(column[::step]), forgotten)
 
 
 def _forgets_at_once(column: np.ndarray) -> bool:
