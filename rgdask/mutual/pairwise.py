@@ -7,13 +7,12 @@ import numpy as np
 
 from rgdask.errors import InputError
 from rgdask.information.copula import Ranked, rank_column, with_ties_broken
-from rgdask.information.infinite import is_continuous
 from rgdask.information.pairs import pair_terms
 from rgdask.information.series import Series, column_memory
 from rgdask.mutual.estimate import FEWEST_ROWS
-from rgdask.mutual.groups import Column
+from rgdask.mutual.groups import Column, Group
 from rgdask.mutual.neighbours import K, knn, label_terms
-from rgdask.mutual.preparing import prepared
+from rgdask.mutual.preparing import are_copies, prepared
 from rgdask.mutual.table import table, table_terms
 from rgdask.numerics import LN2
 
@@ -55,29 +54,24 @@ def _pair(x: Ready, y: Ready, series: Series, seed: int) -> float:
     both = np.isfinite(x.column.values + y.column.values) if x.present is not None or y.present is not None else None
     if x.ranked is None or y.ranked is None or (both is not None and both.sum() < FEWEST_ROWS):
         return np.nan
-    a, b = _among(x.ranked, x.present, both), _among(y.ranked, y.present, both)
-    labels = [
-        own.column.values[slice(None) if both is None else both].astype(int) for own in (x, y) if own.column.is_label
-    ]
-    if min(a.levels, b.levels) < 2:
+    a, b = _alone(x.column, x.ranked, x.present, both), _alone(y.column, y.ranked, y.present, both)
+    if min(a.ranked[0].levels, b.ranked[0].levels) < 2:
         return 0.0
-    if (
-        not labels
-        and a.levels == b.levels
-        and _same_order(a, b)
-        and is_continuous(x.column.values[np.isfinite(x.column.values)])
-    ):
+    if are_copies(a, b):
         return np.inf
     if x.is_slow and y.is_slow and (thinned := _of_series(x.column, y.column, series, seed)) is not None:
         return thinned
+    labels = [own.columns[0].values.astype(int) for own in (a, b) if own.has_labels]
     if len(labels) == 2:
         return float(table_terms(*labels).mean())
-    terms = label_terms(b if x.column.is_label else a, labels[0]) if labels else pair_terms(a, b, K) * LN2
-    return float(terms.mean())
+    if labels:
+        return float(label_terms((b if a.has_labels else a).ranked[0], labels[0]).mean())
+    return float((pair_terms(a.ranked[0], b.ranked[0], K) * LN2).mean())
 
 
-def _same_order(a: Ranked, b: Ranked) -> bool:
-    return np.array_equal(a.ranks, b.ranks) or np.array_equal(a.ranks, -b.ranks)
+def _alone(column: Column, ranked: Ranked, present: np.ndarray | None, wanted: np.ndarray | None) -> Group:
+    """The column at the rows that are wanted, as a group."""
+    return Group([column if wanted is None else column.at(wanted)], [_among(ranked, present, wanted)])
 
 
 def _of_series(x: Column, y: Column, series: Series, seed: int) -> float | None:

@@ -39,16 +39,25 @@ def once_each(columns: Sequence[Column], rows: np.ndarray | slice = slice(None))
     return distinct if FEWEST_ROWS <= distinct.sum() < len(distinct) else slice(None)
 
 
+def are_copies(x: Group, y: Group) -> bool:
+    """Whether two single columns are continuous and monotone maps of each other, so that they share infinitely much."""
+    (a,), (b,) = x.ranked, y.ranked
+    if x.has_labels or y.has_labels or a.levels != b.levels:
+        return False
+    same_order = np.array_equal(a.ranks, b.ranks) or np.array_equal(a.ranks, -b.ranks)
+    return same_order and is_continuous(x.columns[0].values)
+
+
 def _without_copies(groups: list[Group]) -> list[Group]:
     """A monotone map of an earlier column of the group, or of the third, adds nothing."""
     x, y, given = groups
     of_x, of_y, known = ({own.ranks.tobytes(): at for at, own in reversed(list(enumerate(g.ranked)))} for g in groups)
     for ranks in of_x.keys() & of_y.keys() - known.keys():
-        first, second = x.columns[of_x[ranks]], y.columns[of_y[ranks]]
-        if not (first.is_label or second.is_label) and is_continuous(first.values):
+        first, second = x.only([of_x[ranks]]), y.only([of_y[ranks]])
+        if are_copies(first, second):
             raise InputError(
-                f"column {first.name} of x and column {second.name} of y are copies or monotone functions of one "
-                "another, so their information is infinite. Drop one of them"
+                f"column {first.columns[0].name} of x and column {second.columns[0].name} of y are copies or "
+                "monotone functions of one another, so their information is infinite. Drop one of them"
             )
     return [
         *(g.only(sorted(at for ranks, at in own.items() if ranks not in known)) for g, own in ((x, of_x), (y, of_y))),
