@@ -195,6 +195,13 @@ def test_a_matrix_of_untidy_columns(rng):
     assert pairwise_information(slow(rng.normal(size=(20_100, 3)), 0.995)).max(axis=None) < 0.08
 
 
+def test_a_matrix_says_which_series_are_too_slow(rng):
+    x = np.column_stack([rng.normal(size=(2000, 2)).cumsum(axis=0), rng.normal(size=2000)])
+    with pytest.warns(UserWarning, match="2 entries are NaN"):
+        matrix = pairwise_information(x)
+    np.testing.assert_array_equal(matrix.isna(), [[1, 1, 0], [1, 1, 0], [0, 0, 1]])
+
+
 @pytest.mark.slow
 def test_a_matrix_runs_on_the_current_client(rng):
     from distributed import Client, get_task_stream

@@ -181,15 +181,17 @@ def pairwise_information(x: Any, y: Any = None, *, series: Series = "auto", rand
     wanted = [(row, column) for row, column in np.ndindex(len(lefts), len(rights)) if ys or row <= column]
     tasks = [tile(lefts[i], rights[j] if ys or i != j else None, series, random_state) for i, j in wanted]
     tiles = dict(zip(wanted, dask.compute(*tasks), strict=True))
-    nats = np.block(
-        [[tiles[i, j] if (i, j) in tiles else tiles[j, i].T for j in range(len(rights))] for i in range(len(lefts))]
-    )
-    if too_slow := int(np.isneginf(nats).sum()):
+
+    def joined(parts: dict[tuple[int, ...], np.ndarray]) -> np.ndarray:
+        return np.block(
+            [[parts[i, j] if (i, j) in parts else parts[j, i].T for j in range(len(rights))] for i in range(len(lefts))]
+        )
+
+    nats = joined({at: own.nats for at, own in tiles.items()})
+    if too_slow := int(joined({at: own.too_slow for at, own in tiles.items()}).sum()):
         warnings.warn(
             f"{too_slow:,} entries are NaN, since their columns are series too slow for their length. If the rows are "
             "independent and only ordered, pass series=False",
             stacklevel=2,
         )
-    return pd.DataFrame(
-        np.where(np.isneginf(nats), np.nan, nats / LN2), [own.name for own in xs], [own.name for own in ys or xs]
-    )
+    return pd.DataFrame(nats / LN2, [own.name for own in xs], [own.name for own in ys or xs])

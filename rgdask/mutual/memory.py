@@ -16,6 +16,10 @@ _HARMLESS = 0.13  # by so much may thinned rows still raise the variance of a co
 _FEWEST_RUNS = 40  # of rows that are alike, for those to be repeated measures and not a few classes
 
 
+class TooSlowError(InputError):
+    """A series holds too few independent rows."""
+
+
 def rows_of(x: Group, y: Group, given: Group, series: Series, seed: int) -> Rows:
     rows = Rows(n := x.rows, seed)
     if not series:
@@ -42,7 +46,7 @@ def rows_of(x: Group, y: Group, given: Group, series: Series, seed: int) -> Rows
             return replace(rows, reach=reach if reach < n / _FEWEST_RUNS else 0)
     # In a short series the tail of the autocorrelation is mostly noise, so a refusal goes by its head.
     if memory > 1 and min(max(column_memory(own, 0.5) for own in side) for side in sides) > most:
-        raise InputError(
+        raise TooSlowError(
             f"neighbouring rows are dependent, as in a slow series: about {memory:,} rows make one independent row, "
             f"which leaves {n // memory} of the {FEWEST_ROWS} that are needed. Use a longer series, or one whose "
             "slow drift is filtered out. If the rows are independent and only ordered, pass series=False"

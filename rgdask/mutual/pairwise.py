@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from rgdask.errors import InputError
 from rgdask.information.copula import Ranked, rank_column, with_ties_broken
 from rgdask.information.pairs import pair_terms
 from rgdask.information.series import Series, column_memory
 from rgdask.mutual.estimate import FEWEST_ROWS
 from rgdask.mutual.groups import Column, Group
+from rgdask.mutual.memory import TooSlowError, rows_of
 from rgdask.mutual.neighbours import K, knn, label_terms
-from rgdask.mutual.preparing import are_copies, prepared
+from rgdask.mutual.preparing import are_copies, once_each
 from rgdask.mutual.table import table, table_terms
 from rgdask.numerics import LN2
 
@@ -39,15 +40,23 @@ def made_ready(columns: Sequence[Column], first: int, series: Series, seed: int)
     return found
 
 
-def tile(xs: Sequence[Ready], ys: Sequence[Ready] | None, series: Series, seed: int) -> np.ndarray:
-    """In nats. Without `ys`, of `xs` with each other, and NaN on the diagonal."""
+class Tile(NamedTuple):
+    nats: np.ndarray
+    too_slow: np.ndarray  # which are NaN because too few rows are independent
+
+
+def tile(xs: Sequence[Ready], ys: Sequence[Ready] | None, series: Series, seed: int) -> Tile:
+    """Without `ys`, of `xs` with each other, and NaN on the diagonal."""
     nats = np.full((len(xs), len(ys or xs)), np.nan)
+    too_slow = np.zeros(nats.shape, bool)
     for row, column in np.ndindex(nats.shape):
-        if ys:
-            nats[row, column] = _pair(xs[row], ys[column], series, seed)
-        elif row < column:
-            nats[row, column] = nats[column, row] = _pair(xs[row], xs[column], series, seed)
-    return nats
+        if ys or row < column:
+            at = (row, column) if ys else ([row, column], [column, row])
+            try:
+                nats[at] = _pair(xs[row], (ys or xs)[column], series, seed)
+            except TooSlowError:
+                too_slow[at] = True
+    return Tile(nats, too_slow)
 
 
 def _pair(x: Ready, y: Ready, series: Series, seed: int) -> float:
@@ -59,8 +68,10 @@ def _pair(x: Ready, y: Ready, series: Series, seed: int) -> float:
         return 0.0
     if are_copies(a, b):
         return np.inf
-    if x.is_slow and y.is_slow and (thinned := _of_series(x.column, y.column, series, seed)) is not None:
-        return thinned
+    if x.is_slow and y.is_slow:
+        distinct = _once_each(a, b)
+        if (rows := rows_of(*distinct, Group([], []), series, seed)).spacing > 1:
+            return (table(*distinct, rows) if a.has_labels and b.has_labels else knn(*distinct, rows)).nats  # type: ignore[union-attr]
     labels = [own.columns[0].values.astype(int) for own in (a, b) if own.has_labels]
     if len(labels) == 2:
         return float(table_terms(*labels).mean())
@@ -74,13 +85,10 @@ def _alone(column: Column, ranked: Ranked, present: np.ndarray | None, wanted: n
     return Group([column if wanted is None else column.at(wanted)], [_among(ranked, present, wanted)])
 
 
-def _of_series(x: Column, y: Column, series: Series, seed: int) -> float | None:
-    """None if the rows are only ordered, and -inf if too few of them are independent."""
-    try:
-        (a, b, _), rows = prepared([[x], [y], []], series, seed)
-    except InputError:
-        return -np.inf
-    return None if rows.spacing == 1 else (table(a, b, rows) if x.is_label and y.is_label else knn(a, b, rows)).nats  # type: ignore[union-attr]
+def _once_each(x: Group, y: Group) -> tuple[Group, Group]:
+    if isinstance(kept := once_each([*x.columns, *y.columns]), slice):
+        return x, y
+    return _alone(x.columns[0], x.ranked[0], None, kept), _alone(y.columns[0], y.ranked[0], None, kept)
 
 
 def _among(ranked: Ranked, present: np.ndarray | None, wanted: np.ndarray | None) -> Ranked:
