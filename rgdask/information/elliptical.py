@@ -1,9 +1,11 @@
 """The Gaussian and Student copulas, fitted to ranks. The mean log density of any copula errs low."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from scipy import linalg, optimize, special
+import scipy  # whose `optimize` is slow to load, and is loaded when it is used
+from scipy import linalg, special
 
 from rgdask.information.copula import normal_grid
 
@@ -32,7 +34,7 @@ def fit_student(places: np.ndarray) -> Student:
     """By likelihood, from each value's place in its row, counted from 0."""
     d, n = places.shape
     few = places[:, :: max(1, min(places.size // _SEARCHED_VALUES, n // (20 * d)))]
-    best = optimize.minimize_scalar(
+    best = scipy.optimize.minimize_scalar(
         lambda log_nu: -_student(few, n, np.exp(log_nu), 3).nats, bounds=np.log(_DEGREES), options={"xatol": 0.05}
     )
     return _student(places, n, float(np.exp(best.x)), 5)
@@ -52,11 +54,16 @@ def _student(places: np.ndarray, levels: int, nu: float, iterations: int) -> Stu
         scatter = weighted @ weighted.T + np.eye(d) / levels**2
         root = np.linalg.cholesky(scatter)
         squares = np.sum((linalg.inv(root) @ scores) ** 2, axis=0)
-    joint = _log_density(squares, d, nu).mean() - np.log(root.diagonal()).sum()
-    marginal = _log_density(grid**2, 1, nu)[places].sum() / n
+    joint = log_density(squares, nu, d).mean() - np.log(root.diagonal()).sum()
+    marginal = log_density(grid**2, nu, 1)[places].sum() / n
     return Student(nu, float(joint - marginal) - correlation_overfit(d, n) - 1 / n, scores, scatter)
 
 
-def _log_density(squared_radii: np.ndarray, d: int, nu: float) -> np.ndarray:
-    normalizer = special.gammaln((nu + d) / 2) - special.gammaln(nu / 2) - d / 2 * np.log(nu * np.pi)
-    return normalizer - (nu + d) / 2 * np.log1p(squared_radii / nu)
+def log_normalizer(nu: Any, d: int) -> Any:
+    """Of the spherical Student t."""
+    return special.gammaln((nu + d) / 2) - special.gammaln(nu / 2) - d / 2 * np.log(nu * np.pi)
+
+
+def log_density(squares: Any, nu: Any, d: int) -> Any:
+    """At these squared radii."""
+    return log_normalizer(nu, d) - (nu + d) / 2 * np.log1p(squares / nu)

@@ -1,26 +1,18 @@
 """The spherical Student t: its likelihood, and the closed-form map that Gaussianizes it."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import scipy  # whose `optimize` is slow to load, and is loaded when it is used
 from scipy import special
 
+from rgdask.information.elliptical import log_density as log_density
+from rgdask.information.elliptical import log_normalizer as log_normalizer
 from rgdask.methods import radial
 from rgdask.methods.model import Step
 
 NU_RANGE = (0.5, 1000.0)
 _LEAST_TAIL = 1e-100  # beyond which the map goes on in proportion, since no float holds the tail's probability
-
-
-def log_normalizer(nu: Any, d: int) -> Any:
-    return special.gammaln((nu + d) / 2) - special.gammaln(nu / 2) - d / 2 * np.log(nu * np.pi)
-
-
-def log_density(squares: Any, nu: Any, d: int) -> Any:
-    """At these squared radii."""
-    return log_normalizer(nu, d) - (nu + d) / 2 * np.log1p(squares / nu)
 
 
 def _range_of_squares(d: int) -> tuple[float, float]:

@@ -11,7 +11,7 @@ from functools import reduce
 import numpy as np
 from scipy import linalg
 
-from rgdask.methods.student import log_normalizer
+from rgdask.information.elliptical import log_normalizer
 from rgdask.mutual.estimate import Rows
 from rgdask.numerics import evenly
 
