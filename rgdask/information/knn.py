@@ -65,15 +65,17 @@ def terms_from_radii(
     constant = digamma(k) + (d - 1) * digamma(n) - (estimator == 2) * (d - 1) / k
     terms = np.full(n, constant / LN2)
     for (order, ordered), radius in zip(sorted_columns, radii, strict=True):
-        _subtract_digamma(terms, order, count_within(ordered, radius), int(estimator == 1))
+        counts = count_within(ordered, radius)
+        _subtract_at(terms, order, counts, digamma_table(counts.max() + 1)[int(estimator == 1) :] / LN2)
     return terms
 
 
+def digamma_table(most: int) -> np.ndarray:
+    """The digamma of each count from 0 to `most`. That of 0 is taken as that of 1."""
+    return np.cumsum(np.append([-np.euler_gamma, 0], 1 / np.arange(1, most)))
+
+
 @kernel()
-def _subtract_digamma(terms: np.ndarray, order: np.ndarray, counts: np.ndarray, extra: int) -> None:
-    bits = np.empty(counts.max() + 2)
-    bits[:2] = -np.euler_gamma / LN2
-    for count in range(2, len(bits)):
-        bits[count] = bits[count - 1] + 1 / (LN2 * (count - 1))
+def _subtract_at(terms: np.ndarray, order: np.ndarray, counts: np.ndarray, bits: np.ndarray) -> None:
     for i in range(len(order)):
-        terms[np.uint64(order[i])] -= bits[np.uint64(counts[i] + extra)]
+        terms[np.uint64(order[i])] -= bits[np.uint64(counts[i])]

@@ -5,6 +5,7 @@ from scipy.special import digamma
 
 from rgdask.information.copula import Ranked
 from rgdask.information.kdtree import nearest_neighbors
+from rgdask.information.knn import digamma_table
 from rgdask.information.pairs import pair_terms, sorted_scores
 from rgdask.information.ranks import count_within
 from rgdask.mutual.estimate import Estimate, Rows
@@ -85,15 +86,11 @@ def label_terms(column: Ranked, labels: np.ndarray) -> np.ndarray:
     """Ross's (2014), for labels that are numbered from 0."""
     scores, in_order, sizes = sorted_scores(column, 0), labels[column.order], np.bincount(labels)
     counts = count_within(scores, _radii_in_class(scores, in_order, sizes))
-    ks, digammas = np.minimum(K, sizes - 1), _digammas(max(counts.max() + 2, K + 1))
+    ks, digammas = np.minimum(K, sizes - 1), digamma_table(max(counts.max() + 1, K))
     of_class = digamma(len(labels)) - digamma(np.maximum(sizes, 1)) + digammas[ks]
     terms = np.empty(len(labels))
     terms[column.order] = np.where((ks > 0)[in_order], of_class[in_order] - digammas[counts + 1], 0)
     return terms
-
-
-def _digammas(count: int) -> np.ndarray:
-    return np.asarray(digamma(np.maximum(np.arange(count), 1)))
 
 
 @kernel()
