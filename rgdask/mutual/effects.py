@@ -1,5 +1,6 @@
 """The effects of a third group that are always taken out: the mean of each label, and a slope for each number."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,6 +13,16 @@ from rgdask.mutual.groups import Group, whitening
 
 _SWEEPS = 12  # over several sets of labels
 _MOST_BINNED, _ROWS_PER_BIN, _MOST_BINS = 2, 25, 200
+
+
+def less_means(values: np.ndarray, factors: Sequence[np.ndarray]) -> np.ndarray:
+    """(feature, row) values less the mean of each level. `factors` give each row's level, numbered from 0."""
+    left = np.array(values.T, order="C")
+    members = [sparse.csr_array((np.ones(len(own), left.dtype), (own, np.arange(len(own))))) for own in factors]
+    for _ in range(_SWEEPS if len(members) > 1 else 1):
+        for factor, own in zip(factors, members, strict=True):
+            left -= (own @ left / own.sum(axis=1)[:, None])[factor]
+    return np.ascontiguousarray(left.T)
 
 
 @dataclass(frozen=True)
@@ -50,23 +61,13 @@ class Effects:
         )
         return stretches + len(self._basis)
 
-    def _less_means(self, values: np.ndarray) -> np.ndarray:
-        left = np.array(values.T, order="C")
-        members = [
-            sparse.csr_array((np.ones(len(own), left.dtype), (own, np.arange(len(own))))) for own in self.factors
-        ]
-        for _ in range(_SWEEPS if len(members) > 1 else 1):
-            for factor, own in zip(self.factors, members, strict=True):
-                left -= (own @ left / own.sum(axis=1)[:, None])[factor]
-        return np.ascontiguousarray(left.T)
-
     @cached_property
     def _basis(self) -> np.ndarray:
-        left = self._less_means(self.slopes)
+        left = less_means(self.slopes, self.factors)
         left = left[left.var(axis=1) > 1e-10]
         return whitening(left) @ left if len(left) else left
 
     def removed_from(self, values: np.ndarray) -> np.ndarray:
         """Of centred (feature, row) values."""
-        left, basis = self._less_means(values) if self.factors else values, self._basis.astype(values.dtype)
+        left, basis = less_means(values, self.factors) if self.factors else values, self._basis.astype(values.dtype)
         return np.asarray(left - (left @ basis.T / left.shape[1]) @ basis)

@@ -7,6 +7,7 @@ from scipy import fft
 
 from rgdask.errors import InputError
 from rgdask.information.series import Series, column_memory, rows_per_independent
+from rgdask.mutual.effects import less_means
 from rgdask.mutual.estimate import FEWEST_ROWS, Rows
 from rgdask.mutual.groups import Group, whitening
 from rgdask.numerics import evenly
@@ -26,13 +27,13 @@ def rows_of(x: Group, y: Group, given: Group, series: Series, seed: int) -> Rows
         return rows
     whole = [own.features[evenly(len(own.features), _MOST_JUDGED)] for own in (x, y)]
     # What follows a design, such as labels in blocks or by turns, is no memory of its own.
-    sides = [_less_means(own, given.labels) for own in whole]
+    sides = [_within_classes(own, given.labels) for own in whole]
     if given.numbers and len(given) < n / 10 and not (x.has_labels or y.has_labels):  # nor is a slow cause's
         causes = whitening(given.numbers.features) @ given.numbers.features
         sides = [own - (own @ causes.T / n) @ causes for own in sides]
     if not (x.numbers and y.numbers):
         at = int(bool(y.numbers))
-        sides[at] = _less_means(sides[at], (y, x)[at])
+        sides[at] = _within_classes(sides[at], (y, x)[at])
     memory = min(max(map(column_memory, side)) for side in sides)
     products = shared_autocorrelation(*sides)
     inflation, most = 1 + 2 * products.sum(), n // FEWEST_ROWS
@@ -55,11 +56,10 @@ def rows_of(x: Group, y: Group, given: Group, series: Series, seed: int) -> Rows
     return replace(rows, spacing=spacing, reach=max(reach, (min(memory, most) - 1) / 3))
 
 
-def _less_means(features: np.ndarray, labels: Group) -> np.ndarray:
+def _within_classes(features: np.ndarray, labels: Group) -> np.ndarray:
     if not labels or (classes := labels.classes) is None or classes.max() >= labels.rows // 5:
         return features
-    means = np.array([np.bincount(classes, own) for own in features]) / np.bincount(classes)
-    return np.asarray((features - means[:, classes]).round(9))
+    return less_means(features, [classes]).round(9)
 
 
 def shared_autocorrelation(a: np.ndarray, b: np.ndarray) -> np.ndarray:
