@@ -12,7 +12,7 @@ from rgdask.information.screening import screen_pairs
 from rgdask.mutual.canonical import FEWEST_TO_LEARN, Canonical
 from rgdask.mutual.classifier import classifier, clusters
 from rgdask.mutual.copulas import gaussian, student
-from rgdask.mutual.estimate import Estimate, Rows
+from rgdask.mutual.estimate import FEWEST_ROWS, Estimate, Rows
 from rgdask.mutual.groups import Group, in_order
 from rgdask.mutual.neighbours import knn
 from rgdask.mutual.table import table
@@ -20,7 +20,6 @@ from rgdask.mutual.table import table
 METHODS = ("auto", "gaussian", "student", "knn", "canonical", "mixture", "clusters", "blocks", "classifier", "table")
 MOST_FOR_NEIGHBOURS = 6  # columns in all
 _MOST_FOR_STUDENT, _MOST_SCREENED = 256, 128
-FEWEST_FOR_NEIGHBOURS = 20  # independent rows
 
 
 def information(x: Group, y: Group, rows: Rows, method: str = "auto") -> Estimate:
@@ -77,7 +76,7 @@ def _candidates(x: Group, y: Group, rows: Rows, in_blocks: bool = True) -> Itera
         yield estimators["clusters"]()
     if in_blocks and 2 < width <= _MOST_SCREENED:
         yield estimators["blocks"]()
-    if width <= MOST_FOR_NEIGHBOURS and rows.worth >= FEWEST_FOR_NEIGHBOURS and not all(are_labels):
+    if width <= MOST_FOR_NEIGHBOURS and rows.worth >= FEWEST_ROWS and not all(are_labels):
         yield estimators["knn"]()
 
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from rgdask.errors import InputError
-from rgdask.mutual.choice import FEWEST_FOR_NEIGHBOURS, MOST_FOR_NEIGHBOURS, best, information
-from rgdask.mutual.estimate import Estimate, Rows
+from rgdask.mutual.choice import MOST_FOR_NEIGHBOURS, best, information
+from rgdask.mutual.estimate import FEWEST_ROWS, Estimate, Rows
 from rgdask.mutual.groups import Group
 from rgdask.mutual.neighbours import knn
 from rgdask.mutual.regression import Regression
@@ -42,5 +42,5 @@ def _candidates(x: Group, y: Group, given: Group, rows: Rows, spent: float) -> I
     alone = information(x, y, replace(rows, spent=spent))
     yield _less(alone, min(left_in_x, left_in_y, key=lambda own: own.credited))
     yield _less(information(x, y + given, rows), left_in_x)
-    if len(x) + len(y) + len(given) <= MOST_FOR_NEIGHBOURS and rows.worth >= FEWEST_FOR_NEIGHBOURS:
+    if len(x) + len(y) + len(given) <= MOST_FOR_NEIGHBOURS and rows.worth >= FEWEST_ROWS:
         yield knn(x, y, rows, given)
