@@ -45,8 +45,7 @@ class Effects:
         if effects.spent(rows) > 0.7 * rows.worth:
             raise InputError(
                 f"given has {effects.count:,} columns and labels to allow for, which is too many for "
-                f"{int(rows.worth):,} "
-                "independent rows. Reduce it, as to its leading principal components"
+                f"{int(rows.worth):,} independent rows. Reduce it, as to its leading principal components"
             )
         return effects
 
