@@ -23,7 +23,7 @@ _FORGOTTEN = 0.25  # the autocorrelation under which vectors count as independen
 _STRETCHES, _STRETCH = 8, 2048
 _LAGS_OF_A_MEMORY, _ROWS_OF_A_MEMORY = 16, 2**16  # that are enough to measure a long one
 _JUDGED_ROWS, _JUDGED_MEMORY = 4096, 64
-_AMPLE_ROWS = 800  # for each component; fewer miss fine structure
+_AMPLE_ROWS = 1600  # for each component; fewer miss fine structure
 _RESOLVING_ROWS = 80  # which double with each bit
 _MOST_OFFSETS, _MOST_OFFSETS_OF_A_PAIR = 8, 32
 # The shares of an estimate that chance may explain: too little to thin for, and too much to give a number.
@@ -71,12 +71,14 @@ def series_estimate(estimate: Estimate, x: np.ndarray, fewest: int, series: Seri
     if spacing == 1:
         return estimate(x)
     d, n = x.shape
-    stride = int(np.clip(n // max(_AMPLE_ROWS * d, 4 * fewest), 1, spacing))
+    # Among ample rows, those that are half a memory apart are seldom each other's nearest neighbours.
+    ample, apart = max(_AMPLE_ROWS * d, 4 * fewest), spacing // 2
+    stride = int(np.clip(n // ample, 1, apart))
     bits = _thinned(estimate, x, stride)
     while (finer := _resolving_stride(x, bits)) <= stride / 2:
         stride, bits = finer, _thinned(estimate, x, finer)
     negligible = min(_NEGLIGIBLE * bits, _NEGLIGIBLE_BITS * d * (d - 1) / 2)
-    if stride == spacing or (chance := _chance(estimate, x, stride, spacing)) <= negligible:
+    if (stride == apart and n >= ample) or (chance := _chance(estimate, x, stride, spacing)) <= negligible:
         return bits
     if n // spacing < fewest and chance > _tolerable(x) * bits:
         raise InputError(
