@@ -4,7 +4,7 @@ import pytest
 import sources
 from scipy import signal, stats
 
-from rgdask import InputError, multi_information
+from rgdask import InputError, multi_information, run_study
 from rgdask.information import entropy
 from rgdask.information.uncertainty import standard_error
 from rgdask.measures.chains.flattest import flattest_rotation
@@ -213,3 +213,14 @@ def test_overlapping_taps_are_counted_as_one_by_one(share, rng):
     entropy.add_taps_to_histograms(shifted, band.ravel(), positions, patch.offsets(band.shape), 0.0, 1.0)
     entropy.add_to_histograms(plain, Vectors(band, patch, positions).array(), 1.0)
     np.testing.assert_array_equal(shifted, plain)
+
+
+@pytest.mark.parametrize("decimals", [2, 12])
+def test_repeated_rows_add_no_information_to_a_study(decimals, rng):
+    def raw(x):
+        config = {"corpus": {"kind": "vectors", "source": x}, "pairs": {"across": True}, "methods": "pca"}
+        return run_study(config, quiet=True)["band_pairs"].to_dataset().sel(transform="raw").isel(band=0, other_band=1)
+
+    rows = rng.multivariate_normal([0, 0], [[1, 0.8], [0.8, 1]], 2000).round(decimals)
+    assert raw(np.repeat(rows, 4, axis=0))["mi"].item() == pytest.approx(multi_information(rows), abs=0.05)
+    assert "rows are repeated" in raw(np.tile(rows[:200], (4, 1)))["reason"].item()

@@ -122,5 +122,5 @@ def test_two_channels_are_not_raised_by_neighbours_in_time(channels, data):
     assert multi_information(eeg) == pytest.approx(apart, abs=0.02)
     config = {"corpus": {"kind": "vectors", "source": eeg}, "pairs": {"across": True}, "methods": "pca"}
     found = rgdask.run_study(config, quiet=True)["band_pairs"]["mi"].sel(transform="raw").max()
-    assert found == pytest.approx(apart, abs=0.03)
+    assert found == pytest.approx(apart, abs=0.02)
     assert rgdask.pairwise_information(eeg).loc[0, 1] == pytest.approx(apart, abs=0.04)

@@ -6,12 +6,13 @@ from functools import lru_cache
 import numpy as np
 
 from rgdask.information.copula import Ranked, normal_grid, ranked_columns
-from rgdask.information.knn import local_information, terms_from_radii
+from rgdask.information.knn import digamma_table, local_information, terms_from_radii
 from rgdask.information.strips import kth_distances, search
 from rgdask.information.untied import untied_terms
 from rgdask.numerics import kernel, stream
 
 _HAIR = 1e-8  # below the gap between two scores
+_grid, _digammas = lru_cache(maxsize=2)(normal_grid), lru_cache(maxsize=1)(digamma_table)
 
 
 def pair_information(pair: np.ndarray, k: int = 3, seed: int = 0) -> np.ndarray:
@@ -28,26 +29,20 @@ def pair_information(pair: np.ndarray, k: int = 3, seed: int = 0) -> np.ndarray:
 def pair_terms(x: Ranked, y: Ranked, k: int = 3) -> np.ndarray:
     """The same, for columns that are ranked already."""
     if x.levels == y.levels == (n := len(x.order)):
-        grid, digammas = _grid_and_digammas(n)
-        return untied_terms(search(x.order, grid, y.order, grid, k), x.order, digammas, k)
+        grid, digammas = _grid(n), _digammas(2 ** n.bit_length())  # which pairs of about as many rows share
+        return untied_terms(search(x.order, grid, y.order, grid, k), x.order, digammas[1:], k)
     xs, ys = sorted_scores(x, 0), sorted_scores(y, 1)
     return terms_from_radii([(x.order, xs), (y.order, ys)], list(kth_distances(x.order, xs, y.order, ys, k)), k)
 
 
 def sorted_scores(column: Ranked, side: int) -> np.ndarray:
     """Its normal scores in their order, all distinct. The two sides of a pair have their own jitter."""
-    return _sorted_scores(_grid_and_digammas(n := len(column.order))[0], column.ends, _jitter(n)[side])
+    return _sorted_scores(_grid(n := len(column.order)), column.ends, _jitter(n)[side])
 
 
 def neighbour_terms(columns: Sequence[Ranked], k: int, estimator: int, seed: int) -> np.ndarray:
     """The terms of either estimator, for any number of ranked columns. It is slower."""
     return local_information(np.array([column.scores() for column in columns]), k, estimator, seed)
-
-
-@lru_cache(maxsize=2)
-def _grid_and_digammas(n: int) -> tuple[np.ndarray, np.ndarray]:
-    digammas = np.cumsum(np.append(-np.euler_gamma, 1 / np.arange(1, n)))
-    return normal_grid(n), digammas
 
 
 @lru_cache(maxsize=1)

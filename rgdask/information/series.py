@@ -117,7 +117,8 @@ def _thinned(estimate: Estimate, x: np.ndarray, stride: int) -> float:
     """The mean over starting points, which wins back the precision that thinning costs. Close ones add little."""
     if stride == 1:
         return estimate(x)
-    most = _MOST_OFFSETS_OF_A_PAIR if len(x) == 2 else _MOST_OFFSETS  # a wider estimate is slow however few its rows
+    # Pairs use every row, unless the sets are small. A wider estimate is slow however few its rows.
+    most = max(_MOST_OFFSETS_OF_A_PAIR, x.shape[1] // _AMPLE_ROWS) if len(x) == 2 else _MOST_OFFSETS
     offsets = np.unique(np.arange(most) * stride // most)
     return float(np.mean([estimate(np.ascontiguousarray(x[:, offset::stride])) for offset in offsets]))
 

@@ -22,7 +22,7 @@ def _cubics() -> np.ndarray:
 
 
 def untied_terms(found: Found, x_order: np.ndarray, digammas: np.ndarray, k: int) -> np.ndarray:
-    """In bits, and in the order of the rows. `digammas` are those of 1 to n."""
+    """In bits, and in the order of the rows. `digammas` are those of 1 to n at least."""
     terms = np.empty(len(x_order))
     _fill_terms(found.x, found.y, found.ranks, found.distances, x_order, _cubics(), digammas, k, terms)
     return terms

@@ -48,12 +48,12 @@ class Seen:
     sums: Any = None  # over all of them
     samples: list[np.ndarray] = field(default_factory=list)  # some of them, centred
     atoms: np.ndarray | float = 0.0  # `atom_bits`, summed over the sample
+    undithered: list[np.ndarray] = field(default_factory=list)  # the same vectors, in which copies are still equal
 
     def __add__(self, other: "Seen") -> "Seen":
         sums = add(self.sums, other.sums)
-        return Seen(
-            max(self.population, other.population), sums, self.samples + other.samples, self.atoms + other.atoms
-        )
+        population, samples = max(self.population, other.population), self.samples + other.samples
+        return Seen(population, sums, samples, self.atoms + other.atoms, self.undithered + other.undithered)
 
     @property
     def sample(self) -> np.ndarray:
@@ -73,6 +73,7 @@ class Measure(Settings):
     units: ClassVar[str] = "1"
     fewest_independent: ClassVar[int] = 100  # vectors behind an estimate
     with_own_fits_too: ClassVar[bool] = True  # beside a shared fit, as a comparison
+    misled_by_copies: ClassVar[bool] = False  # so that it is also shown a table's rows undithered
 
     def of(self, x: np.ndarray, model: Model) -> float:
         """The value for one model, from a (component, vector) sample. Raise InputError if there is none."""

@@ -10,6 +10,7 @@ from pydantic import Field
 from rgdask import costs
 from rgdask.errors import InputError
 from rgdask.information.pairs import pair_information
+from rgdask.information.repeats import distinct_rows
 from rgdask.information.series import series_estimate
 from rgdask.information.uncertainty import standard_error, stretch_means
 from rgdask.measures.base import Conditions, Estimate, Measure, Seen, Variable, check_sample
@@ -26,7 +27,7 @@ class PairInformation(Measure):
     neighbors: Neighbors = 3
 
     name, long_name, units = "mi", "mutual information left", "bits"
-    fewest_independent = 400
+    fewest_independent, misled_by_copies = 400, True
 
     def variables(self, conditions: Conditions) -> dict[str, Variable]:
         variables = super().variables(conditions)
@@ -42,7 +43,8 @@ class PairInformation(Measure):
 
     def estimate(self, seen: Seen, models: Sequence[Model], conditions: Conditions) -> list[Estimate]:
         check_sample(seen, models[0], conditions)
-        gaussian = -np.log2(max(1 - np.asarray(np.corrcoef(seen.sample))[0, 1] ** 2, 1e-16)) / 2
+        sample = self._once_each(seen)
+        gaussian = -np.log2(max(1 - np.asarray(np.corrcoef(sample))[0, 1] ** 2, 1e-16)) / 2
 
         def left(pair: np.ndarray, model: Model) -> Estimate:
             if len(pair) != 2 or not model.density.after_transform:
@@ -52,7 +54,14 @@ class PairInformation(Measure):
             except InputError as error:
                 return Failed(str(error))
 
-        return [left(y, model) for model, (y, _) in zip(models, forward_each(models, seen.sample), strict=True)]
+        return [left(y, model) for model, (y, _) in zip(models, forward_each(models, sample), strict=True)]
+
+    def _once_each(self, seen: Seen) -> np.ndarray:
+        if not seen.undithered or (kept := distinct_rows(list(np.concatenate(seen.undithered, axis=1)))).all():
+            return seen.sample
+        if (count := kept.sum()) < self.fewest_independent:
+            raise InputError(f"rows are repeated: {count} are distinct, and {self.fewest_independent} are needed")
+        return np.ascontiguousarray(seen.sample[:, kept])
 
     def _information(self, pair: np.ndarray, conditions: Conditions) -> dict[str, Any]:
         """Pairs that no filter has thinned are thinned as far as their own memory asks."""

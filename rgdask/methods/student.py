@@ -7,7 +7,6 @@ import scipy  # whose `optimize` is slow to load, and is loaded when it is used
 from scipy import special
 
 from rgdask.information.elliptical import log_density as log_density
-from rgdask.information.elliptical import log_normalizer as log_normalizer
 from rgdask.methods import radial
 from rgdask.methods.model import Step
 

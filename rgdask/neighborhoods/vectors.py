@@ -28,6 +28,7 @@ class Vectors:
     atoms: np.ndarray | float = 0.0  # `atom_bits` of each component, once it is dithered
     places: np.ndarray | None = None  # in the population, of those that were drawn from one
     tiles: int = 1  # of one shape, which lie one below the other in the signal
+    undithered: np.ndarray | None = None  # a table's signal, in which copies of a row are still equal
 
     def __len__(self) -> int:
         return len(self.positions)

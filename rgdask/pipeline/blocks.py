@@ -28,24 +28,25 @@ class Cut:
 
     def together(self, dithered: bool) -> Vectors:
         """From the tiles laid one below the other."""
-        values, atoms = self._values(dithered)
-        counts = np.count_nonzero(self.taken, axis=(1, 2)) if atoms.any() and len(atoms) > 1 else np.ones(len(atoms))
-        signal, population = values.reshape(len(values), -1, values.shape[-1]), self.in_corpus or self.in_item[0]
-        vectors = self._vectors(signal, self.taken, population, counts @ atoms / max(counts.sum(), 1))
-        return replace(vectors, tiles=len(self.taken))
+        return self._vectors(slice(None), self.in_corpus or self.in_item[0], dithered)
 
     def of_tile(self, at: int, dithered: bool) -> Vectors:
-        values, atoms = self._values(dithered)
-        return self._vectors(np.ascontiguousarray(values[:, at]), self.taken[at], self.in_item[at], atoms[at])
+        return self._vectors(slice(at, at + 1), self.in_item[at], dithered)
 
-    def _values(self, dithered: bool) -> tuple[np.ndarray, np.ndarray]:
-        if dithered:
-            return self.stack.dithered[0], self.stack.atoms(self.neighborhood)
-        return self.stack.bands.values, np.zeros((len(self.taken), 1))
+    def _vectors(self, tiles: slice, population: Population, dithered: bool) -> Vectors:
+        def signal(values: np.ndarray) -> np.ndarray:
+            return np.ascontiguousarray(values[:, tiles]).reshape(len(values), -1, values.shape[-1])
 
-    def _vectors(self, signal: np.ndarray, taken: np.ndarray, population: Population, atoms: np.ndarray) -> Vectors:
-        as_stored = self.stack.preprocessing.kind.columns_are_variables
-        return Vectors(signal, self.neighborhood, taken.ravel().nonzero()[0], population, as_stored, atoms)
+        stack, taken = self.stack, self.taken[tiles]
+        is_table, positions = stack.preprocessing.kind.columns_are_variables, taken.ravel().nonzero()[0]
+        plain = Vectors(
+            signal(stack.bands.values), self.neighborhood, positions, population, is_table, tiles=len(taken)
+        )
+        if not dithered or stack.preprocessing.filter.filters:
+            return plain
+        atoms = np.count_nonzero(taken, axis=(1, 2)) @ stack.atoms(self.neighborhood)[tiles] / max(len(plain), 1)
+        undithered = plain.signal if is_table else None
+        return replace(plain, signal=signal(stack.dithered[0]), atoms=atoms, undithered=undithered)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Measuring models on each item of a block, and on all items together."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -53,6 +53,8 @@ class Measuring:
         count = measure.sample_size(d, size, conditions)
         if len(sample := vectors if count >= size else vectors.drawn(count, conditions.seed, "measure")):
             seen.samples.append(sample.array(models[0].mean))
+            if measure.misled_by_copies and sample.undithered is not None:
+                seen.undithered.append(replace(sample, signal=sample.undithered).array())
             seen.atoms += vectors.atoms * len(sample)
         return seen
 

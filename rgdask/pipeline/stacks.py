@@ -41,10 +41,8 @@ class Stack:
             yield tile, Bands(*(np.ascontiguousarray(array[:, at]) for array in arrays))
 
     @cached_property
-    def dithered(self) -> tuple[np.ndarray, np.ndarray | None]:
-        """The bands, and `atom_bits` by item and variable. Unfiltered values may be quantised, and have no entropy."""
-        if self.preprocessing.filter.filters:
-            return self.bands.values, None
+    def dithered(self) -> tuple[np.ndarray, np.ndarray]:
+        """Unfiltered values may be quantised, and have no entropy. Gives `atom_bits` too, by item and variable."""
         kind, values = self.preprocessing.kind, np.where(self.bands.dead, np.nan, self.bands.values)
         atoms = [self._dither(at, variables) for at, variables in enumerate(kind.variables(values))]
         return values, np.array(atoms)
@@ -67,6 +65,6 @@ class Stack:
 
     def atoms(self, neighborhood: Neighborhood) -> np.ndarray:
         """By item and component. A value less its patch's mean piles up only where all the patch is flat."""
-        if (atoms := self.dithered[1]) is None or neighborhood.centred:
+        if neighborhood.centred:
             return np.zeros((len(self.tiles), 1))
-        return atoms[:, neighborhood.taps[2 if self.preprocessing.kind.columns_are_variables else 0]]
+        return self.dithered[1][:, neighborhood.taps[2 if self.preprocessing.kind.columns_are_variables else 0]]

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import special
 
+from rgdask.information.elliptical import log_normalizer
 from rgdask.methods.model import Density
-from rgdask.methods.student import StudentRadial, log_normalizer
+from rgdask.methods.student import StudentRadial
 from rgdask.numerics import kernel
 
 _MONOMIALS_AT_ONCE = 2**19
