@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 2
 CHUNK = 2**20
 _CODECS = (BloscCodec(cname="zstd", clevel=1, shuffle="bitshuffle"), Crc32cCodec())
+# On values that use all their bits, as transformed ones do, this saves as much room in half the time.
+_QUICK_CODECS = (BloscCodec(cname="lz4", clevel=1, shuffle="bitshuffle"), Crc32cCodec())
 _CONFIGURING = threading.Lock()  # Zarr has one configuration for all threads
 _REMEDY = "Restore it, or delete the store and run again"
 
@@ -155,7 +157,9 @@ def our_attributes(url: str, role: str) -> dict[str, Any] | None:
     return attributes
 
 
-def _create_array(store: Any, shape: tuple[int, ...], rows_per_chunk: int, dtype: Any, **metadata: Any) -> Any:
+def _create_array(
+    store: Any, shape: tuple[int, ...], rows_per_chunk: int, dtype: Any, quick: bool = False, **metadata: Any
+) -> Any:
     kind = np.dtype(dtype).kind
     return zarr.create_array(
         store,
@@ -163,7 +167,7 @@ def _create_array(store: Any, shape: tuple[int, ...], rows_per_chunk: int, dtype
         chunks=(rows_per_chunk, *(max(1, length) for length in shape[1:])),
         dtype=str if kind in "OTU" else dtype,
         fill_value=np.nan if kind == "f" else None,
-        compressors=_CODECS,
+        compressors=_QUICK_CODECS if quick else _CODECS,
         config={"write_empty_chunks": True},
         **metadata,
     )
@@ -185,8 +189,10 @@ def write_region(url: str, variables: Mapping[str, Variable], start: int, length
     contents: dict[str, bytes] = {}
     for path, (dims, values, attributes) in variables.items():
         files: dict[str, Any] = {}  # Zarr asks a store many small questions. Memory answers at once, and S3 does not.
-        shape, metadata = (length, *values.shape[1:]), {"dimension_names": dims, "attributes": attributes}
-        array = _create_array(MemoryStore(files), shape, min(rows, length), values.dtype, **metadata)
+        shape = (length, *values.shape[1:])
+        array = _create_array(
+            MemoryStore(files), shape, min(rows, length), values.dtype, dimension_names=dims, attributes=attributes
+        )
         array[start : start + len(values)] = _in_row_order(values)
         if start:
             del files["zarr.json"]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rgdask.corpus.columns import TEXT
 from rgdask.errors import InputError
 from rgdask.methods.model import Model, forward_each
 from rgdask.neighborhoods.grid import Strided
@@ -55,6 +56,7 @@ class Applied:
                 "shape": (self.count, *more),
                 "rows_per_chunk": self._chunk_rows,
                 "dtype": dtype,
+                "quick": dtype == "f4",
                 "dimension_names": ["sample", "component"][: 1 + len(more)],
                 "attributes": {"long_name": long_name, "units": units, **attributes},
             }
@@ -114,7 +116,7 @@ class _Share:
         if all(stores.holds_rows(f"{self.draft}/{name}", self.rows) for name in self.arrays):
             return
         values = {
-            name: np.empty((len(self.rows), *own["shape"][1:]), object if own["dtype"] is str else own["dtype"])
+            name: np.empty((len(self.rows), *own["shape"][1:]), TEXT if own["dtype"] is str else own["dtype"])
             for name, own in self.arrays.items()
         }
         fits, models = np.empty(0), {}
