@@ -46,7 +46,7 @@ def search(x_order: np.ndarray, xs: np.ndarray, y_order: np.ndarray, ys: np.ndar
     ranks, spare = np.empty(n, np.int64), np.empty(n + 1, np.int64)
     _rank_pairs(x_order, y_order, spare.view(np.uint32), ranks)
     starts = _cut_strips(ranks, xs, ys, k, spare)
-    x, y, distances, padded = np.empty((4, n + len(starts) * (reach + 1)))
+    x, y, distances, padded = (np.empty(n + len(starts) * (reach + 1)) for _ in range(4))
     _lay_out(ranks, starts, xs, ys, reach + 1, found := Found(x, y, padded.view(np.int64), distances))
     edges = np.full((2, len(starts) + 1), [[_FAR], [-_FAR]])  # each strip's least and greatest x
     edges[:, 1:-1] = xs[starts[:-1]], xs[starts[1:] - 1]
