@@ -1,5 +1,6 @@
 """(sample, component) arrays of NumPy, Dask and xarray, handled alike. A row with NaN or inf is missing."""
 
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -10,6 +11,8 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import xarray as xr
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
 from numpy.typing import ArrayLike, DTypeLike
 
 from rgdask.errors import InputError, listed
@@ -139,7 +142,7 @@ class _Chunk:
         return Rows.of(self.rows, self.population)
 
 
-def _on_chunk(calls: Callable[[Any], Iterator[Any]], rows: np.ndarray, population: Population) -> dict[int, Any]:
+def _on_chunk(population: Population, calls: Callable[[Any], Iterator[Any]], rows: np.ndarray) -> dict[int, Any]:
     return dict(enumerate(calls(_Chunk(rows, population))))
 
 
@@ -149,24 +152,30 @@ class Chunks:
     def __init__(self, table: Table) -> None:
         firsts = np.cumsum((0, *table.chunks[0][:-1])).tolist() if isinstance(table, da.Array) else [0]
         self._populations = [Population("", table.shape[0], first) for first in firsts]
-        self._lazy = table.to_delayed().ravel() if isinstance(table, da.Array) else None
-        self._whole = _Chunk(np.asarray(table), self._populations[0]) if self._lazy is None else None
+        self._lazy = dask.optimize(table)[0] if isinstance(table, da.Array) else None
+        self._whole = None if isinstance(table, da.Array) else _Chunk(np.asarray(table), self._populations[0])
 
     def __len__(self) -> int:
         return len(self._populations)
 
     def sums(self, calls: Sequence[Call], numbers: Sequence[int]) -> list[Any]:
         """One pass over these chunks, which for a Dask array is one `compute`."""
-        if (chunks := self._lazy) is None:
+        if (table := self._lazy) is None:
             return list(on_block(self._whole, calls))
-        shared = dask.delayed(partial(on_block, calls=calls), traverse=False)
+        # The graph is written out, since `delayed` would take longer over it than a small fit does.
+        name = f"sums-{uuid.uuid4().hex}"
+        tasks: dict[Any, Any] = {name: (partial(partial, on_block, calls=calls),)}
 
-        def total(own: range) -> Any:
+        def total(own: range) -> tuple[str, int, int]:
+            key, at = (name, own.start, own.stop), numbers[own.start]
             if len(own) == 1:
-                return dask.delayed(_on_chunk)(shared, chunks[numbers[own[0]]], self._populations[numbers[own[0]]])
-            return dask.delayed(add_all)([total(below) for below in branches(own)])
+                tasks[key] = partial(_on_chunk, self._populations[at]), name, (table.name, at, 0)
+            else:
+                tasks[key] = add_all, [total(below) for below in branches(own)]
+            return key
 
-        return list(total(range(len(numbers))).compute().values())
+        last = total(range(len(numbers)))
+        return list(Delayed(last, HighLevelGraph.from_collections(name, tasks, [table]), layer=name).compute().values())
 
 
 def _sum_over(blocks: Chunks | SomeBlocks, calls: Sequence[Call]) -> list[Any]:

@@ -5,6 +5,7 @@ from functools import cache, lru_cache
 import numpy as np
 from scipy.special import digamma
 
+from rgdask.information.ranks import sort_column
 from rgdask.numerics import kernel
 
 FEWEST_FOR_HISTOGRAM = 50_000
@@ -82,26 +83,31 @@ def histogram_entropy(counts: np.ndarray) -> np.ndarray:
     return np.log(n) + np.bincount(rows, filled * (_log_widths()[bins] - log_count), len(counts)) / n
 
 
-@lru_cache(maxsize=4)
-def _spans(n: int, half: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each rank's window, and what makes its log width unbiased for a uniform source.
+@kernel(inline="always")
+def _window(rank: int, n: int, half: int) -> tuple[int, int]:
+    """The ranks whose gap gives the density at this one.
 
     Windows narrow towards the ends, where the density changes fast: wide ones overrate heavy tails.
     """
-    ranks = np.arange(n)
-    reach = np.clip(np.minimum(ranks, ranks[::-1]) // 4, 1, half)
-    low, high = np.maximum(ranks - reach, 0), np.minimum(ranks + reach, n - 1)
-    return low, high, (digamma(n + 1) - digamma(np.arange(1, 2 * half + 1)))[high - low - 1]
+    reach = min(max(min(rank, n - 1 - rank) // 4, 1), half)
+    return max(rank - reach, 0), min(rank + reach, n - 1)
 
 
-def _log_spacings(ordered: np.ndarray, half: int) -> np.ndarray:
-    """Minus the log density around each value of sorted rows."""
-    low, high, correction = _spans(ordered.shape[1], half)
-    gaps = ordered.take(high, axis=1) - ordered.take(low, axis=1)
-    # Equal values have no finite density; count them as apart by the resolution of the numbers.
-    precision = np.finfo(ordered.dtype)
-    resolution = precision.eps * (ordered[:, -1:] - ordered[:, :1]) + precision.tiny
-    return np.log(np.maximum(gaps, resolution, out=gaps), out=gaps) + correction
+@kernel()
+def _gaps(ordered: np.ndarray, half: int, least: float) -> np.ndarray:
+    """Across each rank's window. Equal values have no finite density, and count as `least` apart."""
+    gaps = np.empty(len(ordered))
+    for rank in range(len(ordered)):
+        low, high = _window(rank, len(ordered), half)
+        gaps[rank] = max(ordered[high] - ordered[low], least)
+    return gaps
+
+
+@lru_cache(maxsize=4)
+def _corrections(n: int, half: int) -> np.ndarray:
+    """What makes the log of each rank's gap unbiased for a uniform source."""
+    places = _gaps(np.arange(n, dtype=float), half, 1.0).astype(int)
+    return np.asarray((digamma(n + 1) - digamma(np.arange(1, 2 * half + 1)))[places - 1])
 
 
 def _row_groups(values: np.ndarray) -> list[np.ndarray]:
@@ -125,13 +131,13 @@ def entropy_of_sorted(ordered: np.ndarray, m: int = SPACING) -> np.ndarray:
 @lru_cache(maxsize=64)
 def _mean_correction(n: int, half: int) -> float:
     ends = min(n, 8 * half + 2)  # between which every window is whole
-    logs = digamma(n + 1) - digamma(ends + 1) + _spans(ends, half)[2]
+    logs = digamma(n + 1) - digamma(ends + 1) + _corrections(ends, half)
     return float((logs.sum() + (n - ends) * (digamma(n + 1) - digamma(2 * half))) / n)
 
 
 @kernel(fastmath={"reassoc", "nnan", "nsz"})
 def _mean_log_gaps(ordered: np.ndarray, half: int, eps: float, tiny: float) -> np.ndarray:
-    """The mean of `_log_spacings`, less its corrections. Sixteen gaps share a logarithm."""
+    """The mean log of each row's `_gaps`, without holding them. Sixteen share a logarithm."""
     n, means = ordered.shape[1], np.empty(len(ordered))
     first = min(4 * half, n)
     count = max(n - 2 * first, 0) // 16
@@ -148,19 +154,18 @@ def _mean_log_gaps(ordered: np.ndarray, half: int, eps: float, tiny: float) -> n
         for i in range(count):
             total += np.log(products[i])
         for place in range(n - 16 * count):
-            i = place if place < first else place + 16 * count
-            reach = min(max(min(i, n - 1 - i) // 4, 1), half)
-            total += np.log(max(values[min(i + reach, n - 1)] - values[max(i - reach, 0)], least) * scale)
+            below, above = _window(place if place < first else place + 16 * count, n, half)
+            total += np.log(max(values[above] - values[below], least) * scale)
         means[row] = total / n - np.log(scale)
     return means
 
 
 def surprisal(values: np.ndarray) -> np.ndarray:
     """Minus the log marginal densities of each column's entries, summed over the rows."""
-    n = values.shape[1]
-    total = np.zeros(n)
-    for rows in _row_groups(values):
-        order = np.argsort(rows)
-        local = _log_spacings(np.take_along_axis(rows, order, 1), max(1, int(np.sqrt(n) / 2)))
-        total += np.bincount(order.ravel(), local.ravel(), n)
+    n, precision = values.shape[1], np.finfo(values.dtype)
+    total, half = np.zeros(n), max(1, int(np.sqrt(n) / 2))
+    for row in values:
+        order, ordered = sort_column(np.ascontiguousarray(row, np.float64))
+        gaps = _gaps(ordered, half, float(precision.eps * (ordered[-1] - ordered[0]) + precision.tiny))
+        total[order] += np.log(gaps, out=gaps) + _corrections(n, half)
     return total

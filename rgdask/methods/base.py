@@ -123,9 +123,10 @@ class Sample(Statistic):
 
     count: int | None
     seed: int
+    most_values: int = 2**25
 
     def size(self, d: int) -> int:
-        return self.count or min(100_000, 2**25 // d)
+        return self.count or min(100_000, self.most_values // d)
 
     def picked(self, vectors: Vectors, frame: Frame) -> Vectors:
         return share_of_draw(vectors, frame, self.size(len(frame.mean)), self.seed, "fit")

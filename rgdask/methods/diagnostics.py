@@ -1,7 +1,7 @@
 """Small summaries of a fit's sample that show whether RG suits the data. The report draws them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -56,6 +56,11 @@ class Diagnostics(Sampled):
     ica: ICA | None = None
     joint: bool = False  # the joint histogram of a pair, in place of kurtoses
     pooled: bool = False
+
+    @property
+    def sample(self) -> Sample:
+        """ICA's, which is drawn anyway, or else no more than is looked at."""
+        return super().sample if self.ica or self.joint else replace(super().sample, most_values=_MOST_VALUES)
 
     def needs(self) -> Sequence[Statistic | Method]:
         return [Radii(), self.sample, Levels(self.sample), self.rg, *filter(None, [self.ica])]

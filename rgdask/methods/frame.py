@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 
 from rgdask.errors import InputError
 from rgdask.methods.model import Density, Discarded, Linear, Model, Normal, Step, nearest_rotation
 from rgdask.methods.redundancy import independent_columns
+from rgdask.methods.triangles import multiply_in_place
 from rgdask.neighborhoods.moments import Moments
 
 _SINGLE_PRECISION_ABOVE, _QUICK_ABOVE = 1e-10, 1e-6  # the least variance over the greatest
@@ -85,10 +86,7 @@ class Frame:
         """In whichever basis is quickest, for callers that want only radii: a triangle is half the work."""
         if not 32 <= len(self.pca.matrix) == len(centred):
             return self.pca.forward(centred)[0]
-        multiply, triangle = blas.get_blas_funcs("trmm", [centred]), self._triangles[centred.dtype.name]
-        if centred.flags.f_contiguous:
-            return multiply(1, triangle.T, centred, lower=1, trans_a=1, overwrite_b=1)
-        return multiply(1, triangle.T, centred.T, side=1, lower=1, overwrite_b=1).T
+        return multiply_in_place(self._triangles[centred.dtype.name], centred)
 
     @cached_property
     def _triangles(self) -> dict[str, np.ndarray]:
