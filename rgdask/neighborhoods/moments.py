@@ -66,8 +66,8 @@ def _about(centre: np.ndarray, n: int, sums: np.ndarray, products: np.ndarray, p
 def _sums(vectors: Vectors, centre: np.ndarray, dtype: DTypeLike = np.float64) -> tuple[np.ndarray, np.ndarray]:
     sums, products = np.zeros(len(centre)), np.zeros((len(centre),) * 2)
     for batch in vectors.batches(centre, dtype, "K"):
-        sums += batch @ np.ones(batch.shape[1], dtype)
-        products += batch @ batch.T
+        sums += np.dot(batch, np.ones(batch.shape[1], dtype))  # `@` holds the GIL where its result is small
+        products += np.dot(batch, batch.T)
     return sums, products
 
 

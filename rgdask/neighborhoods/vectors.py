@@ -76,7 +76,7 @@ def complete_rows(rows: np.ndarray) -> np.ndarray | None:
         return None
     flat = rows.ravel("K")
     with np.errstate(all="ignore"):
-        return None if np.isfinite(flat @ flat) else np.asarray(np.isfinite(rows).all(axis=1))
+        return None if np.isfinite(np.dot(flat, flat)) else np.asarray(np.isfinite(rows).all(axis=1))
 
 
 class Rows(Vectors):
