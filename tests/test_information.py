@@ -4,7 +4,7 @@ import pytest
 import sources
 from scipy import signal, stats
 
-from rgdask import InputError, multi_information, run_study
+from rgdask import InputError, RadialGaussianization, Whitening, delta_i, multi_information, run_study
 from rgdask.information import entropy
 from rgdask.information.uncertainty import standard_error
 from rgdask.measures.chains.flattest import flattest_rotation
@@ -224,3 +224,31 @@ def test_repeated_rows_add_no_information_to_a_study(decimals, rng):
     rows = rng.multivariate_normal([0, 0], [[1, 0.8], [0.8, 1]], 2000).round(decimals)
     assert raw(np.repeat(rows, 4, axis=0))["mi"].item() == pytest.approx(multi_information(rows), abs=0.05)
     assert "rows are repeated" in raw(np.tile(rows[:200], (4, 1)))["reason"].item()
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("law", [stats.cauchy(), stats.t(2), stats.lognorm(4)], ids=["cauchy", "t", "lognormal"])
+def test_far_tails_do_not_blur_the_middle(law, dtype, rng):
+    values = law.rvs((1, 300_000), rng).astype(dtype)
+    assert entropy.spacing_entropy(values)[0] == pytest.approx(law.entropy(), abs=0.03)
+    assert entropy.surprisal(values).mean() == pytest.approx(law.entropy(), abs=0.05)
+
+
+@pytest.mark.parametrize("estimator", [Whitening, RadialGaussianization])
+@pytest.mark.parametrize("shape", ["student", "lognormal", "clusters"])
+def test_float32_has_the_delta_i_of_the_same_values_in_float64(estimator, shape, rng):
+    z = rng.normal(size=(200_000, 3))
+    x = {
+        "student": z / np.sqrt(rng.chisquare(1.5, (len(z), 1))),
+        "lognormal": np.exp(4 * z),
+        "clusters": z * np.where(rng.random((len(z), 1)) < 0.5, 1, 1e-8),
+    }[shape].astype("f4")
+    fitted = estimator().fit(x)
+    assert delta_i(fitted, x) == pytest.approx(delta_i(fitted, x.astype("f8")), abs=0.002)
+
+
+@pytest.mark.parametrize(("centre", "scale"), [(0, 1), (1e4, 1), (1, 1e-9), (0, 1e-60), (0, 1e38), (0, 1e60)])
+def test_a_quick_sort_leaves_an_entropy_as_it_is(centre, scale, rng):
+    values = centre + scale * rng.laplace(size=(3, 5000))
+    quick = entropy.spacing_entropy(values, sort=entropy.sorted_quickly)
+    np.testing.assert_allclose(quick, entropy.spacing_entropy(values), atol=1e-5, rtol=0)

@@ -1,5 +1,6 @@
 """One-dimensional differential entropies, in nats: by mergeable histograms and by m-spacings."""
 
+from collections.abc import Callable
 from functools import cache, lru_cache
 
 import numpy as np
@@ -7,9 +8,12 @@ from scipy.special import digamma
 
 from rgdask.information.ranks import sort_column
 from rgdask.numerics import kernel
+from rgdask.signals.dither import are_quantised
 
 FEWEST_FOR_HISTOGRAM = 50_000
 SPACING = 10
+_VALUES_AT_ONCE = 2**17
+_EPS, _TINY = float(np.finfo(float).eps), float(np.finfo(float).tiny)
 
 # A value's bin is its float32 sign, exponent and first mantissa bits, so no pass has to find a range.
 _MANTISSA_BITS = 5
@@ -93,10 +97,19 @@ def _window(rank: int, n: int, half: int) -> tuple[int, int]:
     return max(rank - reach, 0), min(rank + reach, n - 1)
 
 
+@kernel(inline="always")
+def _least_gap(ordered: np.ndarray) -> float:
+    """Equal values have no finite density, and count as this far apart.
+
+    It is float64's resolution whatever their type: that of float32 at a far tail is wider than the gaps in the middle.
+    """
+    return _EPS * max(abs(np.float64(ordered[0])), abs(np.float64(ordered[-1]))) + _TINY
+
+
 @kernel()
-def _gaps(ordered: np.ndarray, half: int, least: float) -> np.ndarray:
-    """Across each rank's window. Equal values have no finite density, and count as `least` apart."""
-    gaps = np.empty(len(ordered))
+def _gaps(ordered: np.ndarray, half: int) -> np.ndarray:
+    """Across each rank's window."""
+    gaps, least = np.empty(len(ordered)), _least_gap(ordered)
     for rank in range(len(ordered)):
         low, high = _window(rank, len(ordered), half)
         gaps[rank] = max(ordered[high] - ordered[low], least)
@@ -106,26 +119,29 @@ def _gaps(ordered: np.ndarray, half: int, least: float) -> np.ndarray:
 @lru_cache(maxsize=4)
 def _corrections(n: int, half: int) -> np.ndarray:
     """What makes the log of each rank's gap unbiased for a uniform source."""
-    places = _gaps(np.arange(n, dtype=float), half, 1.0).astype(int)
+    places = _gaps(np.arange(n, dtype=float), half).astype(int)
     return np.asarray((digamma(n + 1) - digamma(np.arange(1, 2 * half + 1)))[places - 1])
 
 
-def _row_groups(values: np.ndarray) -> list[np.ndarray]:
-    step = max(1, 2**17 // values.shape[1])
-    return [values[start : start + step] for start in range(0, len(values) or 1, step)]
+def sorted_quickly(rows: np.ndarray) -> np.ndarray:
+    """In float32, which takes half the time, if that still tells the values apart. An entropy moves by about 1e-6."""
+    with np.errstate(over="ignore"):
+        single = rows.astype(np.float32, order="C")
+    single.sort()
+    return single if rows.dtype == np.float32 or not are_quantised(single).any() else np.sort(rows)
 
 
-def spacing_entropy(values: np.ndarray, m: int = SPACING) -> np.ndarray:
+def spacing_entropy(values: np.ndarray, m: int = SPACING, sort: Callable[..., np.ndarray] = np.sort) -> np.ndarray:
     """The entropy of each row, from the gaps between values that are `m` places apart in order."""
-    return np.concatenate([entropy_of_sorted(np.sort(np.ascontiguousarray(rows)), m) for rows in _row_groups(values)])
+    entropies, step = np.empty(len(values)), max(1, _VALUES_AT_ONCE // values.shape[1])
+    for rows in (slice(start, start + step) for start in range(0, len(values), step)):
+        entropies[rows] = entropy_of_sorted(sort(np.ascontiguousarray(values[rows])), m)
+    return entropies
 
 
 def entropy_of_sorted(ordered: np.ndarray, m: int = SPACING) -> np.ndarray:
-    precision, half = np.finfo(ordered.dtype), max(1, m // 2)
-    return np.asarray(
-        _mean_log_gaps(ordered, half, float(precision.eps), float(precision.tiny))
-        + _mean_correction(ordered.shape[1], half)
-    )
+    half = max(1, m // 2)
+    return np.asarray(_mean_log_gaps(ordered, half) + _mean_correction(ordered.shape[1], half))
 
 
 @lru_cache(maxsize=64)
@@ -136,7 +152,7 @@ def _mean_correction(n: int, half: int) -> float:
 
 
 @kernel(fastmath={"reassoc", "nnan", "nsz"})
-def _mean_log_gaps(ordered: np.ndarray, half: int, eps: float, tiny: float) -> np.ndarray:
+def _mean_log_gaps(ordered: np.ndarray, half: int) -> np.ndarray:
     """The mean log of each row's `_gaps`, without holding them. Sixteen share a logarithm."""
     n, means = ordered.shape[1], np.empty(len(ordered))
     first = min(4 * half, n)
@@ -144,8 +160,8 @@ def _mean_log_gaps(ordered: np.ndarray, half: int, eps: float, tiny: float) -> n
     products = np.empty(count)
     for row in range(len(ordered)):
         values = ordered[row]
-        least = eps * (np.float64(values[-1]) - values[0]) + tiny
-        scale, total = np.sqrt(eps) / least, 0.0
+        least = _least_gap(values)
+        scale, total = np.sqrt(_EPS) / least, 0.0
         products[:] = 1
         for part in range(16):
             high, low = values[first + part * count + half :], values[first + part * count - half :]
@@ -162,10 +178,10 @@ def _mean_log_gaps(ordered: np.ndarray, half: int, eps: float, tiny: float) -> n
 
 def surprisal(values: np.ndarray) -> np.ndarray:
     """Minus the log marginal densities of each column's entries, summed over the rows."""
-    n, precision = values.shape[1], np.finfo(values.dtype)
+    n = values.shape[1]
     total, half = np.zeros(n), max(1, int(np.sqrt(n) / 2))
     for row in values:
         order, ordered = sort_column(np.ascontiguousarray(row, np.float64))
-        gaps = _gaps(ordered, half, float(precision.eps * (ordered[-1] - ordered[0]) + precision.tiny))
+        gaps = _gaps(ordered, half)
         total[order] += np.log(gaps, out=gaps) + _corrections(n, half)
     return total

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -151,14 +152,16 @@ class Histograms:
         return bool(fullest < _FULLEST_RESOLVED_BIN * self.counts[0, 0].sum())
 
 
-def delta_i_of(centred: np.ndarray, models: Sequence[Model], entropies: np.ndarray | None = None) -> np.ndarray:
+def delta_i_of(
+    centred: np.ndarray, models: Sequence[Model], entropies: np.ndarray | None = None, overwrite: bool = False
+) -> np.ndarray:
     """From m-spacings, which suit any scale and shape. Quantised input must have been dithered.
 
-    `entropies` are those of its components, if they are known. With them and one model, `centred` is overwritten.
+    `entropies` are those of its components, if they are known. `overwrite` is for one model, and saves memory.
     """
-    before = models[0].without_redundant(entropy.spacing_entropy(centred) if entropies is None else entropies)
-    each = _terms_of_sample(models, centred, in_place=entropies is not None and len(models) == 1)
-    after = [entropy.spacing_entropy(y).sum() - terms.mean() for y, terms in each]
+    marginals = partial(entropy.spacing_entropy, sort=entropy.sorted_quickly)
+    before = models[0].without_redundant(marginals(centred) if entropies is None else entropies)
+    after = [marginals(y).sum() - terms.sum() / len(terms) for y, terms in _terms_of_sample(models, centred, overwrite)]
     return (before.sum() - np.array(after)) / len(before) / LN2
 
 

@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 from scipy import ndimage
 
-from rgdask.numerics import stream
+from rgdask.numerics import kernel, stream
 
 MOST_ATOM_BITS = 0.01  # per component, before ΔI is withheld
 _FEWEST_IN_AN_ATOM = 10
@@ -23,12 +23,21 @@ def lattice_step(values: np.ndarray) -> float:
     return float(distinct.min()) if np.abs(multiples - multiples.round()).max() < 0.01 else np.inf
 
 
-def is_quantised(ordered: np.ndarray) -> bool:
-    """Whether sorted values repeat more than many float32 values do by chance, which moves no entropy."""
-    ties = np.count_nonzero(ordered[1:] == ordered[:-1])
-    return bool(
-        ties > _CHANCE_TIES * len(ordered) or (ties and (ordered[_LONGEST_RUN:] == ordered[:-_LONGEST_RUN]).any())
-    )
+@kernel()
+def are_quantised(ordered: np.ndarray) -> np.ndarray:
+    """Whether each sorted row repeats more than many float32 values do by chance, which moves no entropy.
+
+    A row that has overflowed has lost values too.
+    """
+    found = np.empty(len(ordered), np.bool_)
+    for row, values in enumerate(ordered):
+        next_values, later_values, ties, runs = values[1:], values[_LONGEST_RUN:], 0, 0
+        for i in range(len(next_values)):
+            ties += values[i] == next_values[i]
+        for i in range(len(later_values) if ties else 0):
+            runs += values[i] == later_values[i]
+        found[row] = ties > _CHANCE_TIES * len(values) or runs > 0 or not np.isfinite(values[-1] - values[0])
+    return found
 
 
 def dither_rows(values: np.ndarray, seed: int, steps: np.ndarray | None = None) -> np.ndarray:
