@@ -43,11 +43,8 @@ def _build(points: np.ndarray, order: np.ndarray, depth: int) -> tuple[np.ndarra
     lows, highs = np.empty((2 << depth, d)), np.empty((2 << depth, d))
     for level in range(depth + 1):
         for place in range(1 << level):
-            node, start, stop = (
-                (1 << level) + place,
-                _first_point(place, level, n),
-                _first_point(place + 1, level, n),
-            )
+            node = (1 << level) + place
+            start, stop = _first_point(place, level, n), _first_point(place + 1, level, n)
             widest = 0
             for axis in range(d):
                 low, high, values = _FAR, -_FAR, points[axis, start:stop]

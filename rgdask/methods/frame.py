@@ -8,8 +8,9 @@ import numpy as np
 from scipy.linalg import lapack
 
 from rgdask.errors import InputError
-from rgdask.methods.model import Density, Discarded, Linear, Model, Normal, Step, nearest_rotation
+from rgdask.methods.model import Density, Discarded, Linear, Model, Normal, Step
 from rgdask.methods.redundancy import independent_columns
+from rgdask.methods.rotations import nearest_rotation
 from rgdask.methods.triangles import multiply_in_place
 from rgdask.neighborhoods.moments import Moments
 

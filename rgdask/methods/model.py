@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 from scipy import special
 
+from rgdask.methods.rotations import nearest_rotation
 from rgdask.numerics import centred
 from rgdask.storable import Storable
 
@@ -205,11 +206,6 @@ class Model(Finished):
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
         drawn = self.inverse(self.density.draw((self.components, count), rng))
         return drawn + self.discarded.draw(count, rng) if self.discarded else drawn
-
-
-def nearest_rotation(matrix: np.ndarray) -> np.ndarray:
-    left, _, right = np.linalg.svd(matrix, full_matrices=False)
-    return left @ right
 
 
 def forward_each(models: Iterable[Model], centred: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

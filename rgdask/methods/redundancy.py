@@ -18,9 +18,8 @@ def independent_columns(moments: Moments) -> np.ndarray:
     summed, stored = ((own[varying] / scale) ** 2 for own in precision.noise(moments.mean, deviation))
     summed += _RESOLVED * np.abs(correlation).sum(axis=0).max(initial=0)
     try:
-        np.linalg.cholesky(
-            correlation - np.diag(summed + stored)
-        )  # exists if every direction holds more than its noise
+        # It exists if every direction holds more than its noise.
+        np.linalg.cholesky(correlation - np.diag(summed + stored))
         return varying
     except np.linalg.LinAlgError:
         return varying[_one_by_one(correlation, summed, stored)]

@@ -66,10 +66,7 @@ class StudentRadial(Step):
 def fit_student(counts: np.ndarray, d: int) -> StudentRadial:
     """The likeliest, from a radial histogram."""
     filled = np.flatnonzero(counts)
-    squares, shares = (
-        np.exp(radial.LOG_EDGES[filled] + radial.LOG_EDGES[filled + 1]),
-        counts[filled] / counts.sum(),
-    )
+    squares, shares = np.exp(radial.LOG_EDGES[filled] + radial.LOG_EDGES[filled + 1]), counts[filled] / counts.sum()
 
     def cost(logs: np.ndarray) -> float:
         return float(logs[1] - shares @ log_density(squares * np.exp(-2 * logs[1]), np.exp(logs[0]), d) / d)

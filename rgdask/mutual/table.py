@@ -24,10 +24,8 @@ def table_terms(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     Leaving the row out makes this a lower bound however sparse the table is, where the plain estimate errs high.
     """
     cell_of, cells = pd.factorize(x * (y.max() + 1) + y)
-    counts, sizes = (
-        np.bincount(cell_of),
-        [np.bincount(x)[cells // (y.max() + 1)], np.bincount(y)[cells % (y.max() + 1)]],
-    )
+    counts = np.bincount(cell_of)
+    sizes = [np.bincount(x)[cells // (y.max() + 1)], np.bincount(y)[cells % (y.max() + 1)]]
 
     def by_cell(prior: float, told: np.ndarray, guessed: np.ndarray) -> np.ndarray:
         share = (guessed - 0.5) / (len(x) - 0.5)  # an entropy errs low with the row, and as much high without

@@ -95,9 +95,9 @@ class Rows(Vectors):
     def array(self, centre: np.ndarray | None = None, dtype: DTypeLike = np.float64) -> np.ndarray:
         """In pieces, since a whole transpose misses the cache."""
         vectors = np.empty((self.neighborhood.dimension, len(self)), dtype)
-        step = max(128, _BATCH_VALUES // 8 // len(vectors))
+        step = max(64, _BATCH_VALUES // 16 // len(vectors))
         for start in range(0, len(self), step):
-            vectors[:, start : start + step] = self._gathered(self.positions[start : start + step], centre, dtype)
+            _put_turned(self._gathered(self.positions[start : start + step], centre, dtype).T, vectors, start)
         return vectors
 
     def _gathered(self, positions: np.ndarray, centre: np.ndarray | None, dtype: DTypeLike) -> np.ndarray:
@@ -133,3 +133,11 @@ def _gather(
                 for i in range(stop - start):
                     target[i] = source[i] - mean
         start = stop
+
+
+@kernel(_nrt=False)
+def _put_turned(rows: np.ndarray, vectors: np.ndarray, start: int) -> None:
+    for k in range(len(vectors)):
+        target = vectors[k, start:]
+        for i in range(len(rows)):
+            target[i] = rows[i, k]

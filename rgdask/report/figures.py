@@ -136,9 +136,9 @@ def _sweep(result: xr.DataTree, key: str, panels: list[dict[str, Any]]) -> Exhib
     if key.startswith(("corpus.", "filter.")) and key != "corpus.test":  # densities of other values do not compare
         panels = [panel for panel in panels if panel["quantity"] != "log_likelihood"]
     figure = _side_by_side(partial(plots.against_sweep, result, key=key), panels)
-    caption = "Means over items with their 95% intervals." + " The other swept settings have their first values." * (
-        len(sweep_in(result)) > 1
-    )
+    caption = "Means over items with their 95% intervals."
+    if len(sweep_in(result)) > 1:
+        caption += " The other swept settings have their first values."
     return Exhibit(f"sweep_{dimension_of(key)}", f"Against {key}", caption, figure)
 
 
@@ -200,9 +200,9 @@ def _example(result: xr.DataTree) -> Exhibit:
     for ax, signal in zip(axes, ("before", "after", "log_density"), strict=True):
         plots.example(result, ax, signal=signal).label_outer()
     where = f"{about['experiment']} at {extent_label(result, about['experiment'], about['extent'])}"
+    band = f", in the band {about['band']}" if about["band"] else ""
     caption = (
-        f"A part of {about['item']}{f', in the band {band}' if (band := about['band']) else ''}. RG of "
-        f"{where} is turned "
+        f"A part of {about['item']}{band}. RG of {where} is turned "
         "to the ZCA basis and averaged where they overlap. The log density is low where the model is surprised."
     )
     return Exhibit("example", "One item before and after RG", caption, figure)

@@ -35,7 +35,8 @@ def _print(own: Shown | None, console: Console) -> None:
     if own is None:
         return
     columns = [
-        Column(printable(name), justify="left" if at < len(own.keys) else "right") for at, name in enumerate(own.header)
+        Column(printable(name), justify="left" if at < len(own.keys) else "right", overflow="fold")
+        for at, name in enumerate(own.header)
     ]
     table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1))
     for row in own.rows[:_MOST_ROWS]:

@@ -69,7 +69,6 @@ class Checkpoints:
         """And those that hold a value of these types."""
         for key in self.keys():
             with suppress(LostCheckpointError, UnknownClassError):
-                if not key.endswith(".partial") and isinstance(
-                    self.load(key), useless
-                ):  # a partial may be being written
+                # A partial one may be being written.
+                if not key.endswith(".partial") and isinstance(self.load(key), useless):
                     self.remove([key])

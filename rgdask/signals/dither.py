@@ -30,7 +30,8 @@ def are_quantised(ordered: np.ndarray) -> np.ndarray:
     A row that has overflowed has lost values too.
     """
     found = np.empty(len(ordered), np.bool_)
-    for row, values in enumerate(ordered):
+    for row in range(len(ordered)):
+        values = ordered[row]
         next_values, later_values, ties, runs = values[1:], values[_LONGEST_RUN:], 0, 0
         for i in range(len(next_values)):
             ties += values[i] == next_values[i]

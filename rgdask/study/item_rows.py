@@ -74,18 +74,15 @@ class ItemRows:
         stores.write_region(self.draft, variables, start, self.length, self.rows_per_region)
 
     def _coordinates(self, tiling: Tiling, sums: Rows) -> dict[str, Variable]:
-        items, rms = (
-            tiling.items,
-            np.sqrt(centres_and_powers(sums, self.preprocessing)[1].mean(axis=1)) * (sums["varies"] > 0),
-        )
+        items, powers = tiling.items, centres_and_powers(sums, self.preprocessing)[1]
+        rms = np.sqrt(powers.mean(axis=1)) * (sums["varies"] > 0)
+        measures = [own.name for own in self.plans[0].measures]
         common = declared(item=items["name"], group=groups_of(items), origin=items["origin"], rms=rms)
         common |= declared(held_out=items["held_out"]) if "held_out" in items else {}
         common |= self.preprocessing.kind.item_coordinates(items)
         for column in [name.removeprefix(PREFIX) for name in items.names if name.startswith(PREFIX)]:
             name = re.sub(r"\W+", "_", column).strip("_")
-            while (
-                not name or is_taken(name) or name in common or any(name == own.name for own in self.plans[0].measures)
-            ):
+            while not name or is_taken(name) or name in common or name in measures:
                 name = f"metadata_{name}"
             common[name] = variable("item", items[PREFIX + column], column)
         return common
@@ -136,10 +133,8 @@ class ItemRows:
                     values if own.by_method else np.fmax.reduce(values, 2), own.long_name, own.units
                 )
             if any((cell.experiment, cell.measure) == (plan.name, measure.name) for cell in compared):
-                alone, meaning = (
-                    _with_own_fits(plan, measure, estimates, compared),
-                    f"{measure.long_name}, with the item's own fit",
-                )
+                alone = _with_own_fits(plan, measure, estimates, compared)
+                meaning = f"{measure.long_name}, with the item's own fit"
                 variables[f"{measure.name}_own"] = described(alone, meaning, measure.units)
         if plan.conditions.with_errors and "pca" in plan.methods:
             gain, error = _gain(plan, estimates)

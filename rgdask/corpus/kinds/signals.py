@@ -75,12 +75,9 @@ class Signals(Kind):
         return {"channel": variable("item", items["channel"], "channel of the file")} if "channel" in items else {}
 
     def describe(self) -> list[str]:
-        chosen = (
-            f"the channel{'s' * (len(self.columns) > 1)} {listed(self.columns)}" if self.columns else "the channels"
-        )
-        how = {"mix": "mixed" * (len(self.columns or ()) > 1), "each": "one by one", "together": "as bands"}[
-            self.channels
-        ]
+        several = len(self.columns or ()) > 1
+        chosen = f"the channel{'s' * several} {listed(self.columns)}" if self.columns else "the channels"
+        how = {"mix": "mixed" * several, "each": "one by one", "together": "as bands"}[self.channels]
         return [f"{chosen} {how}".strip()] * self.keeps_channels + super().describe()
 
 

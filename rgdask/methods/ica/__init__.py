@@ -34,7 +34,7 @@ _OTHERS = {
     "nonlinear-pca": nonlinear_pca,
 }
 ALGORITHMS = ("fastica", *_OTHERS)
-MOST_COMPONENTS = {"jade": 64, "radical": 16, "herault-jutten": 16, "nonlinear-pca": 64}
+_MOST_SOURCES = {"jade": 64, "radical": 16, "herault-jutten": 16, "nonlinear-pca": 64}
 _RADICAL_SECONDS = 0.06  # for a pair
 
 
@@ -59,9 +59,9 @@ class ICA(Search, Sampled):
 
     def check(self, d: int) -> None:
         super().check(d)
-        if (d := self.n_components or d) > MOST_COMPONENTS.get(self.algorithm, d):
+        if (d := self.n_components or d) > _MOST_SOURCES.get(self.algorithm, d):
             raise InputError(
-                f"the ICA algorithm {self.algorithm} takes at most {MOST_COMPONENTS[self.algorithm]} "
+                f"the ICA algorithm {self.algorithm} takes at most {_MOST_SOURCES[self.algorithm]} "
                 f"components, not {d}. Use fastica, or fewer components"
             )
 

@@ -12,7 +12,7 @@ import numpy as np
 from rgdask.information.entropy import spacing_entropy
 from rgdask.methods.holdout import held_out
 from rgdask.methods.ica.contrasts import apply_score
-from rgdask.methods.model import nearest_rotation
+from rgdask.methods.rotations import nearest_rotation, turned
 from rgdask.numerics import LN2
 
 TOLERANCE_BITS = 0.002  # per component, over PATIENCE iterations
@@ -20,12 +20,8 @@ PATIENCE = 25
 MOST_ITERATIONS = 1000
 _RESTARTED_UP_TO = 20
 _MINIBATCHES = 10
-_STAGES = [
-    (_MINIBATCHES, 2),
-    (3, 2),
-    (1, 6),
-]  # minibatches to a pass; passes that are worth PATIENCE plain steps
-_MOMENTUM = 0.9
+# The minibatches to a pass, and the passes that are worth PATIENCE plain steps.
+_STAGES = [(_MINIBATCHES, 2), (3, 2), (1, 6)]
 _STILL = 1e-8
 
 Batches = list[np.ndarray]
@@ -119,15 +115,12 @@ def _with_momentum(
 
     The plain step assumes independent sources. Where they share a variance it is ten times too short.
     """
-    identity = np.eye(len(rows))
     velocity = np.zeros_like(rows)
     while True:
         for part in np.array_split(rng.permutation(len(batches)), minibatches):
             relative = _update(rows, [batches[index] for index in part], contrast) @ rows.T
             turn = (relative - relative.T) / (np.add.outer(relative.diagonal(), relative.diagonal()) + 1e-30)
-            velocity = _MOMENTUM * velocity + turn
-            half = (_MOMENTUM * velocity + turn) / 2
-            rows = np.linalg.solve(identity - half, rows + half @ rows)  # Cayley's map keeps a rotation
+            rows, velocity = turned(rows, velocity, turn)
         yield rows
 
 

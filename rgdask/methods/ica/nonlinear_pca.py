@@ -6,7 +6,7 @@ Gaussian ones.
 
 import numpy as np
 
-from rgdask.methods.model import nearest_rotation
+from rgdask.methods.rotations import nearest_rotation
 
 _RATE, _MOST_STEPS, _STILL = 2.0, 2000, 1e-5
 
