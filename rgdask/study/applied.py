@@ -137,9 +137,8 @@ class _Share:
         places = dict(zip(self.places, (row + item.top, column + item.left), strict=False))
         vectors = grid.vectors(bands.values, tile.low, numbers)
         is_defined = grid.neighborhood.clear_of(bands.undefined).ravel()[vectors.positions] & (model is not None)
-        for name, target in piece.items():
-            if name != "vectors":
-                target[:] = (places | {"item": item.name, "mixture_component": -1}).get(name, np.nan)
+        for name in piece.keys() - {"vectors"}:
+            piece[name][:] = (places | {"item": item.name, "mixture_component": -1}).get(name, np.nan)
         piece["vectors"][~is_defined] = np.nan
         if model is None:
             return
