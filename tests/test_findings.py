@@ -70,7 +70,7 @@ def test_noise_of_different_contrasts_is_judged_within_items(study, tmp_path, rn
     summary = shared["summary/patches"].to_dataset().sel(transform="rg")
     assert summary["gain"].item() < -0.02
     assert summary["gain_own"].item() == pytest.approx(0, abs=0.002)
-    assert f"{(summary['gain'] - summary['gain_own']).item():+.3f} comes from differences" in findings.headline(shared)
+    assert f"{(summary['gain_own'] - summary['gain']).item():.3f} is lost to differences" in findings.headline(shared)
     assert "no dependence of RG's kind" in findings.suitability(shared, 3)
     np.testing.assert_allclose(shared["diagnostics/patches"]["kurtosis"].median("projection"), 3, atol=0.05)
 

@@ -124,11 +124,17 @@ def _corrections(n: int, half: int) -> np.ndarray:
 
 
 def sorted_quickly(rows: np.ndarray) -> np.ndarray:
-    """In float32, which takes half the time, if that still tells the values apart. An entropy moves by about 1e-6."""
+    """In float32, which takes half the time, if that still tells the values apart. An entropy moves by about 1e-6.
+
+    They are taken about the mean of the first few, so that an offset changes neither that nor their rounding.
+    """
+    if rows.dtype == np.float32:
+        return np.sort(rows)
+    single = np.empty(rows.shape, np.float32)
     with np.errstate(over="ignore"):
-        single = rows.astype(np.float32, order="C")
+        np.subtract(rows, (first := rows[:, :32]).sum(axis=1, keepdims=True) / first.shape[1], out=single)
     single.sort()
-    return single if rows.dtype == np.float32 or not are_quantised(single).any() else np.sort(rows)
+    return np.sort(rows) if are_quantised(single).any() else single
 
 
 def spacing_entropy(values: np.ndarray, m: int = SPACING, sort: Callable[..., np.ndarray] = np.sort) -> np.ndarray:

@@ -181,7 +181,7 @@ def _own_fits(result: xr.DataTree, at: xr.Dataset, study: str) -> list[str]:
     verb = "gains" if "pca" in at["transform"].values else "removes"
     levelled = config_in(result)["corpus"]["normalize"] == "rms"
     cause = "in shape" if levelled else f"in level (the RMS spans a factor of {rms.max() / rms.min():.3g}) and in shape"
-    gap = f"{shared - own:+z.3f} comes from" if shared >= own else f"{own - shared:.3f} is lost to"
+    gap = f"{shared - own:+z.3f} comes from" if round(shared - own, 3) >= 0 else f"{own - shared:.3f} is lost to"
     return [
         f"With each {noun}'s own fit{some}, RG {verb} {bits(own, interval)} there, against {shared:z.3f} with the "
         f"shared fit: {gap} differences between {noun}s, {cause}."
