@@ -235,13 +235,15 @@ def test_far_tails_do_not_blur_the_middle(law, dtype, rng):
 
 
 @pytest.mark.parametrize("estimator", [Whitening, RadialGaussianization])
-@pytest.mark.parametrize("shape", ["student", "lognormal", "clusters"])
+@pytest.mark.parametrize("shape", ["student", "lognormal", "clusters", "a cluster off centre", "softplus"])
 def test_float32_has_the_delta_i_of_the_same_values_in_float64(estimator, shape, rng):
     z = rng.normal(size=(200_000, 3))
     x = {
         "student": z / np.sqrt(rng.chisquare(1.5, (len(z), 1))),
         "lognormal": np.exp(4 * z),
         "clusters": z * np.where(rng.random((len(z), 1)) < 0.5, 1, 1e-8),
+        "a cluster off centre": np.abs(z) * np.where(rng.random((len(z), 1)) < 0.25, 1e-6, 1),
+        "softplus": np.logaddexp(0, 4 * (z + z[:, :1])),
     }[shape].astype("f4")
     fitted = estimator().fit(x)
     assert delta_i(fitted, x) == pytest.approx(delta_i(fitted, x.astype("f8")), abs=0.002)
@@ -252,3 +254,12 @@ def test_a_quick_sort_leaves_an_entropy_as_it_is(centre, scale, rng):
     values = centre + scale * rng.laplace(size=(3, 5000))
     quick = entropy.spacing_entropy(values, sort=entropy.sorted_quickly)
     np.testing.assert_allclose(quick, entropy.spacing_entropy(values), atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize(("skew", "dtype"), [(0.5, "f4"), (6, "f8")])
+def test_float32_is_given_only_where_it_keeps_the_bulk_of_the_values(skew, dtype, rng):
+    x = np.exp(skew * rng.normal(size=(12_000, 5))).astype("f4")
+    fitted = RadialGaussianization().fit(x)
+    y = fitted.transform(x)
+    assert y.dtype == dtype
+    assert np.median(np.abs(fitted.inverse_transform(y) / x - 1)) < 1e-5

@@ -15,6 +15,8 @@ from rgdask.measures.delta_i import REDUCES, SLOW_SERIES, chance_bits, delta_i_o
 from rgdask.methods.model import Model
 from rgdask.signals.dither import are_quantised, atom_bits, dither_rows
 
+_RUN = 16  # values, over which a gap is averaged
+
 
 def delta_i(estimator: object, x: TableLike, *, series: Series = "auto", random_state: int = 0) -> float:
     """The multi-information that a fitted estimator removes from the rows of `x`, in bits per component.
@@ -39,7 +41,7 @@ def delta_i(estimator: object, x: TableLike, *, series: Series = "auto", random_
     """
     names = tables.column_names(x)
     columns = tables.sample_for_estimate(x, tables.MOST_VALUES, random_state, keeps_float32=True)
-    columns, entropies, atoms = _with_densities(columns, random_state)
+    columns, entropies, atoms, gaps = _with_densities(columns, random_state)
     if isinstance(estimator, Transform):
         check_is_fitted(estimator)
         tables.check_columns(x, estimator._labels)
@@ -48,7 +50,7 @@ def delta_i(estimator: object, x: TableLike, *, series: Series = "auto", random_
         raise InputError(REDUCES)
     if len(columns) != len(model.mean):
         raise InputError(f"x has {len(columns)} columns, but the estimator was fitted on {len(model.mean)}")
-    centred = columns if _float32_resolves(model, entropies, columns.shape[1]) else columns.astype(float, copy=False)
+    centred = columns if _float32_resolves(model, gaps) else columns.astype(float, copy=False)
     centred -= model.mean[:, None]
     check_density(centred, model, atoms, names)
     chance = chance_bits(centred, model, series)
@@ -58,19 +60,23 @@ def delta_i(estimator: object, x: TableLike, *, series: Series = "auto", random_
     return removed
 
 
-def _float32_resolves(model: Model, entropies: np.ndarray, count: int) -> bool:
-    """Centring and mixing round by a column's deviation, and where its tails are long that blurs the rest of it."""
-    rounding = np.finfo(np.float32).eps * np.linalg.norm(model.linear.mixing, axis=1)
-    return model.single_precision and bool((np.exp(entropies) / count > 2 * rounding).all())
+def _float32_resolves(model: Model, gaps: np.ndarray) -> bool:
+    """Centring and mixing round by a column's whole size, which would blur a tight cluster or a narrow peak in it."""
+    size = np.abs(model.mean) + np.linalg.norm(model.linear.mixing, axis=1)
+    return model.single_precision and bool((gaps > np.finfo(np.float32).eps * size).all())
 
 
-def _with_densities(columns: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """With the quantised ones dithered; their entropies; and their `atom_bits`. Most need one sort for all that."""
-    entropies, atoms, quantised = np.empty(len(columns)), np.zeros(len(columns)), np.zeros(len(columns), bool)
+def _with_densities(columns: np.ndarray, seed: int) -> tuple[np.ndarray, ...]:
+    """The columns, dithered if quantised; and each one's entropy, `atom_bits`, and gap where it is densest.
+
+    Most need one sort for all that.
+    """
+    (entropies, atoms, gaps), quantised = np.zeros((3, len(columns))), np.zeros(len(columns), bool)
     for at, ordered in enumerate(map(sorted_quickly, columns[:, None])):
         (entropies[at],), (quantised[at],) = entropy_of_sorted(ordered), are_quantised(ordered)
+        gaps[at] = np.diff(ordered[0, ::_RUN]).min() / _RUN
     if quantised.any():
         columns = columns.astype(float, copy=False)
         atoms[quantised], columns[quantised] = atom_bits(columns[quantised]), dither_rows(columns[quantised], seed)
-        entropies[quantised] = spacing_entropy(columns[quantised])
-    return columns, entropies, atoms
+        entropies[quantised] = spacing_entropy(columns[quantised], sort=sorted_quickly)
+    return columns, entropies, atoms, gaps

@@ -164,7 +164,8 @@ class Chunks:
             return list(on_block(self._whole, calls))
         # The graph is written out, since `delayed` would take longer over it than a small fit does.
         name = f"sums-{uuid.uuid4().hex}"
-        tasks: dict[Any, Any] = {name: (partial(partial, on_block, calls=calls),)}
+        # The calls hold the models so far, and are one task, so that they are sent once.
+        tasks: dict[Any, Any] = {name: partial(on_block, calls=calls)}
 
         def total(own: range) -> tuple[str, int, int]:
             key, at = (name, own.start, own.stop), numbers[own.start]

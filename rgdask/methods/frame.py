@@ -15,6 +15,7 @@ from rgdask.methods.triangles import multiply_in_place
 from rgdask.neighborhoods.moments import Moments
 
 _SINGLE_PRECISION_ABOVE, _QUICK_ABOVE = 1e-10, 1e-6  # the least variance over the greatest
+_NARROWEST_BULK = 1e-3  # of a column's deviation
 
 
 @dataclass(frozen=True)
@@ -127,6 +128,7 @@ def fit_frame(moments: Moments, keep: int | None = None) -> Frame:
     pca = Linear(turn @ whitening, mixing @ turn.T, -float(np.log(roots).sum() + np.log(scale).sum()))
     to_zca = axes if len(kept) == d else nearest_rotation(pca.mixing[kept])
     single = roots[0] ** 2 > _SINGLE_PRECISION_ABOVE * roots[-1] ** 2 and 1e-30 < scale.min() < 1e30
+    single = single and _is_compact(moments)
     return Frame(moments.count, moments.mean, _spread(moments), pca, to_zca, bool(single), _others(kept, d))
 
 
@@ -140,7 +142,7 @@ def _by_eigenvectors(moments: Moments) -> Frame | None:
         return None
     axes, spreads = axes * _signs(axes), np.sqrt(variances)
     pca = Linear((axes / spreads).T.copy(), axes * spreads, -float(np.log(spreads).sum()))
-    return Frame(moments.count, moments.mean, _spread(moments), pca, axes, True, [])
+    return Frame(moments.count, moments.mean, _spread(moments), pca, axes, _is_compact(moments), [])
 
 
 def _strongest_axes(moments: Moments, keep: int, kept: np.ndarray) -> Frame:
@@ -153,6 +155,11 @@ def _strongest_axes(moments: Moments, keep: int, kept: np.ndarray) -> Frame:
     return Frame(
         moments.count, moments.mean, _spread(moments), pca, np.eye(keep), False, _others(kept, len(scale)), discarded
     )
+
+
+def _is_compact(moments: Moments) -> bool:
+    """False where far tails set the deviation, and its rounding in float32 would blur most of a column's values."""
+    return bool((moments.bulk**2 * moments.count > _NARROWEST_BULK**2 * moments.scatter.diagonal()).all())
 
 
 def _spread(moments: Moments) -> float:

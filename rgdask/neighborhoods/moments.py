@@ -1,6 +1,7 @@
 """Means and covariances of vectors, in a form that merges across chunks without loss."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -21,6 +22,7 @@ class Moments:
     mean: np.ndarray
     scatter: np.ndarray  # the sum of outer products about the mean
     precision: Precision | None = None  # of stored columns; computed values are taken as float64
+    bulk: np.ndarray | float = np.inf  # about the width of the middle half of each stored column, where it has one
 
     def __add__(self, other: "Moments") -> "Moments":
         if not (self.count and other.count):
@@ -28,9 +30,8 @@ class Moments:
         count, gap = self.count + other.count, other.mean - self.mean
         between = np.outer(gap, gap) * (self.count * other.count / count)
         precision = self.precision + other.precision if self.precision and other.precision else None
-        return Moments(
-            count, self.mean + gap * (other.count / count), self.scatter + other.scatter + between, precision
-        )
+        mean, scatter = self.mean + gap * (other.count / count), self.scatter + other.scatter + between
+        return Moments(count, mean, scatter, precision, (self.bulk * self.count + other.bulk * other.count) / count)
 
     @property
     def covariance(self) -> np.ndarray:
@@ -43,12 +44,12 @@ def moments_of(vectors: Vectors) -> Moments:
         return Moments(0, np.zeros(d), np.zeros((d, d)))
     # Sums are taken about a median: it is near the mean, and leaves a constant column exactly zero.
     few = np.sort(vectors.pick(slice(None, None, max(1, n // 32))).array(), axis=1)
-    centre = few[:, few.shape[1] // 2].copy()
+    centre, bulk = few[:, few.shape[1] // 2].copy(), _bulk(few) if vectors.as_stored else np.inf
     window, *others = vectors.neighborhood.windows
     plain = not (others or vectors.neighborhood.centred) and window.step == 1
     overlapping = plain and min(window.height, window.width) > 1 and n > 5000
     if wide := _sums_in_float32(vectors, centre):  # no column is redundant then, however it was rounded
-        return _about(centre, n, *wide, Precision.single(d))
+        return _about(centre, n, *wide, Precision.single(d), bulk)
     if overlapping and np.count_nonzero(np.diff(vectors.positions) != 1) < n // 32:
         centre[:] = np.median(centre)
         sums, products = _sums_by_shifting(vectors.signal[window.band] - centre[0], vectors.positions, window)
@@ -56,11 +57,16 @@ def moments_of(vectors: Vectors) -> Moments:
         sums, products = _sums(vectors, centre)
     columns = vectors.neighborhood.taps[2] if others else slice(None)
     precision = Precision.of(vectors.signal[0][:, columns]) if vectors.as_stored else None
-    return _about(centre, n, sums, products, precision)
+    return _about(centre, n, sums, products, precision, bulk)
 
 
-def _about(centre: np.ndarray, n: int, sums: np.ndarray, products: np.ndarray, precision: Precision | None) -> Moments:
-    return Moments(n, centre + sums / n, products - np.outer(sums, sums) / n, precision)
+def _bulk(ordered: np.ndarray) -> np.ndarray:
+    widths = ordered[:, 3 * ordered.shape[1] // 4] - ordered[:, ordered.shape[1] // 4]
+    return np.where(widths > 0, widths, np.inf)
+
+
+def _about(centre: np.ndarray, n: int, sums: np.ndarray, products: np.ndarray, *of_columns: Any) -> Moments:
+    return Moments(n, centre + sums / n, products - np.outer(sums, sums) / n, *of_columns)
 
 
 def _sums(vectors: Vectors, centre: np.ndarray, dtype: DTypeLike = np.float64) -> tuple[np.ndarray, np.ndarray]:

@@ -27,7 +27,8 @@ class Cut:
     in_corpus: Population | None
 
     def together(self, dithered: bool) -> Vectors:
-        """From the tiles laid one below the other."""
+        """From the tiles laid one below the other. They are a part of the corpus, or else there is just one."""
+        assert self.in_corpus or len(self.in_item) == 1
         return self._vectors(slice(None), self.in_corpus or self.in_item[0], dithered)
 
     def of_tile(self, at: int, dithered: bool) -> Vectors:

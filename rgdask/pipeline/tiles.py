@@ -65,13 +65,13 @@ def read_stored(table: Columns) -> Iterator[tuple[Tile, np.ndarray]]:
 def read(table: Columns, preprocessing: Preprocessing) -> Iterator[tuple[list[Tile], Raw]]:
     """In stacks of small tiles that follow each other and are alike, since a call for each is mostly overhead."""
 
-    def likeness(entry: tuple[Tile, np.ndarray]) -> tuple[object, ...]:
+    def likeness(entry: tuple[Tile, np.ndarray]) -> tuple[int, ...]:
         tile, planes = entry
-        return planes.shape, tile.start, tile.stop, tile.low, tile.item.rate, tile.item.own_rate
+        values = planes[0].size * len(preprocessing.bands)
+        return values, planes.shape[1], tile.start, tile.stop, tile.low, tile.item.rate, tile.item.own_rate
 
     every = ((tile, preprocessing.kind.planes(tile.item, stored)) for tile, stored in read_stored(table))
-    for ((_, rows, columns), *_), alike in groupby(every, likeness):  # type: ignore[misc]
-        values = rows * columns * len(preprocessing.bands)  # type: ignore[has-type]
+    for (values, *_), alike in groupby(every, likeness):
         while stack := list(islice(alike, _STACK_VALUES // values if values <= _LARGEST_STACKED else 1)):
             tiles = [tile for tile, _ in stack]
             yield tiles, preprocessing.inspect([tile.item for tile in tiles], [planes for _, planes in stack])

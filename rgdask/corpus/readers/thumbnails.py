@@ -10,8 +10,13 @@ import numpy as np
 from rgdask.corpus.readers.base import Header, as_stored
 from rgdask.corpus.readers.excerpts import bytes_at
 
-# Whole within the bytes that are looked at, under 256 pixels a side, in 8 or 16 bits, with no palette or orientation.
-MARK = rb"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0.\0\0\0.[\x08\x10][\0\2\4\6](?!.*eXIf).*IEND....\Z"
+MARK = (
+    rb"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
+    rb"\0\0\0.\0\0\0."  # under 256 pixels a side
+    rb"[\x08\x10][\0\2\4\6]"  # in 8 or 16 bits, and without a palette
+    rb"(?!.*eXIf)"  # with no orientation to follow
+    rb".*IEND....\Z"  # and whole within the bytes that this is matched against
+)
 
 logging.getLogger("imagecodecs").setLevel(logging.ERROR)  # remarks on colour profiles; damage raises
 
