@@ -16,6 +16,7 @@ from rgdask.runtime.keys import key_of
 TILE_VALUES = 2**22
 BLOCK_VALUES = 2**19
 BLOCK_ITEMS = 512
+_TINY_VALUES = 2**12
 _BANDS_AT_FULL_SIZE = 6  # a filter with more has smaller tiles and blocks
 _FEWEST_TILE_ROWS = 128
 _STACK_VALUES, _LARGEST_STACKED = 2**16, 2**14  # so that a stack stays in the cache
@@ -109,10 +110,13 @@ def _rows_of_tiles(item: Item, row_weight: int, preprocessing: Preprocessing) ->
 
 def block_edges(tiles: Columns) -> np.ndarray:
     """Small whole items go together, since a task for each would be mostly overhead; anything else goes alone."""
-    ends, edges = np.cumsum(tiles["rows"] * tiles["row_weight"]), [0]
+    sizes, edges = tiles["rows"] * tiles["row_weight"], [0]
+    ends, growth = np.cumsum(sizes), 1
+    if (sizes <= _TINY_VALUES).all():  # their models take little room, and so many leave blocks enough to share
+        growth = int(np.clip(len(tiles) // (32 * BLOCK_ITEMS), 1, 4))
     while (first := edges[-1]) < len(tiles):
-        fitting = np.searchsorted(ends, (ends[first - 1] if first else 0) + BLOCK_VALUES, "right")
-        edges.append(min(max(int(fitting), first + 1), first + BLOCK_ITEMS))
+        fitting = np.searchsorted(ends, (ends[first - 1] if first else 0) + growth * BLOCK_VALUES, "right")
+        edges.append(min(max(int(fitting), first + 1), first + growth * BLOCK_ITEMS))
     return np.array(edges)
 
 
