@@ -11,6 +11,7 @@ from harness import data, timed
 from speed import every_patch, filtered, fitted
 from threadpoolctl import threadpool_limits
 
+import rgdask
 from rgdask.measures.delta_i import Histograms
 from rgdask.methods import METHODS
 
@@ -26,7 +27,8 @@ def gains():
             "fit": "item",
         }
         run = harness.run(folder, "out", data() / "vanhateren", corpus={"crop": 1024}, **settings)
-        summary, removed = run.result["summary/patches"].to_dataset().isel(group=0), run.result["patches"]["delta_i"]
+        result = rgdask.open_result(f"{folder}/out.zarr")
+        summary, removed = result["summary/patches"].to_dataset().isel(group=0), result["patches"]["delta_i"]
         print(run)
         for name in ("gain", "gain_interval"):
             print(name, summary[name].to_pandas().round(3).to_string(), sep="\n")

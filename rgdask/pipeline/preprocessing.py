@@ -149,8 +149,9 @@ class Preprocessing:
         """What turns responses into quantisation steps, and which items have such steps."""
         steps = _by_item(list(map(self._step, raw.items, raw.values[channel])))
         # To first order, the log divides a step by the value.
-        scale = np.where(raw.missing[channel], 0, raw.values[channel]) if self.kind.log_floor() else 1
-        return scale / np.where(steps > 0, steps, 1e-30), steps > 0
+        scale = np.where(raw.missing[channel], 0, raw.values[channel]) if self.kind.log_floor() else np.ones_like(steps)
+        scale /= np.where(steps > 0, steps, 1e-30)
+        return scale, steps > 0
 
     def _step(self, item: Item, values: np.ndarray) -> float:
         step = max(item.step, item.full_scale > 1) / item.full_scale  # which mixing and resampling hide

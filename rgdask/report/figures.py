@@ -18,7 +18,8 @@ from rgdask.report.labels import EXTENT, MEASURE, experiments_in, extent_label, 
 from rgdask.report.plots.common import described_fits, shown_band
 from rgdask.report.plots.trends import BAND_COORDINATES, MOST_GROUPS
 from rgdask.report.summary import measures_of, stored_summary
-from rgdask.results.fits import GLOBAL, NotFittedError, bands_in
+from rgdask.results.fits import NotFittedError, bands_in
+from rgdask.results.models import GLOBAL
 from rgdask.results.opening import config_in, kind_in, methods_in
 from rgdask.results.points import dimension_of, first_point, sweep_in
 

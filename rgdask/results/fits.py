@@ -14,12 +14,10 @@ from rgdask.corpus.columns import Columns, named, places_in
 from rgdask.errors import InputError, listed
 from rgdask.methods import METHODS, Method
 from rgdask.methods.model import Model
-from rgdask.results.models import classes_for, model_from
+from rgdask.results.models import GLOBAL, classes_for, model_from
 from rgdask.results.opening import config_in, methods_in
 from rgdask.runtime.keys import is_ours, outside_code
 from rgdask.storage import stores
-
-GLOBAL = "(global)"
 
 
 class NotFittedError(InputError):

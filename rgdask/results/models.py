@@ -13,6 +13,7 @@ from rgdask.methods.model import Discarded, Failed, Model, Part
 from rgdask.runtime.ledger import padded
 from rgdask.storable import defined, name_of
 
+GLOBAL = "(global)"  # the name of a fit that all items share
 _MEANINGS = {"chain": "the steps in order, then the density", "layout": "types and shapes that NaN cannot mark"}
 
 

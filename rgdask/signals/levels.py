@@ -68,10 +68,12 @@ def at_rounding_level(
     if not len(suspect := np.flatnonzero((faintest <= ceiling) | flat.any(axis=(1, 2)))):
         return faint
     flat, undefined, most = flat[suspect], undefined[suspect], 4 * ceiling  # one such value keeps its window loud
-    squares = np.minimum(np.square(responses[suspect] * per_step[suspect]), most).astype(np.float32)
+    with np.errstate(over="ignore"):
+        squares = np.multiply(responses, per_step, out=np.empty(responses.shape, np.float32))[suspect]
+        np.minimum(np.square(squares, out=squares), most, out=squares)
     squares[flat] = 0  # whatever they were filled with
     squares[undefined] = most
-    power = ndimage.uniform_filter(squares, (1, *window), mode="mirror")
+    power = ndimage.uniform_filter(squares, (1, *window), squares, mode="mirror")
     live = ~(flat | undefined)
     mostly_faint = 2 * ((power < limits[1] ** 2) & live).sum(axis=(1, 2)) > live.sum(axis=(1, 2))
     centres = power < np.where(mostly_faint, limits[1], limits[0])[:, None, None] ** 2

@@ -22,7 +22,8 @@ from rgdask.neighborhoods.grid import Strided
 from rgdask.pipeline.blocks import Block
 from rgdask.pipeline.levels import Level
 from rgdask.pipeline.tiles import Tiling
-from rgdask.results.fits import GLOBAL, StoredFits, choose_method, choose_place
+from rgdask.results.fits import StoredFits, choose_method, choose_place
+from rgdask.results.models import GLOBAL
 from rgdask.results.opening import config_in, open_result
 from rgdask.results.points import chosen_point
 from rgdask.runtime.keys import key_of

@@ -28,7 +28,7 @@ from rgdask.neighborhoods.neighborhood import Neighborhood
 from rgdask.pipeline.measuring import Measuring
 from rgdask.pipeline.preprocessing import Preprocessing
 from rgdask.pipeline.tiles import Tiling
-from rgdask.results.fits import GLOBAL
+from rgdask.results.models import GLOBAL
 from rgdask.runtime.keys import key_of, outside_code
 from rgdask.runtime.ledger import filler
 from rgdask.storage import locations

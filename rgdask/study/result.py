@@ -16,7 +16,7 @@ from rgdask.corpus.catalog import groups_of
 from rgdask.methods import diagnostics
 from rgdask.report.comparisons import comparisons_of
 from rgdask.report.summary import summarize
-from rgdask.results.fits import GLOBAL
+from rgdask.results.models import GLOBAL
 from rgdask.results.variables import DECLARED, declared
 from rgdask.runtime.ledger import Index, Rows, padded, stacked
 from rgdask.runtime.progress import Stage

@@ -15,7 +15,7 @@ from rgdask.methods.model import Model
 from rgdask.pipeline.blocks import Block
 from rgdask.pipeline.fitting import Data, Fit, fit, known
 from rgdask.pipeline.measuring import Fits, Measuring, see_tile
-from rgdask.results.fits import GLOBAL
+from rgdask.results.models import GLOBAL
 from rgdask.runtime.keys import is_ours, key_of
 from rgdask.runtime.ledger import Index, Ledger
 from rgdask.runtime.resumable import Resumable

@@ -54,7 +54,9 @@ def on_cluster(settings: Cluster, bytes_per_task: int, remedy: str) -> Iterator[
         elif settings.address:
             yield OnDask(stack.enter_context(joined(settings.address, patience)), need, patience)
         else:
-            cluster = stack.enter_context(start_local(*local_size(settings, bytes_per_task)))
+            workers, memory = local_size(settings, bytes_per_task)
+            stack.enter_context(dask.config.set(tuning.SMALL_WORKERS if memory < tuning.SMALL_WORKER_BYTES else {}))
+            cluster = stack.enter_context(start_local(workers, memory))
             yield OnDask(stack.enter_context(joined(cluster, patience)), need, patience, shares_path=True)
 
 

@@ -14,6 +14,11 @@ WORKERS = {
     "distributed.admin.system-monitor.gil.enabled": False,
     "distributed.worker.http.routes": [],  # HTTP has no certificate to keep other users out
 }
+SMALL_WORKER_BYTES = 10**9
+SMALL_WORKERS = {  # which cannot spare the 100 MB of freed arrays that the others keep
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**23,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**22,
+}
 SCHEDULER = {
     "distributed.scheduler.http.routes": [],
     # A job that is sent early may wait behind a long one, and shares the blame if that one kills the worker.
