@@ -86,7 +86,7 @@ def filtered(path):
 def every_patch(image, size):
     patch = Neighborhood.patch(size, size)
     positions = np.flatnonzero(patch.clear_of(np.isnan(image)[None]))
-    return Vectors(image[None], patch, positions, (Population("", len(positions)),))
+    return Vectors(image[None], patch, positions, Population("", len(positions)))
 
 
 def fitted(vectors, *methods):
