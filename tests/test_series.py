@@ -41,6 +41,7 @@ def test_related_series_keep_their_information(name, rng):
     assert multi_information(SERIES[name](rng, 200_000, 2) @ MIXING) == pytest.approx(0.737, abs=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "n", "rho", "tolerance"),
     [
@@ -115,6 +116,7 @@ def test_short_and_noisy_series_are_series(name, rng):
     assert rows_per_independent(row_orders.SERIES[name](rng).T) > 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("channels", [[0, 4], [3, 20], [10, 11]], ids=str)
 def test_two_channels_are_not_raised_by_neighbours_in_time(channels, data):
     eeg = np.fromfile(data / "eeg/eeglab_data.fdt", "<f4").reshape(-1, 32)[:, channels]

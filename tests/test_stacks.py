@@ -42,8 +42,8 @@ def assert_same_when_unstacked(run, name, monkeypatch):
     [
         [],
         ["filter.kind=none", "corpus.normalize=rms", "patches.samples=1500"],
-        ["corpus.channels=together", "filter.kind=dc"],
-        ["filter={kind: steerable, scales: 1, orientations: 2}"],
+        pytest.param(["corpus.channels=together", "filter.kind=dc"], marks=pytest.mark.slow),
+        pytest.param(["filter={kind: steerable, scales: 1, orientations: 2}"], marks=pytest.mark.slow),
     ],
     ids=["annulus", "dithered", "colours", "pyramid"],
 )
@@ -54,6 +54,7 @@ def test_images(overrides, mixed_bag, study, monkeypatch):
     assert (found["excluded"][1] > 0).all()
 
 
+@pytest.mark.slow
 def test_sounds(listen, tmp_path, monkeypatch):
     for seed in range(4):
         record(tmp_path / f"in/{seed}.wav", modulated_noise(seed, 0.36) * (np.arange(15_876) > 2000 * (seed % 2)))
