@@ -36,7 +36,7 @@ class Raw:
 
 @dataclass(frozen=True)
 class Bands:
-    """All are (band, item, row, column)."""
+    """All are (band, item, row, column), or without the items where a stack gives one tile's."""
 
     values: np.ndarray
     undefined: np.ndarray  # missing, or within the filter's start-up

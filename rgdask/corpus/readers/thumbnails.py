@@ -1,4 +1,4 @@
-"""Small, plain PNG files, of which a corpus may have a million. libpng reads one in a tenth of libvips's time."""
+"""Small, plain PNG files, of which a corpus may have a million. libpng reads one in a fifth of libvips's time."""
 
 import logging
 import struct
