@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 # Imported on first use, so that the command line answers at once and workers load only what they run.
 _HOME_OF = {
