@@ -74,6 +74,20 @@ def test_clusters_are_fitted_as_they_are_however_few_or_far(n, d, apart, classes
     assert mixture.n_iter_ <= 10
 
 
+@pytest.mark.parametrize("length", [10, 100])
+@pytest.mark.parametrize("d", [2, 6])
+def test_two_thin_parallel_clusters_are_found_however_they_are_scaled_or_turned(d, length, rng):
+    x, cluster = rng.normal(size=(1000, d)), rng.integers(2, size=1000)
+    x[:, 0], x[:, 1] = length * x[:, 0], x[:, 1] + 8 * cluster
+    turned = x @ stats.ortho_group.rvs(d, random_state=rng)
+    for rows in (x, turned, x * rng.lognormal(0, 2, d), turned * rng.lognormal(0, 2, d)):
+        mixture = RadialMixture().fit(rows)
+        assert (mixture.n_components_, adjusted_rand_score(cluster, mixture.predict(rows))) == (
+            2,
+            pytest.approx(1, abs=0.01),
+        )
+
+
 def test_neither_the_order_of_rows_nor_one_wild_row_spoils_a_fit(rng):
     labels = np.sort(rng.integers(0, 160, 16_000))
     x = 8 * rng.normal(size=(160, 8))[labels] + rng.normal(size=(16_000, 8))

@@ -160,10 +160,11 @@ def _supported(
     """
     vouched, best, before = min(most, 16), 0, _bits(simplest, held)
     few = few_of(z)
-    tried = {min(shapes, vouched) for shapes in ((2, 3, 4, 6, 8, 16) if z.size < 2**16 else (4, 16))}
+    tried = {min(shapes, vouched) for shapes in ((2, 3, 4, 6, 8, 16) if z.size < 2**16 else (2, 4, 16))}
     for shapes in sorted(tried, reverse=frame.count > 4 * z.shape[1]):
         after = _bits(refined(first_mixture(few, held, frame, shapes, turns, rng), few, 6), held)
-        if (after - before).mean() > 2 * (after - before).std() / np.sqrt(len(after)):
+        errors = 3 if best else 2  # Several sizes are tried against a mixture that may be right already.
+        if (after - before).mean() > errors * (after - before).std() / np.sqrt(len(after)):
             best, before = shapes, after
         if best == vouched:
             break

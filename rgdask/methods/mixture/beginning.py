@@ -11,6 +11,7 @@ from rgdask.methods.mixture import em
 from rgdask.methods.mixture.density import StudentMixture
 
 _TRIED_COMPONENTS, _TRIED_STEPS, _TRIED_VALUES = 32, 6, 2**20
+_MOST_BY_GAPS = 8  # More components cover a gap from any start.
 
 
 def flips_and_turns(frame: Frame, side: int | None) -> np.ndarray:
@@ -58,6 +59,42 @@ def _by_place(z: np.ndarray, frame: Frame, shapes: int, turns: np.ndarray, rng: 
     return k_means(z.T * np.linalg.norm(frame.pca.mixing, axis=0) / frame.spread, shapes, rng) * len(turns)
 
 
+def _by_gaps(z: np.ndarray, frame: Frame, shapes: int, turns: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Halve again and again the cluster that has the clearest gap. No scaling or rotation of the data changes that."""
+    clusters = np.zeros(z.shape[1], int)
+    splits = [_clearest_split(z)]
+    for new in range(1, shapes):
+        old = int(np.argmax([gain for gain, _ in splits]))
+        clusters[np.flatnonzero(clusters == old)[splits[old][1]]] = new
+        splits[old] = _clearest_split(z[:, clusters == old])
+        splits.append(_clearest_split(z[:, clusters == new]))
+    return clusters * len(turns)
+
+
+def _clearest_split(z: np.ndarray) -> tuple[float, np.ndarray]:
+    """Return the nats that halving these vectors gains beyond what it would in a Gaussian, and one of the halves.
+
+    A direction with a gap has an extreme kurtosis, so Lloyd's steps start from the axes of the fourth moments.
+    """
+    d, n = z.shape
+    best = -np.inf, np.zeros(n, bool)
+    if n < 4 * d:
+        return best
+    white = np.linalg.svd(z - z.mean(axis=1, keepdims=True), full_matrices=False)[2] * np.sqrt(n)
+    axes = np.linalg.eigh((white * np.sum(white**2, axis=0)) @ white.T)[1].T
+    for axis in [*axes[:2], axes[-1]]:
+        half = axis @ white > 0
+        for _ in range(_TRIED_STEPS):
+            if 0 < half.sum() < n:
+                first, second = white[:, half].mean(axis=1), white[:, ~half].mean(axis=1)
+                half = (first - second) @ white > (first @ first - second @ second) / 2
+        if 0 < (share := half.mean()) < 1:
+            explained = share * (1 - share) * np.sum((first - second) ** 2)
+            gain = n / 2 * np.log((1 - 2 / np.pi) / max(1 - explained, 1e-12))
+            best = max(best, (gain, half), key=lambda split: split[0])
+    return best
+
+
 def k_means(x: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """The cluster of each row, after a few of Lloyd's steps."""
     from sklearn.cluster import kmeans_plusplus
@@ -85,7 +122,7 @@ def refined(mixture: StudentMixture, z: np.ndarray, steps: int) -> StudentMixtur
 def first_mixture(
     z: np.ndarray, held: np.ndarray, frame: Frame, shapes: int, turns: np.ndarray, rng: np.random.Generator
 ) -> StudentMixture:
-    """From whichever way of parting the vectors does better on those held out, when both are tried in small."""
+    """Begin from the way of parting the vectors that does best on those held out, when each is tried in small."""
     seed = rng.integers(2**31)  # the same for the trial, so that what won by luck keeps its luck
 
     def parted(way: Callable[..., np.ndarray], some: np.ndarray, count: int) -> StudentMixture:
@@ -93,6 +130,8 @@ def first_mixture(
         return em.maximised(em.assigned(some, components, count, turns), some.shape[1], turns)
 
     ways, few = [_by_direction, _by_place], few_of(z)
+    if len(turns) == 1 and 1 < shapes <= _MOST_BY_GAPS:
+        ways.append(_by_gaps)
     if len(turns) == 1 and shapes > 1:
         count = min(shapes, _TRIED_COMPONENTS, max(2, few.shape[1] // (8 * len(z))))
         ways.sort(
