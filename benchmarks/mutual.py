@@ -1,19 +1,29 @@
 """Mutual information between groups: accuracy, validity, and speed beside the peers.
 
-python benchmarks/mutual.py [tasks] [disguised] [nulls] [conditional] [validity] [coverage] [matrix] [screening] [test]
+python benchmarks/mutual.py [tasks] [disguised] [nulls] [conditional] [validity] [coverage]
+    [matrix] [screening] [test] [transfer] [eeg]
 """
 
 import time
+from contextlib import suppress
 from functools import partial
+from itertools import product
 
 import beyond_normal
 import harness
 import numpy as np
 from harness import timed
-from scipy import signal
+from scipy import linalg, signal
 from threadpoolctl import threadpool_limits
 
-from rgdask import independence_test, mutual_information, pairwise_information
+from rgdask import (
+    InputError,
+    independence_test,
+    mutual_information,
+    pairwise_information,
+    pairwise_transfer_entropy,
+    transfer_entropy,
+)
 
 LN2 = np.log(2)
 
@@ -99,6 +109,11 @@ def slow(values, rho=0.9):
     return signal.lfilter([np.sqrt(1 - rho**2)], [1, -rho], values, axis=0)[100:]
 
 
+def subjects(rng, count, size, spread=2):
+    """Two unrelated columns, in which each subject has a level of its own."""
+    return np.repeat(spread * rng.normal(size=(count, 2)), size, axis=0) + rng.normal(size=(count * size, 2))
+
+
 NULLS = {
     "independent rows": lambda rng, n: rng.normal(size=(2, n)),
     "independent heavy-tailed groups": lambda rng, n: (heavy(rng, n, 3), heavy(rng, n, 2)),
@@ -116,17 +131,31 @@ NULLS = {
     "100 sites": lambda rng, n: (*(rng.normal(size=100)[z := rng.integers(0, 100, n)] + rng.normal(size=(2, n))), z),
     "30 causes of 100 rows": lambda rng, n: causal("cause", rng, 100, 30)[:3],
     "two thresholds of one cause": lambda rng, n: (*((z := rng.normal(size=n)) + rng.normal(size=(2, n)) / 10 > 0), z),
+    "20 subjects of 10 rows": lambda rng, n: subjects(rng, 20, 10).T,
+    "one cause determines both": lambda rng, n: (*curved(z := rng.normal(size=(n, 1))), z),
+    "three causes determine both": lambda rng, n: (*curved(z := rng.normal(size=(n, 3))), z),
+    "one cause determines two labels": lambda rng, n: ((z := rng.normal(size=n)) > 0, z > 0, z),
     "a cause of both variances": lambda rng, n: (*(rng.normal(size=(2, n)) * np.exp(z := rng.normal(size=n))), z),
 }
 
 
+def null_tests(source, n, count, **options):
+    """Return the tests of so many draws. The rare draw that is refused as too slow is left out."""
+    found = []
+    for seed in range(count):
+        with suppress(InputError):
+            found.append(independence_test(*source(np.random.default_rng(seed), n), **options))
+    return found
+
+
 def validity(count=200):
-    for name, source in NULLS.items():
-        found = [
-            independence_test(*source(np.random.default_rng(seed), 1000), permutations=199) for seed in range(count)
-        ]
-        rejected, bits = np.mean([own.p_value < 0.05 for own in found]), np.mean([own.bits for own in found])
-        print(f"{name}: {rejected:.1%} rejected, with a mean of {bits:.4f} bits")
+    cases = [(name, source, None) for name, source in NULLS.items()]
+    cases.append(("20 subjects, stated", NULLS["20 subjects of 10 rows"], np.arange(200) // 10))
+    cases.append(("8 trials of AR(0.9), stated", NULLS["AR(0.9)"], np.arange(1000) // 125))
+    for name, source, groups in cases:
+        found = null_tests(source, 1000, count, groups=groups, permutations=199)
+        rejected, bits = np.mean([test.p_value < 0.05 for test in found]), np.mean([test.bits for test in found])
+        print(f"{name}: {rejected:.1%} of {len(found)} rejected, with a mean of {bits:.4f} bits")
 
 
 def correlated(rng, n, rho=0.5):
@@ -202,8 +231,56 @@ def test(count=12):
         )
 
 
+def coupled(rng, n, coupling, delay):
+    """Return a Gaussian autoregression, and another that it drives after a delay."""
+    source = signal.lfilter([1], [1, -0.8], rng.normal(size=n + 200))
+    target = signal.lfilter([1], [1, -0.5], coupling * np.roll(source, delay) + rng.normal(size=n + 200))
+    return source[200:], target[200:]
+
+
+def coupled_bits(coupling, true_delay, history, delay):
+    """Return their transfer entropy in closed form, from the covariance of the present and the past of both."""
+    lags = max(true_delay, delay + history) + 1
+    step, noise = linalg.block_diag(*[np.eye(lags, k=-1)] * 2), np.zeros((2 * lags, 2 * lags))
+    step[0, 0], step[lags, lags], step[lags, true_delay - 1], noise[0, 0], noise[lags, lags] = 0.8, 0.5, coupling, 1, 1
+    covariance = linalg.solve_discrete_lyapunov(step, noise)
+
+    def variance_left(known):
+        return 1 / np.linalg.inv(covariance[np.ix_([lags, *known], [lags, *known])])[0, 0]
+
+    own_past = list(range(lags + 1, lags + 1 + history))
+    return np.log2(variance_left(own_past) / variance_left([*own_past, *range(delay, delay + history)])) / 2
+
+
+def transfer(n=30_000):
+    errors = []
+    for coupling, history, seed in product((0, 0.1, 0.3, 1), (1, 2), range(3)):
+        source, target = coupled(np.random.default_rng(seed), n, coupling, 3)
+        found = [transfer_entropy(source, target, history=history, delay=delay) for delay in range(1, 6)]
+        truth = [coupled_bits(coupling, 3, history, delay) for delay in range(1, 6)]
+        errors += list(np.subtract(found, truth))
+        if history == 1 and seed == 0:
+            print(f"coupling {coupling}, delays 1 to 5: {np.round(found, 3)} bits of {np.round(truth, 3)}")
+    errors = np.abs(errors)
+    print(f"{np.sum(errors < 0.01)} of {len(errors)} within 0.01 bits; the largest error is {errors.max():.4f}")
+
+
+def eeg():
+    from infomeasure import transfer_entropy as peer
+
+    x = np.fromfile(harness.data() / "eeg/eeglab_data.fdt", "<f4").reshape(-1, 32).astype(float)
+    pairwise_transfer_entropy(x[:2000, :2])
+    ours, found = timed(partial(pairwise_transfer_entropy, x))
+    single, _ = timed(lambda: [transfer_entropy(x[:, at], x[:, at + 9]) for at in range(5)])
+    theirs, _ = timed(lambda: [peer(x[:, at], x[:, at + 9], approach="ksg", k=5, base=2) for at in range(5)])
+    print(f"992 directed pairs: {ours:.0f} s, from {found.min(axis=None):.3f} to {found.max(axis=None):.3f} bits")
+    print(f"one pair: {single / 5:.3f} s, infomeasure {theirs / 5:.2f} s, {theirs / single:.1f} times as fast")
+
+
 CASES = {"tasks": tasks, "disguised": partial(tasks, True)}
-CASES |= {case.__name__: case for case in (nulls, conditional, validity, coverage, matrix, screening, test)}
+CASES |= {
+    case.__name__: case for case in (nulls, conditional, validity, coverage, matrix, screening, test, transfer, eeg)
+}
 
 if __name__ == "__main__":
     with threadpool_limits(1):

@@ -1,4 +1,4 @@
-"""How often ordered rows are taken for a series, and a series for ordered rows.
+"""How often sorted rows are taken for dependent ones, and a series or subjects for independent rows.
 
 python benchmarks/row_orders.py [TRIALS [FIRST_SEED]]
 """
@@ -10,7 +10,8 @@ import numpy as np
 from scipy import ndimage, signal
 from sklearn import datasets
 
-from rgdask.information.series import rows_per_independent
+from rgdask.information.columns import columns_of
+from rgdask.information.memory import describe_rows
 
 
 def classes(rng, count, size, d, spread=1):
@@ -49,14 +50,9 @@ def smoothed(rng, n, d, width, noise=0):
 ORDERED = {
     "10 classes of 100, d = 16": partial(classes, count=10, size=100, d=16),
     "10 classes of 30, d = 8": partial(classes, count=10, size=30, d=8),
-    "30 classes of 30, d = 8": partial(classes, count=30, size=30, d=8),
-    "200 classes of 10, d = 32": partial(classes, count=200, size=10, d=32),
-    "400 classes of 4, d = 8": partial(classes, count=400, size=4, d=8, spread=2),
     "3 classes of 50, d = 2": partial(classes, count=3, size=50, d=2, spread=2),
-    "100 classes of 10, d = 2": partial(classes, count=100, size=10, d=2, spread=2),
-    "50 faint classes of 20, d = 2": partial(classes, count=50, size=20, d=2),
-    "20 classes of 5,000, d = 3": partial(classes, count=20, size=5000, d=3),
-    "20 uneven classes, d = 8": partial(uneven_classes, count=20, n=2000, d=8),
+    "8 uneven classes, d = 8": partial(uneven_classes, count=8, n=2000, d=8),
+    "5 classes of 20,000, d = 3": partial(classes, count=5, size=20_000, d=3),
     "sorted, noise 0.01": partial(followers, n=2000, noise=0.01),
     "sorted, noise 0.01, no key": partial(followers, n=2000, noise=0.01, key=False),
     "sorted, noise 0.3, no key": partial(followers, n=20_000, noise=0.3, key=False),
@@ -66,7 +62,11 @@ ORDERED = {
     "iris": partial(shipped, name="iris"),
     "wine": partial(shipped, name="wine"),
 }
-SERIES = {
+DEPENDENT = {
+    "30 subjects of 30, d = 8": partial(classes, count=30, size=30, d=8),
+    "200 subjects of 10, d = 32": partial(classes, count=200, size=10, d=32),
+    "400 subjects of 4, d = 8": partial(classes, count=400, size=4, d=8, spread=2),
+    "20 subjects of 10, d = 2": partial(classes, count=20, size=10, d=2, spread=2),
     "AR(0.99), 2,000 × 8": partial(autoregression, n=2000, d=8, pole=0.99),
     "AR(0.99) + 0.3, 2,000 × 2": partial(autoregression, n=2000, d=2, pole=0.99, noise=0.3),
     "AR(0.99) + 0.3, 2,000 × 8": partial(autoregression, n=2000, d=8, pole=0.99, noise=0.3),
@@ -85,15 +85,19 @@ SERIES = {
 }
 
 
+def described(rows, series="auto"):
+    return describe_rows([[column] for column in columns_of(np.ascontiguousarray(rows.T))], series)
+
+
 def main(trials=20, first_seed=0):
-    for cases, is_series in ((ORDERED, False), (SERIES, True)):
+    for cases, are_dependent in ((ORDERED, False), (DEPENDENT, True)):
         total = 0
         for name, source in cases.items():
             samples = (source(np.random.default_rng(first_seed + seed)) for seed in range(trials))
-            wrong = sum((rows_per_independent(rows.T) > 1) != is_series for rows in samples)
+            wrong = sum(described(rows).are_dependent != are_dependent for rows in samples)
             total += wrong
             print(f"{name:34}{wrong:3} of {trials}")
-        print(f"{'series' if is_series else 'ordered rows'} mistaken: {total} of {trials * len(cases)}\n")
+        print(f"{'dependent' if are_dependent else 'sorted'} rows mistaken: {total} of {trials * len(cases)}\n")
 
 
 if __name__ == "__main__":

@@ -30,7 +30,9 @@ _HOME_OF = {
     "multi_information": "api.information",
     "mutual_information": "api.mutual",
     "independence_test": "api.mutual",
-    "pairwise_information": "api.mutual",
+    "transfer_entropy": "api.mutual",
+    "pairwise_information": "api.matrices",
+    "pairwise_transfer_entropy": "api.matrices",
     "Method": "methods.base",
     "Frame": "methods.frame",
     "Model": "methods.model",
@@ -54,10 +56,12 @@ if TYPE_CHECKING:  # the same names, for editors
     from rgdask.api.estimators import Whitening as Whitening
     from rgdask.api.information import multi_information as multi_information
     from rgdask.api.lazy import bandpass as bandpass
+    from rgdask.api.matrices import pairwise_information as pairwise_information
+    from rgdask.api.matrices import pairwise_transfer_entropy as pairwise_transfer_entropy
     from rgdask.api.mixture import RadialMixture as RadialMixture
     from rgdask.api.mutual import independence_test as independence_test
     from rgdask.api.mutual import mutual_information as mutual_information
-    from rgdask.api.mutual import pairwise_information as pairwise_information
+    from rgdask.api.mutual import transfer_entropy as transfer_entropy
     from rgdask.api.patches import patchify as patchify
     from rgdask.api.patches import unpatchify as unpatchify
     from rgdask.api.stored import load_model as load_model

@@ -77,7 +77,7 @@ def test_the_study_agrees_with_the_lazy_api(study, tmp_path):
         rgdask.delta_i(ours, x), abs=0.002
     )
     assert result["pairs"]["mi_pooled"].sel(transform="raw").item() == pytest.approx(
-        rgdask.multi_information(pairs), abs=1e-4
+        rgdask.multi_information(pairs, series=False), abs=1e-4
     )
 
 

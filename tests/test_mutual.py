@@ -2,6 +2,7 @@
 
 import os
 import pickle
+from itertools import combinations
 from unittest.mock import patch
 
 import beyond_normal
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from mutual import NULLS, causal, correlated, disguise, heavy, slow
+from mutual import NULLS, causal, correlated, disguise, heavy, null_tests, slow
 from scipy import special, stats
 from sklearn.feature_selection import mutual_info_classif, mutual_info_regression
 from sklearn.metrics import mutual_info_score
@@ -53,6 +54,17 @@ def test_much_information_is_neither_capped_nor_overstated(rng):
     x = rng.normal(size=(3000, 10))
     y = (0.9 * x + np.sqrt(0.19) * rng.normal(size=x.shape)) @ stats.ortho_group.rvs(10, random_state=rng)
     assert mutual_information(x, y) == pytest.approx(10 * gaussian_bits(0.9), abs=0.3)
+
+
+@pytest.mark.parametrize("noise", [0.1, 0.03])
+def test_functions_of_a_column_are_not_counted_again_above_ten_bits(noise, rng):
+    causes = rng.normal(size=(3000, 3))
+    x, y = (
+        np.hstack([seen, np.abs(seen), np.sin(2 * seen), seen**2 - seen])
+        for seen in (causes, causes + noise * rng.normal(size=causes.shape))
+    )
+    bits = 3 * np.log2(1 + noise**-2) / 2
+    assert 0.75 * bits < mutual_information(x, y) < 1.02 * bits
 
 
 def test_classes_however_they_are_named_ordered_or_hidden(rng):
@@ -121,9 +133,9 @@ def test_a_third_group_that_sets_the_sign_or_the_scale(rng):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", NULLS)
 def test_the_test_keeps_its_level(name):
-    cases = (NULLS[name](np.random.default_rng(seed), 500) for seed in range(200))
-    p_values = [independence_test(*own, permutations=99, method="gaussian").p_value for own in cases]
-    assert np.mean(np.array(p_values) < 0.05) <= 0.08
+    tests = null_tests(NULLS[name], 500, 200, permutations=99, method="gaussian")
+    assert len(tests) >= 196
+    assert np.mean([test.p_value < 0.05 for test in tests]) <= 0.08
 
 
 def test_slow_series_are_not_taken_for_dependent_and_intervals_cover(rng):
@@ -142,6 +154,20 @@ def test_the_test_finds_curves_and_labels_that_take_turns(rng):
         (x[:, 0] + turns, turns),
     ]:
         assert independence_test(a, b, permutations=199).p_value <= 0.01
+
+
+def test_the_test_hears_the_estimate(rng):
+    bits, codes = rng.integers(2, size=(1000, 6)), rng.integers(1500, size=5000)
+    classes = rng.integers(2, size=1500)[codes] ^ (rng.random(5000) < 0.05)
+    parity, by_code = independence_test(bits, bits.sum(axis=1) % 2), independence_test(codes, classes)
+    assert (parity.bits, parity.p_value, by_code.p_value) == (pytest.approx(1, abs=0.02), 0.001, 0.001)
+    assert by_code.bits.rows == 5000
+
+
+@pytest.mark.parametrize("name", [name for name in NULLS if "determine" in name])
+def test_what_the_third_group_determines_shares_nothing(name):
+    tests = null_tests(NULLS[name], 500, 10, permutations=99, method="gaussian")
+    assert sum(test.p_value < 0.05 for test in tests) <= 1
 
 
 def test_rows_that_occur_twice_add_nothing_even_if_they_are_rounded(rng):
@@ -187,12 +213,88 @@ def test_a_matrix_of_untidy_columns(rng):
         {"a": a, "b": b.round(1), "copy": np.exp(a), "flat": 1.5, "none": np.nan, "u": u, "name": u.astype(str)}
     )
     table.loc[:200, "a"] = table.loc[100:500, "b"] = np.nan
-    matrix = pairwise_information(table)
+    table["id"] = [f"row {at}" for at in range(2000)]
+    with (
+        pytest.warns(UserWarning, match="column id are NaN.*identifier"),
+        pytest.warns(UserWarning, match="no value: none"),
+    ):
+        matrix = pairwise_information(table)
+    assert matrix["id"].isna().all() and list(matrix.assumptions.unusable) == ["id"]
     assert matrix.loc["a", "b"] == pytest.approx(multi_information(table[["a", "b"]]), abs=0.04)
     assert (matrix.loc["a", "copy"], matrix.loc["b", "flat"]) == (np.inf, 0)
     assert matrix.loc["u", "name"] == pytest.approx(np.log2(3), abs=0.01)
     assert matrix["none"].isna().all()
     assert pairwise_information(slow(rng.normal(size=(20_100, 3)), 0.995)).max(axis=None) < 0.08
+
+
+def test_a_matrix_takes_a_third_group_and_corrects_its_p_values(rng):
+    cause = rng.normal(size=600)
+    table = pd.DataFrame(cause[:, None] + rng.normal(size=(600, 5)), columns=[*"abcde"])
+    table["b"] += table["a"] / 2
+    matrix = pairwise_information(table, given=cause, p_values=True, permutations=199)
+    assert matrix.loc["a", "b"] == mutual_information(table["a"], table["b"], cause)
+    assert np.argwhere(matrix.p_values < 0.05).tolist() == [[0, 1], [1, 0]]
+    others = list(combinations("abcde", 2))[1:]
+    plain = [0, *(independence_test(table[x], table[y], cause, permutations=199).p_value for x, y in others)]
+    np.testing.assert_allclose([matrix.p_values.loc[pair] for pair in others], stats.false_discovery_control(plain)[1:])
+    assert (pairwise_information(table, p_values=True).p_values < 0.01).sum(axis=None) == 20
+
+
+def test_results_say_what_was_assumed(rng):
+    table = pd.DataFrame({"size": rng.normal(size=300), "site": rng.integers(40, size=300), "sex": ["f", "m"] * 150})
+    table.loc[:9, "size"] = np.nan
+    bits = mutual_information(table[["site", "sex"]], table["size"], labels=["site"])
+    assumed = bits.assumptions
+    assert (assumed.rows, assumed.dropped, assumed.series, assumed.independent_rows) == (
+        290,
+        {"incomplete": 10},
+        False,
+        290,
+    )
+    assert assumed.columns == {"site": "label", "sex": "label", "size": "number"}
+    assert str(bits).endswith("(290 independent rows; left out: 10 incomplete; labels: site, sex)")
+    assert (f"{bits}", pickle.loads(pickle.dumps(bits)).assumptions) == (str(float(bits)), assumed)
+    for result in (
+        independence_test(table["sex"], table["size"]),
+        multi_information(table),
+        pairwise_information(table),
+    ):
+        assert str(result.assumptions) in repr(result) and "labels: sex" in str(result.assumptions)
+    codes = table[["site", "site"]].to_numpy()
+    for labels, expected in [([1], "1 of x"), (["y"], "0 of y"), ([("x", 0)], "0 of x")]:
+        assert str(mutual_information(codes, table.index % 7, labels=labels)).endswith(f"labels: {expected})")
+    with pytest.raises(InputError, match="labels names 'town'"):
+        mutual_information(table["site"], table["size"], labels=["town"])
+
+
+def test_dates_in_any_form_are_numbers(rng):
+    days = rng.integers(700, size=1500)
+    dates, values = (
+        pd.Series(pd.Timestamp("2020") + pd.to_timedelta(days, "D")),
+        np.sin(days / 58) + rng.normal(size=1500) / 2,
+    )
+    text = dates.astype(str)
+    forms = [
+        text,
+        text.astype(object),
+        text.astype("category"),
+        text + "T00:00:00Z",
+        dates.dt.to_period("D"),
+        dates.dt.date,
+    ]
+    assert {mutual_information(form, values) for form in [dates, *forms]} == {mutual_information(days, values)}
+
+
+def test_whole_numbers_keep_their_order(rng):
+    draws = [np.round(3 * correlated(rng, 120, 0.6)) for _ in range(30)]
+    found = [(mutual_information(*x.T), pairwise_information(x).loc[0, 1]) for x in draws]
+    assert np.mean(found, axis=0) == pytest.approx([0.31, 0.31], abs=0.04)
+
+
+def test_coarse_numbers_are_also_tried_as_labels(rng):
+    codes, (other, noise) = rng.integers(20, size=1500), rng.normal(size=(2, 1500))
+    x, y = np.column_stack([codes, other]), rng.normal(size=20)[codes] + other + noise / 2
+    assert mutual_information(x, y) == pytest.approx(mutual_information(x, y, labels=[0]), abs=0.02)
 
 
 def test_a_matrix_says_which_series_are_too_slow(rng):
@@ -224,7 +326,7 @@ def test_mistakes_are_named(rng):
     for arguments, message in [
         ((x, z[1:]), "x has 500, y has 499"),
         ((x, np.exp(x[:, 1])), "column 1 of x and column 0 of y are copies"),
-        ((x, x.sum(axis=1) + z[:, 0], z), "linear combinations of one another and the third"),
+        ((x, x.sum(axis=1) + z[:, 0], z), "0 of given, 0 of x, 0 of y, .* are linear combinations"),
         ((x[:10], z[:10]), "10 complete rows"),
         ((x, z[:, 0].astype(str)), "numbers as text"),
         ((x, [f"row {at}" for at in range(500)]), "nearly every row has its own"),

@@ -1,6 +1,7 @@
-"""Reading what users pass as a group of columns: NumPy, pandas, xarray or Dask, with numbers and labels."""
+"""Reading what users pass as columns of numbers and labels: NumPy, pandas, xarray or Dask."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import dask
@@ -10,36 +11,98 @@ import xarray as xr
 
 from rgdask.api import tables
 from rgdask.errors import InputError, listed
-from rgdask.mutual.groups import Column, numbered
+from rgdask.information.columns import MOST_COARSE_LEVELS, Column
 from rgdask.numerics import draw
 from rgdask.settings import MOST_COMPONENTS
 
-_MOST_LEVELS, _MOST_INDICATORS = 32, 64
-_CONVERTERS: dict[str, Any] = {"decimal": pd.to_numeric, "date": pd.to_datetime}
+_MOST_DISTINCT = 0.9  # Labels of which more rows have their own are identifiers.
 
 
-def read(arguments: Mapping[str, Any], most_rows: int, seed: int, as_groups: bool = True) -> list[list[Column]]:
-    """The columns of each argument, at the same seeded draw of the rows. One that is None has none."""
-    given = {name: _as_table(name, own) for name, own in arguments.items() if own is not None or name == "x"}
-    lengths = {name: len(own) for name, own in given.items()}
-    if len(set(lengths.values())) > 1:
-        counts = listed(f"{name} has {length:,}" for name, length in lengths.items())
-        raise InputError(f"the arguments need the same number of rows, and {counts}. Rows are samples")
-    _check_aligned(arguments)
-    width = sum(own.shape[1] for own in given.values())
-    if as_groups and (widest := max(own.shape[1] for own in given.values())) > MOST_COMPONENTS:
-        raise InputError(f"a group has {widest:,} columns, and the limit is {MOST_COMPONENTS:,}. Rows are samples")
-    most = max(min(most_rows, tables.MOST_VALUES // width), 10_000)
-    rows = draw(lengths["x"], most, seed, "rows") if lengths["x"] > most else slice(None)
-    drawn = dask.compute(*(getattr(own, "iloc", own)[rows] for own in given.values()))
-    found = {
-        name: _columns(name, own, _names(arguments[name]), as_groups) for name, own in zip(given, drawn, strict=True)
-    }
-    return [found.get(name, []) for name in arguments]
+class Arguments:
+    """The tables that a user passed, by the name of the argument. Lazy ones are read only at the rows that are used."""
+
+    def __init__(self, passed: Mapping[str, Any], groups: Any = None, labels: Any = None) -> None:
+        self._names = list(passed)
+        present = {name: given for name, given in {**passed, "groups": groups}.items() if given is not None}
+        self._tables = {name: _as_table(name, given) for name, given in present.items()}
+        lengths = {name: len(table) for name, table in self._tables.items()}
+        if len(set(lengths.values())) > 1:
+            counts = listed(f"{name} has {length:,}" for name, length in lengths.items())
+            raise InputError(f"the arguments need the same number of rows, and {counts}. Rows are samples")
+        _check_aligned(present.values())
+        self.count = max(lengths.values())
+        self._groups = self._tables.pop("groups", None)
+        self.column_names = {
+            name: _column_names(present[name]) or list(getattr(table, "columns", range(table.shape[1])))
+            for name, table in self._tables.items()
+        }
+        self._labels = self._stated_labels([labels] if isinstance(labels, str | int) else labels)
+
+    def _stated_labels(self, labels: Iterable[Any] | None) -> set[tuple[str, object]]:
+        """Return the (argument, column) of each label: a column's name, an argument's name, or such a pair."""
+        every = [(argument, name) for argument, names in self.column_names.items() for name in names]
+        stated = set()
+        for label in () if labels is None else labels:
+            by_name = [pair for pair in every if pair[1] == label]
+            # Every array has a column 0, so a number means that of the first argument.
+            found = by_name if isinstance(label, str) else by_name[:1]
+            found = found or [pair for pair in every if label in (pair, pair[0])]
+            if not found:
+                raise InputError(f"labels names {label!r}, but the columns are {listed(name for _, name in every)}")
+            stated.update(found)
+        return stated
+
+    def check_width(self, times: int = 1) -> None:
+        """Refuse an argument that has too many columns, if each of them is taken so many times."""
+        if (widest := times * max(map(len, self.column_names.values()))) > MOST_COMPONENTS:
+            raise InputError(
+                f"an argument has {widest:,} columns, and the limit is {MOST_COMPONENTS:,}. Rows are samples"
+            )
+
+    def drawn_rows(self, most: int, seed: int) -> np.ndarray | slice:
+        """Return a seeded draw of at most so many rows, and of fewer if the tables are very wide."""
+        most = max(min(most, tables.MOST_VALUES // sum(map(len, self.column_names.values()))), 10_000)
+        return draw(self.count, most, seed, "rows") if self.count > most else slice(None)
+
+    def groups(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray | None:
+        """Return the number of each row's group, with NaN where it is missing. Several columns name one together."""
+        if self._groups is None:
+            return None
+        frame = pd.DataFrame(_at(self._groups, rows)).reset_index(drop=True)
+        return np.asarray(frame.groupby([column for _, column in frame.items()], sort=False).ngroup(), float)
+
+    def read(self, rows: np.ndarray | slice, unusable: dict[object, str] | None = None) -> list[list[Column]]:
+        """Return the columns of each argument at these rows.
+
+        A column that cannot be used is refused. With `unusable`, it is left empty, and the reason is entered there.
+        """
+        times_named = Counter(name for names in self.column_names.values() for name in names)
+        found: dict[str, list[Column]] = {name: [] for name in self._names}
+        for argument, lazy in self._tables.items():
+            table = _at(lazy, rows)
+            if isinstance(table, pd.DataFrame):
+                each = [values for _, values in table.items()]
+            else:
+                each = list(table.T if np.ma.isMaskedArray(table) else np.ascontiguousarray(table.T))
+            for name, values in zip(self.column_names[argument], each, strict=True):
+                try:
+                    values, is_label = _converted(pd.Series(values, copy=False), (argument, name) in self._labels)
+                except InputError as error:
+                    if unusable is None or argument == "given":
+                        raise InputError(f"column {name} of {argument} {error}") from None
+                    unusable[name], values, is_label = str(error), np.full(len(table), np.nan), False
+                is_clear = len(self._tables) == 1 or (isinstance(name, str) and times_named[name] == 1)
+                shown = name if is_clear else f"{name} of {argument}"
+                found[argument].append(Column(shown, values, is_label))
+        return list(found.values())
+
+
+def _at(table: Any, rows: np.ndarray | slice) -> Any:
+    return dask.compute(getattr(table, "iloc", table)[rows], traverse=False)[0]
 
 
 def _as_table(name: str, given: Any) -> Any:
-    """Something of (row, column), which is lazy if it was."""
+    """Return a table of (row, column), which is lazy if the argument was."""
     if isinstance(given, xr.Dataset):
         given = given.to_dataframe()[list(given.data_vars)] if len(given.dims) == 1 else np.empty((0, 0, 0))
     if hasattr(given, "to_dask_array"):
@@ -62,7 +125,7 @@ def _as_table(name: str, given: Any) -> Any:
     return given
 
 
-def _names(given: Any) -> list[object] | None:
+def _column_names(given: Any) -> list[object] | None:
     if isinstance(given, pd.Series) or getattr(given, "ndim", 2) == 1:
         return None if getattr(given, "name", None) is None or hasattr(given, "chunksize") else [given.name]
     return tables.column_names(given)
@@ -74,8 +137,8 @@ def _index_of(given: Any) -> pd.Index | None:
     return given.index if isinstance(given, pd.Series | pd.DataFrame) else None
 
 
-def _check_aligned(arguments: Mapping[str, Any]) -> None:
-    indexes = [index for index in map(_index_of, arguments.values()) if index is not None]
+def _check_aligned(arguments: Iterable[Any]) -> None:
+    indexes = [index for index in map(_index_of, arguments) if index is not None]
     if any(not index.equals(indexes[0]) and index.isin(indexes[0]).any() for index in indexes):
         raise InputError(
             "the arguments have different indexes, or the same in different orders. Align them, or pass `.to_numpy()` "
@@ -83,54 +146,42 @@ def _check_aligned(arguments: Mapping[str, Any]) -> None:
         )
 
 
-def _columns(argument: str, table: Any, names: list[object] | None, as_group: bool) -> list[Column]:
-    """Whole numbers with few values are labels, unless a group has so many that they are better taken as counts."""
-    if isinstance(table, pd.DataFrame):
-        each, names = [own for _, own in table.items()], list(table.columns)
-    else:
-        each = list(table.T if np.ma.isMaskedArray(table) else np.ascontiguousarray(table.T))
-    columns = [_column(argument, name, own) for name, own in zip(names or range(len(each)), each, strict=True)]
-    levels = [0 if column.is_label else _few_levels(column.values) for column in columns]
-    if as_group and sum(levels) > _MOST_INDICATORS:
-        return columns
-    return [
-        Column(column.name, numbered(np.where(np.isfinite(column.values), column.values, np.nan)), True)
-        if count
-        else column
-        for column, count in zip(columns, levels, strict=True)
-    ]
+def _converted(column: pd.Series, is_stated_label: bool) -> tuple[np.ndarray, bool]:
+    """Return a column as floats with NaN for what is missing, and whether those are the codes of labels."""
+    if column.dtype == object:
+        if pd.api.types.infer_dtype(column) == "mixed" and not column.map(pd.api.types.is_hashable).all():
+            raise InputError("holds lists or arrays. Give each number a column of its own")
+        column = column.infer_objects()
+    if not is_stated_label and (numbers := _as_numbers(column)) is not None:
+        return numbers.to_numpy(float, na_value=np.nan), False
+    codes, labels = pd.factorize(column)
+    if len(labels) > MOST_COARSE_LEVELS:
+        may_be_numbers = not is_stated_label and column.dtype != "category"
+        if may_be_numbers and np.mean(pd.to_numeric(labels, errors="coerce") % 1 > 0) > 0.5:
+            raise InputError("holds numbers as text, or beside text. Convert it with pandas.to_numeric")
+        if len(labels) > _MOST_DISTINCT * column.count():
+            raise InputError("holds labels, and nearly every row has its own. If it is an identifier, drop it")
+    return np.where(codes < 0, np.nan, codes), True
 
 
-def _column(argument: str, name: object, values: Any) -> Column:
-    own = pd.Series(values, copy=False)
-    if own.dtype == object:
-        kind = pd.api.types.infer_dtype(own)
-        if kind == "mixed" and not own.map(pd.api.types.is_hashable).all():
-            raise InputError(f"column {name} of {argument} holds lists or arrays. Give each number a column of its own")
-        own = _CONVERTERS.get(kind, pd.Series.convert_dtypes)(own.infer_objects())
-    if own.dtype.kind == "c":
-        raise InputError(f"column {name} of {argument} is complex. Pass its real and imaginary parts as two columns")
-    if own.dtype.kind in "mM":
-        own = (own - own.min()).dt.total_seconds()
-    if own.dtype.kind in "iuf":
-        return Column(name, own.to_numpy(float, na_value=np.nan))
-    codes, labels = numbered(own.to_numpy()), own.dropna().drop_duplicates()
-    if len(labels) > _MOST_LEVELS and own.dtype != "category":
-        if (pd.to_numeric(labels, errors="coerce") % 1 > 0).mean() > 0.5:
-            raise InputError(
-                f"column {name} of {argument} holds numbers as text, or beside text. Convert it with pandas.to_numeric"
-            )
-        if len(labels) > 0.9 * own.count():
-            raise InputError(
-                f"column {name} of {argument} is text, and nearly every row has its own. "
-                "If it is an identifier, drop it"
-            )
-    return Column(name, codes, True)
-
-
-def _few_levels(values: np.ndarray) -> int:
-    """Their number, or 0 if they are many or not whole."""
-    if len(np.unique(values[:256])) > _MOST_LEVELS:
-        return 0
-    levels = np.unique(present := values[np.isfinite(values)])
-    return len(levels) * bool(len(levels) <= min(_MOST_LEVELS, len(present) / 4) and (levels == levels.round()).all())
+def _as_numbers(column: pd.Series) -> pd.Series | None:
+    """Return a column as numbers if its values have an order: numbers, times, ISO dates or ordered categories."""
+    if column.dtype == "category" and column.cat.ordered:
+        return column.cat.codes.where(column.notna())
+    if column.dtype == "category":
+        is_numeric = column.cat.categories.dtype.kind in "iuf"  # Such categories are names, but dates stay dates.
+        return None if is_numeric else _as_numbers(pd.Series(column.to_numpy()).infer_objects())
+    kind = pd.api.types.infer_dtype(column)
+    if kind == "complex":
+        raise InputError("is complex. Pass its real and imaginary parts as two columns")
+    if kind in ("integer", "floating", "mixed-integer-float", "integer-na", "decimal", "empty"):
+        return pd.to_numeric(column)
+    if kind == "period":
+        column = column.dt.start_time
+    elif kind in ("date", "datetime") or (
+        kind == "string" and column.dropna().head(20).str.match(r"\s*\d{4}-\d\d").all()
+    ):
+        times = pd.to_datetime(column, format="ISO8601", errors="coerce", utc=True)
+        # A few cells such as "unknown" are missing dates, and more make the column one of labels.
+        column = times if times.count() >= _MOST_DISTINCT * column.count() else column
+    return (column - column.min()).dt.total_seconds() if column.dtype.kind in "mM" else None

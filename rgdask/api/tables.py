@@ -26,7 +26,7 @@ TableLike: TypeAlias = ArrayLike | da.Array | xr.DataArray | pd.DataFrame
 Rowwise = np.ndarray | da.Array | xr.DataArray  # as the input was
 
 MOST_VALUES = 2**26
-_FEWEST_ROWS, _VALUES_IN_CACHE = 20, 2**16
+_VALUES_IN_CACHE = 2**16
 
 
 def oriented(x: Any) -> Any:
@@ -206,13 +206,3 @@ def as_table(x: Any) -> Table:
 
     data = unwrapped(x)
     return data if isinstance(data, da.Array) else check_array(data, ensure_all_finite=False)  # type: ignore[no-any-return]
-
-
-def sample_for_estimate(x: Any, most_rows: int, seed: int, keeps_float32: bool = False) -> np.ndarray:
-    """Complete rows of what a user passed, in their order, as (component, vector)."""
-    table = as_table(x)
-    dtype = np.float32 if keeps_float32 and table.dtype == np.float32 else np.float64
-    columns = sample_of(table, min(most_rows, MOST_VALUES // table.shape[1]), seed, dtype)
-    if columns.shape[1] < _FEWEST_ROWS:
-        raise InputError(f"{columns.shape[1]} complete rows are too few for an estimate; rows are samples")
-    return columns

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, cmp_to_key
+from functools import cached_property, cmp_to_key, lru_cache
 
 import numpy as np
 from scipy import special
@@ -31,8 +31,14 @@ class Ranked:
         return _centred_ranks(self.order, self.ends, np.empty(len(self.order), np.int32))  # type: ignore[no-any-return]
 
     def scores(self) -> np.ndarray:
-        """Normal scores, in which equal values stay equal."""
-        return special.ndtri(0.5 + self.ranks / (2 * len(self.ranks)))
+        """Return the normal scores, in which equal values stay equal."""
+        scores = np.empty(n := len(self.order))
+        if self.levels == n:
+            scores[self.order] = normal_grid(n)
+        else:
+            sizes = np.diff(self.ends, prepend=0)
+            scores[self.order] = np.repeat(special.ndtri((self.ends - sizes / 2) / n), sizes)
+        return scores
 
 
 def rank_column(values: np.ndarray, index: int = 0) -> Ranked:
@@ -63,8 +69,9 @@ def with_ties_broken(column: Ranked, seed: int, place: int) -> Ranked:
     return column
 
 
+@lru_cache(maxsize=4)
 def normal_grid(n: int) -> np.ndarray:
-    """The normal scores of the ranks 1 to n."""
+    """Return the normal scores of the ranks 1 to n. The array is shared, and must not be changed."""
     lower = special.ndtri((np.arange((n + 1) // 2) + 0.5) / n)
     return np.concatenate([lower, -lower[: n // 2][::-1]])
 

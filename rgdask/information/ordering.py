@@ -1,65 +1,89 @@
-"""Whether vectors that resemble their neighbours are a series, or independent and only put in order.
+"""Telling independent rows that were sorted from a slow series.
 
-Three accounts of them compete on code length, in nats and with their parameters paid for: an autoregression,
-classes that change in all components at once, and a trend that sorting left. The last two are plain scatter about
-a mean. The lengths add up over the components, so that more of them give more evidence and not more false alarms.
+Three accounts of two columns compete on code length, in nats and with their parameters paid for: a level that
+wanders, classes that change in both columns at once, and the trend that sorting leaves. In the last two the rows
+scatter independently about their mean.
 """
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from rgdask.information.copula import normal_grid
+from rgdask.information.copula import normal_grid, rank_column
+from rgdask.information.infinite import monotone
 from rgdask.numerics import kernel, stream
 
+_JUDGED_ROWS = 2048  # Thinning to so many leaves classes, trends and series what they are.
 _BLUR = 0.05  # of a normal score: finer detail, such as two neighbours that swap ranks, is not evidence
-_MOST_COMPONENTS = 16
-_MOST_LAGS = 16
-_TREND_TERMS, _TREND_TERMS_IF_KEYED = 6, 64
+_TREND_TERMS, _TREND_TERMS_IF_KEYED, _ROWS_PER_TERM = 6, 64, 32
+_DRIFT = 15  # nats. Real tables such as wine drift within their classes, which saves a wandering level this much.
 _HOPELESS = 30  # nats behind, at which the start of a class is given up
 
 
-def only_ordered(scores: np.ndarray, keys: np.ndarray) -> bool:
-    """For (component, vector) normal scores. `keys` are the values of any sorted columns, which others may follow."""
-    blurred = scores + _BLUR * stream(0, "blur").standard_normal(scores.shape)
-    blurred -= blurred.mean(axis=1, keepdims=True)
-    # Every account codes the components one by one, which is fair only if they are uncorrelated.
-    axes = np.linalg.svd(blurred, full_matrices=False)[2]
-    z = axes[: min(_MOST_COMPONENTS, scores.shape[1] - 1)] * np.sqrt(scores.shape[1])
+def classes_if_sorted(pair: np.ndarray) -> int:
+    """Return 0 if the (2, row) values are best explained as a series, and otherwise the number of their classes.
+
+    Rows that follow a trend are one class.
+    """
+    if _is_smooth(pair):
+        return 0
+    pair = pair[:, :: -(-pair.shape[1] // _JUDGED_ROWS)]
+    is_key = monotone(pair)  # A sorted column is no evidence, but the other may follow it.
+    if is_key.all():
+        return 1
+    scores = np.array([rank_column(values).scores() for values in pair])
+    blurred = (scores + _BLUR * stream(0, "blur").standard_normal(scores.shape))[~is_key]
+    # Every account codes the columns one by one, which is fair only if they are uncorrelated.
+    z = np.linalg.svd(blurred - blurred.mean(axis=1, keepdims=True), full_matrices=False)[2] * np.sqrt(pair.shape[1])
     # A trend may bend often only along a key that is there to see. Otherwise any slow series would be one.
     trends = [_as_trend(z, normal_grid(z.shape[1]), _TREND_TERMS)]
-    trends += [_as_trend(z, key, _TREND_TERMS_IF_KEYED) for key in keys if np.ptp(key)]
-    return min(*trends, _as_classes(z)) <= _as_autoregression(z)
+    terms = int(np.clip(z.shape[1] // _ROWS_PER_TERM, _TREND_TERMS, _TREND_TERMS_IF_KEYED))
+    trends += [_as_trend(z, key, terms) for key in scores[is_key] if np.ptp(key)]
+    length, classes = min((min(trends), 1), _as_classes(z))
+    return classes if length <= sum(map(_as_level, z)) + _DRIFT else 0
 
 
-def _regressed(values: np.ndarray, predictors: np.ndarray) -> np.ndarray:
-    """The code length of each row of `values`, given as many of the first rows of `predictors` as suit it best."""
-    n = values.shape[1]
-    explained = np.cumsum((values @ np.linalg.qr(predictors.T)[0]) ** 2, axis=1) / n
-    lengths = n / 2 * np.log(np.maximum(1 - explained, 1e-12)) + np.arange(1, len(predictors) + 1) * np.log(n) / 2
-    return np.minimum(lengths.min(axis=1), 0)
+def _is_smooth(pair: np.ndarray) -> bool:
+    """Return whether the columns' difference turns less often than the 2 in 3 rows of a scatter (Bienaymé's test).
+
+    Two steady trends have the ranks of a sorted table, and only their values show that they are a series.
+    """
+    first, second = np.diff(pair) / pair.std(axis=1, keepdims=True)
+    rises, both_move = first > second * np.sign(np.corrcoef(pair)[0, 1]), (first != 0) & (second != 0)
+    turns = (rises[1:] != rises[:-1])[both_move[1:] & both_move[:-1]]
+    # The shortfall must be clear of the noise, and large: a random walk turns in 1 of 2 rows.
+    return len(turns) > 0 and bool(turns.mean() < 2 / 3 - max(3 * np.sqrt(8 / 45 / len(turns)), 0.1))
 
 
-def _as_autoregression(z: np.ndarray) -> float:
-    n = z.shape[1]
-    lags = range(1, min(_MOST_LAGS, n // 4) + 1)
-    # The first value stands in for its own past: a leap to it from 0 would cost a smooth series dearly.
-    pasts = (np.array([np.append(np.full(lag, row[0]), row[:-lag]) for lag in lags]) for row in z)
-    return float(sum(_regressed(row[None], past)[0] for row, past in zip(z, pasts, strict=True)))
+@kernel()
+def _as_level(z: np.ndarray) -> float:
+    """Return the code length of values of unit variance when each is predicted by a running mean of those before."""
+    n, least = len(z), np.inf
+    for weight in 0.7 ** np.arange(12):
+        level, squares = z[0], 1e-12
+        for value in z:
+            squares += (value - level) ** 2
+            level += weight * (value - level)
+        least = min(least, squares)
+    return min(n / 2 * np.log(least / n) + np.log(n) / 2, 0.0)
 
 
 def _as_trend(z: np.ndarray, key: np.ndarray, terms: int) -> float:
-    polynomials = chebyshev.chebvander(2 * (key - key.min()) / np.ptp(key) - 1, min(terms, 1 + len(key) // 8)).T[1:]
-    return float(_regressed(z, polynomials - polynomials.mean(axis=1, keepdims=True)).sum())
+    """Return the code length of the rows of `z`, each about the polynomial in `key` that suits it best."""
+    n = len(key)
+    polynomials = chebyshev.chebvander(2 * (key - key.min()) / np.ptp(key) - 1, min(terms, 1 + n // 8))
+    explained = np.cumsum((z @ np.linalg.qr(polynomials)[0]) ** 2, axis=1) / n
+    lengths = n / 2 * np.log(np.maximum(1 - explained, 1e-12)) + np.arange(explained.shape[1]) * np.log(n) / 2
+    return float(lengths.min(axis=1).sum())
 
 
-def _as_classes(z: np.ndarray) -> float:
-    """By turns, the best classes for a scatter, and the scatter within those classes."""
+def _as_classes(z: np.ndarray) -> tuple[float, int]:
+    """Return the code length about class means, and the number of classes. They and the scatter are found by turns."""
     d, n = z.shape
     sums = np.vstack([np.zeros(d), np.cumsum(z.T, axis=0)])
     scatter, classes = np.median(np.diff(z) ** 2, axis=1) / 0.91, np.sqrt(n)  # 0.91 is that median for unit scatter
     for _ in range(3):
         if scatter.min() >= 1:  # classes would save nothing, which is slow to find out
-            return 0.0
+            return 0.0, 1
         scatter = np.clip(scatter, 1e-6, 1)
         saved, edges = _best_classes(sums, scatter, np.log(n / classes))
         sizes = np.diff(edges)
@@ -67,12 +91,12 @@ def _as_classes(z: np.ndarray) -> float:
         length = n / 2 * np.sum(np.log(scatter) + 1 / scatter - 1) - saved + classes
         between = np.sum(np.diff(sums[edges], axis=0) ** 2 / sizes[:, None], axis=0)
         scatter = (n - between) / max(n - classes, 1)
-    return float(length)
+    return float(length), int(classes)
 
 
 @kernel(fastmath={"reassoc"})
 def _best_classes(sums: np.ndarray, scatter: np.ndarray, price: float) -> tuple[float, np.ndarray]:
-    """The nats that class means save at most, at `price` for each class, and the edges of those classes.
+    """Return the nats that class means save at most, at `price` for each class, and the edges of those classes.
 
     `sums` are the running sums of (vector, component) values of unit variance. The means are normal, with the
     variance that `scatter` leaves, and are integrated out.

@@ -53,20 +53,26 @@ def _finish_sorting(keys: np.ndarray, mask: np.uint64, values: np.ndarray) -> tu
     return True, are_distinct
 
 
-@kernel()
 def count_within(ordered: np.ndarray, radii: np.ndarray) -> np.ndarray:
-    """How many other values lie strictly within each sorted value's radius."""
+    """Count the other values that lie strictly within each sorted value's radius."""
+    below, above = count_on_each_side(ordered, radii)
+    return np.add(below, above, out=below)  # type: ignore[no-any-return]
+
+
+@kernel()
+def count_on_each_side(ordered: np.ndarray, radii: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Count the same values apart: those below each sorted value, and those above it."""
     n = len(ordered)
-    counts = np.zeros(n, np.int32)
+    below, above = np.zeros(n, np.int32), np.zeros(n, np.int32)
     values = np.empty(n + 1)
     values[n] = np.inf
     for i in range(n):
         values[i] = ordered[i]
-    _add_counts_above(values, radii, counts, False)
+    _add_counts_above(values, radii, above, False)
     for i in range(n):
         values[i] = -ordered[n - 1 - i]
-    _add_counts_above(values, radii, counts, True)
-    return counts
+    _add_counts_above(values, radii, below, True)
+    return below, above
 
 
 @kernel()

@@ -1,62 +1,51 @@
-"""Vectors that occur several times over, as after a resampling or a join. Neighbour searches would find the copies."""
+"""Rows that occur several times over, as after a resampling or a join. A neighbour search would find the copies."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from rgdask.information.columns import Column
 from rgdask.numerics import stream
 
-_DISTINCT_SHARE = 0.9
-_MOST_SHARE_OF_A_COPY = 0.02
 _GLANCE = 2**13
-_FEWEST_LEVELS, _MOST_COPIES = 32, 10
+_MOST_COPIES = 10  # If there are more of the average row, the table is one of counts.
+_SHARE_OF_AN_ATOM = 0.02  # A row that makes up more of the table, such as silence, is data.
+_CLEARLY_MORE = 5  # Rounded real tables have up to 4 times as many equal rows as nearly equal ones.
 
 
-def _are_distinct(column: np.ndarray) -> bool:
-    """Copies that matter are so many that some lie among the lowest values, which are quick to sort."""
-    few = np.sort(column[:: len(column) // _GLANCE + 1])
-    lowest = column[column <= few[len(few) // 8]] if len(column) > 8 * _GLANCE else column
-    return bool(np.diff(np.sort(lowest)).all())
+def distinct_rows(columns: Sequence[Column]) -> np.ndarray:
+    """Return, for each row, whether it is no copy of an earlier one.
 
-
-def without_repeats(x: np.ndarray) -> np.ndarray:
-    """Each (component, vector) column of `x` once, where only whole vectors repeat."""
-    kept = distinct_rows(list(x))
-    return x if kept.all() else np.ascontiguousarray(x[:, kept])
-
-
-def distinct_rows(numbers: Sequence[np.ndarray], labels: Sequence[np.ndarray] = ()) -> np.ndarray:
-    """Which rows of these columns are no such copies.
-
-    Ties that coarse values explain are the data, and stay. So does a row that makes up a real share, such as silence.
+    Coarse values make equal rows by chance too. But chance also makes near misses, which agree in the finest column
+    and are one level apart in another, and copying makes none.
     """
-    columns = [*numbers, *labels]
-    every = np.ones(n := len(columns[0]), bool)
-    if not numbers or _are_distinct(numbers[0]):
+    every = np.ones(n := len(columns[0].values), bool)
+    numbers = [column for column in columns if not column.is_label]
+    if not numbers or len(columns) < 2 or any(_has_no_ties(column.values) for column in numbers[:2]):
         return every
+    # Each row gets a key, in which one level of a column is one of that column's weights.
     weights = 2 * stream(0, "repeats").integers(2**62, size=len(columns)) + 1
-    keys = np.sum([_scrambled(own) * weight for own, weight in zip(columns, weights, strict=True)], axis=0)
-    cells, counts = np.unique(keys, return_counts=True)
-    is_rare = counts <= max(_MOST_SHARE_OF_A_COPY * n, 20)
-    if not (repeated := np.sum(counts[is_rare & (counts > 1)])):
+    levels = [np.unique(column.values, return_inverse=True)[1] for column in columns]
+    keys = sum(level * weight for level, weight in zip(levels, weights, strict=True))
+    cells, first_rows, cell_of_row, counts = np.unique(keys, True, True, True)
+    is_copied = (counts > 1) & (counts <= max(_SHARE_OF_AN_ATOM * n, 20))
+    if n > _MOST_COPIES * len(cells) or not is_copied.any():
         return every
-    cell_of, firsts = np.searchsorted(cells, keys), np.empty(len(cells), int)
-    firsts[cell_of[::-1]] = np.arange(n)[::-1]
-    levels = [np.unique(column[firsts], return_inverse=True)[1] for column in columns]
-    sizes = [own.max() + 1 for own in levels[: len(numbers)]]
-    if min(sizes) < _DISTINCT_SHARE * len(cells) or all(
-        (own[firsts] == np.round(own[firsts])).all() for own in numbers
-    ):
-        if max(sizes) <= _FEWEST_LEVELS or repeated <= 0.05 * n or n > _MOST_COPIES * len(cells):
-            return every
-        # Rounded values fall into the next cell as often as into the same one. Copies do not.
-        places = sum(own * weight for own, weight in zip(levels, weights, strict=True))  # one step is one weight
-        beside = max(counts[np.isin(places + own, places) | np.isin(places - own, places)].sum() for own in weights)
-        if repeated < 2 * beside:
-            return every
-    return np.asarray((firsts[cell_of] == np.arange(n)) | ~is_rare[cell_of])
+
+    def having_a_neighbour(weight: int) -> int:
+        return len(np.intersect1d(cells + weight, cells, assume_unique=True))
+
+    finest = max(range(len(columns)), key=lambda at: 0 if columns[at].is_label else levels[at].max())
+    near_misses = sum(having_a_neighbour(weight) for weight in np.delete(weights, finest).tolist())
+    # If the next level of the finest column has the same row anyway, equal rows mislead no search.
+    unlike_the_next = len(cells) - having_a_neighbour(weights[finest])
+    if min(is_copied.sum(), unlike_the_next) <= _CLEARLY_MORE * (near_misses + 1):
+        return every
+    return np.asarray((first_rows[cell_of_row] == np.arange(n)) | ~is_copied[cell_of_row])
 
 
-def _scrambled(column: np.ndarray) -> np.ndarray:
-    bits = (column.astype(float) + 0.0).view(np.int64)  # -0 becomes 0
-    return np.asarray(bits ^ (bits >> 32))
+def _has_no_ties(values: np.ndarray) -> bool:
+    """Look at the lowest values alone, which are quick to sort. Copies that matter are so many that some lie there."""
+    if len(values) > 8 * _GLANCE:
+        values = values[values <= np.quantile(values[:: len(values) // _GLANCE], 1 / 8)]
+    return bool(np.diff(np.sort(values)).all())

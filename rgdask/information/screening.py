@@ -14,10 +14,11 @@ _MOST_COUNTS = 10**8
 _FEWEST_FOR_TRIPLES = 320  # five for each cell
 
 
-def screen_pairs(places: np.ndarray) -> np.ndarray:
-    """A rough size in nats of each pair's dependence, or 0 where it may be chance.
+def screen_pairs(places: np.ndarray, inflation: float) -> np.ndarray:
+    """Return a rough size in nats of each pair's dependence, or 0 where it may be chance.
 
-    `places` holds each value's place in its row. Correlations find faint dependence, and bins find curves.
+    `places` holds each value's place in its column, and `inflation` rows are worth one independent row. Correlations
+    find faint dependence, and bins find curves.
     """
     d, n = places.shape
     level = _FALSE_ALARMS / comb(d, 2)
@@ -25,19 +26,19 @@ def screen_pairs(places: np.ndarray) -> np.ndarray:
     strength = np.zeros((d, d))
     for feature in (scores, np.abs(scores)):
         squares = np.minimum(np.corrcoef(feature) ** 2, 1 - 1e-12)
-        strength += np.where(n * squares > special.chdtri(1, level), -np.log1p(-squares) / 2, 0)
+        strength += np.where(n / inflation * squares > special.chdtri(1, level), -np.log1p(-squares) / 2, 0)
     pairs = np.array(list(combinations(range(d), 2)))
     for bins in {min(most, max(2, int(np.sqrt(n / 4)))) for most in (4, 16, 64)}:
         pearson, nats = _contingency(_binned(places, n, bins), pairs, bins)
         freedom = (bins - 1) ** 2
-        found = pearson > special.chdtri(freedom, level)
+        found = pearson / inflation > special.chdtri(freedom, level)
         np.maximum.at(strength, tuple(pairs[found].T), np.maximum(nats[found] - freedom / (2 * n), 1 / n))
     strength = np.triu(strength, 1)
     return strength + strength.T
 
 
-def screen_triples(places: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """The dependent triples, such as two bits and their XOR, among those with members in three `groups`."""
+def screen_triples(places: np.ndarray, groups: np.ndarray, inflation: float) -> np.ndarray:
+    """Return the dependent triples, such as two bits and their XOR, among those with members in three `groups`."""
     d, n = places.shape
     rows = min(n, _MOST_COUNTS // max(1, comb(d, 3)))
     if rows < _FEWEST_FOR_TRIPLES or len(set(groups)) < 3:
@@ -45,7 +46,7 @@ def screen_triples(places: np.ndarray, groups: np.ndarray) -> np.ndarray:
     apart = np.triu(groups[:, None] != groups)
     triples = np.argwhere(apart[:, :, None] & apart[:, None, :] & apart[None, :, :])
     pearson, _ = _contingency(_binned(places[:, evenly(n, rows)], n, 4), triples, 4)
-    return triples[pearson > special.chdtri(4**3 - 1, _FALSE_ALARMS / len(triples))]
+    return triples[pearson / inflation > special.chdtri(4**3 - 1, _FALSE_ALARMS / len(triples))]
 
 
 def _binned(places: np.ndarray, n: int, bins: int) -> np.ndarray:

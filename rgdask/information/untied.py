@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from rgdask.information.strips import Found
-from rgdask.numerics import LN2, kernel
+from rgdask.numerics import kernel
 
 _EDGE, _CELLS = 7.0, 2048  # of the table of the normal CDF, which is then right to 1e-11
 _BATCH = 256
@@ -22,7 +22,7 @@ def _cubics() -> np.ndarray:
 
 
 def untied_terms(found: Found, x_order: np.ndarray, digammas: np.ndarray, k: int) -> np.ndarray:
-    """In bits, and in the order of the rows. `digammas` are those of 1 to n at least."""
+    """Return the terms in nats, in the order of the rows. `digammas` are those of 1 to n at least."""
     terms = np.empty(len(x_order))
     _fill_terms(found.x, found.y, found.ranks, found.distances, x_order, _cubics(), digammas, k, terms)
     return terms
@@ -59,7 +59,7 @@ def _fill_terms(
                 end[i] = np.int32(n * shares[i] + 0.5 - sign * hair)
         for i in range(len(radius)):
             with_x, with_y = max(ends[1, i] - ends[0, i] - 1, 0), max(ends[3, i] - ends[2, i] - 1, 0)
-            shares[i] = (most - digammas[np.uint64(with_x)] - digammas[np.uint64(with_y)]) * (1 / LN2)
+            shares[i] = most - digammas[np.uint64(with_x)] - digammas[np.uint64(with_y)]
         for i, rank in enumerate(ranks[start : start + _BATCH]):  # alone, so that many writes wait for memory at once
             if rank >= 0:
                 terms[np.uint64(x_order[np.uint64(rank >> 32)])] = shares[i]

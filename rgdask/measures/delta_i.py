@@ -8,8 +8,11 @@ from typing import Any
 import numpy as np
 
 from rgdask import costs
+from rgdask.errors import InputError
 from rgdask.information import entropy
-from rgdask.information.series import Series, rows_per_independent
+from rgdask.information.chance import chance_nats, check_chance
+from rgdask.information.columns import columns_of
+from rgdask.information.memory import describe_rows
 from rgdask.information.uncertainty import standard_error, stretch_means
 from rgdask.measures.base import Conditions, Estimate, Measure, Seen, Variable, check_sample
 from rgdask.methods.model import Failed, Model, forward_each
@@ -17,13 +20,8 @@ from rgdask.neighborhoods.vectors import Vectors
 from rgdask.numerics import LN2
 
 REDUCES = "ΔI needs an invertible transform, and this one reduces the dimension"
-SLOW_SERIES = (
-    "too few independent samples: neighbouring rows are dependent, as in a slow series. "
-    "Use a longer one, filter out its drift, or shuffle rows that are only ordered"
-)
 _VALUES_FOR_AN_ERROR = 2**22
 _VALUES_AT_ONCE, _VALUES_IN_CACHE = 2**21, 2**16
-_MOST_CHANCE_BITS, _MOST_CHANCE_SHARE = 0.01, 0.25
 _FULLEST_RESOLVED_BIN = 0.1  # a Gaussian puts under 1% in any bin
 
 
@@ -56,14 +54,20 @@ class DeltaI(Measure):
             errors = _errors(seen.sample, models, seen.population if seen.sums else seen.sample.shape[1])
             estimates = [{"delta_i": value, **own} for value, own in zip(removed, errors, strict=True)]
         # The components of a window are one series, and meet by no chance. Those of a table may.
-        chance = chance_bits(seen.sample, models[0]) if conditions.columns_are_series else 0
+        chance = 0.0
+        if conditions.columns_are_series:
+            columns = models[0].without_redundant(seen.sample)
+            chance = chance_nats(columns, describe_rows([[column] for column in columns_of(columns)]))
         for at, model in enumerate(models):
             if model.discarded:
                 estimates[at] = Failed(REDUCES)
             elif seen.sums and not conditions.flat_kept and not seen.sums.resolved(at):  # flat regions do pile up
                 estimates[at] = Failed("too few distinct values at the fit's level: try normalize: rms or fit: item")
-            elif is_chance(removed[at], chance):
-                estimates[at] = Failed(SLOW_SERIES)
+            else:
+                try:
+                    check_chance(removed[at] * LN2, chance)
+                except InputError as error:
+                    estimates[at] = Failed(str(error))
         return estimates
 
     def seconds(self, d: int, vectors: np.ndarray, products: Sequence[float], conditions: Conditions) -> float:
@@ -173,18 +177,3 @@ def _errors(centred: np.ndarray, models: Sequence[Model], population: int) -> li
         (before - entropy.surprisal(y) + terms) / len(kept) / LN2 for y, terms in _terms_of_sample(models, centred)
     )
     return [{"delta_i_se": standard_error(share, population), "stretches": stretch_means(share)} for share in shares]
-
-
-def chance_bits(centred: np.ndarray, model: Model, series: Series = "auto") -> float:
-    """The ΔI that the correlations of slow, unrelated series would give by chance."""
-    columns = model.without_redundant(centred)
-    if rows_per_independent(columns, series) == 1:
-        return 0.0
-    d, n = columns.shape
-    # Shifted against each other, the columns keep their slowness and lose their dependence.
-    unrelated = [np.roll(column, index * n // d) for index, column in enumerate(columns)]
-    return float((-np.linalg.slogdet(np.atleast_2d(np.corrcoef(unrelated)))[1] / 2 / d - (d - 1) / 4 / n) / LN2)
-
-
-def is_chance(removed: float, chance: float) -> bool:
-    return chance > max(_MOST_CHANCE_BITS, _MOST_CHANCE_SHARE * removed)

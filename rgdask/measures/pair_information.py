@@ -1,7 +1,6 @@
 """The mutual information that is left between the two components of a pair, by k-NN."""
 
 from collections.abc import Sequence
-from functools import cache, partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -9,12 +8,15 @@ from pydantic import Field
 
 from rgdask import costs
 from rgdask.errors import InputError
+from rgdask.information.columns import columns_of
+from rgdask.information.knn import mean_of
+from rgdask.information.memory import describe_rows
 from rgdask.information.pairs import pair_information
 from rgdask.information.repeats import distinct_rows
-from rgdask.information.series import series_estimate
 from rgdask.information.uncertainty import standard_error, stretch_means
 from rgdask.measures.base import Conditions, Estimate, Measure, Seen, Variable, check_sample
 from rgdask.methods.model import Failed, Model, forward_each
+from rgdask.numerics import LN2
 from rgdask.settings import Count
 
 MOST_PAIRS = 20_000_000
@@ -57,24 +59,22 @@ class PairInformation(Measure):
         return [left(y, model) for model, (y, _) in zip(models, forward_each(models, sample), strict=True)]
 
     def _once_each(self, seen: Seen) -> np.ndarray:
-        if not seen.undithered or (kept := distinct_rows(list(np.concatenate(seen.undithered, axis=1)))).all():
+        if not seen.undithered or (kept := distinct_rows(columns_of(np.hstack(seen.undithered)))).all():
             return seen.sample
         if (count := kept.sum()) < self.fewest_independent:
             raise InputError(f"rows are repeated: {count} are distinct, and {self.fewest_independent} are needed")
         return np.ascontiguousarray(seen.sample[:, kept])
 
     def _information(self, pair: np.ndarray, conditions: Conditions) -> dict[str, Any]:
-        """Pairs that no filter has thinned are thinned as far as their own memory asks."""
-        of = partial(pair_information, k=self.neighbors, seed=conditions.seed)
-        terms = cache(partial(of, pair))
-
-        def mean(some: np.ndarray) -> float:
-            return float((terms() if some is pair else of(some)).mean())
-
-        value = series_estimate(mean, pair, self.fewest_independent) if conditions.rows_may_be_slow else mean(pair)
-        return {"mi": value} | (
-            {"mi_se": standard_error(terms()), "stretches": stretch_means(terms())} if conditions.with_errors else {}
-        )
+        """Estimate one pair's bits. Pairs that no filter has thinned may be a series."""
+        sides = [[column] for column in columns_of(pair)]
+        rows = describe_rows(sides, "auto" if conditions.rows_may_be_slow else False, conditions.seed)
+        rows.check()
+        terms = pair_information(pair, rows, self.neighbors) / LN2
+        estimate: dict[str, Any] = {"mi": mean_of(terms, rows)}
+        if conditions.with_errors:
+            estimate |= {"mi_se": standard_error(terms), "stretches": stretch_means(terms)}
+        return estimate
 
     def seconds(self, d: int, vectors: np.ndarray, products: Sequence[float], conditions: Conditions) -> float:
         return float(self.vectors_used(vectors).sum() * len(products) * costs.FIND_NEIGHBOURS)

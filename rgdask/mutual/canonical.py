@@ -9,19 +9,20 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
+from rgdask.information.estimate import HELD_OUT_CHANCE, Estimate
+from rgdask.information.rows import RowStructure
 from rgdask.methods.frame import fit_frame
 from rgdask.methods.mixture.beginning import first_mixture, refined
+from rgdask.mutual.column_sets import ColumnSet, sets_of_arrays, standardized, whitening
 from rgdask.mutual.copulas import gaussian
 from rgdask.mutual.critic import Component, judged_terms
-from rgdask.mutual.estimate import Estimate, Rows
 from rgdask.mutual.functions import learned
-from rgdask.mutual.groups import Group, groups_of_arrays, standardized, whitening
 from rgdask.neighborhoods.moments import Moments
 
 _MOST_VARIATES, _MOST_TARGETS = 12, 6
 _MOST_TAKEN_WHOLE = 4  # features of a group that a mixture is fitted to as they are
 _MOST_COMPONENTS, _EM_STEPS = 16, 12
-FEWEST_TO_LEARN = 150  # independent rows
+_FEWEST_TO_LEARN = 150  # independent rows
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,15 @@ class _Fold:
 
 @dataclass(frozen=True)
 class Canonical:
-    x: Group
-    y: Group
-    rows: Rows
+    x: ColumnSet
+    y: ColumnSet
+    rows: RowStructure
+
+    @cached_property
+    def can_learn(self) -> bool:
+        """Return whether the rows are enough, and both sides vary in those that each fold is fitted to."""
+        fits = (side.features[:, fitted] for fitted, _ in self.rows.folds() for side in (self.x, self.y))
+        return self.rows.independent >= _FEWEST_TO_LEARN and all(np.ptp(values, axis=1).any() for values in fits)
 
     @cached_property
     def _folds(self) -> list[_Fold]:
@@ -44,7 +51,7 @@ class Canonical:
 
     def _fold(self, number: int, fitted: np.ndarray, held: np.ndarray) -> _Fold:
         """By turns, the functions of each side that predict the other's (Breiman and Friedman 1985)."""
-        worth, rng = self.rows.worth_of(len(fitted)), self.rows.rng("functions", number)
+        worth, rng = self.rows.independent_among(fitted), self.rows.rng("functions", number)
         a, b = self.x.features[:, fitted], self.y.features[:, fitted]
         white_a, white_b = (whitening(own, max(1, int(worth // 10))) @ own for own in (a, b))
 
@@ -63,25 +70,26 @@ class Canonical:
         return _Fold(fitted, held, left @ x, right @ y)
 
     def gaussian(self) -> Estimate:
-        """A variate can repeat the information of another, as a square does. Only those that add some are taken."""
+        """Judge a copula of the variates. One can repeat another, as a square does, so each must add something."""
         terms = np.zeros(self.rows.count)
         for fold in self._folds:
             count, taken, best = len(fold.fitted), list[int](), 0.0
-            some = slice(0, count, -(-count // 2000))
+            some = np.arange(0, count, -(-count // 2000))
             for at in range(len(fold.x)):
-                nats = self._copula(fold.x[[*taken, at], some], fold.y[[*taken, at], some]).mean()
-                taken, best = ([*taken, at], nats) if nats > best + 0.003 else (taken, best)
+                tried = np.ix_(np.array([*taken, at]), some)
+                if (nats := self._copula(fold.x[tried], fold.y[tried], fold.fitted[some]).mean()) > best + 0.003:
+                    taken, best = [*taken, at], nats
                 if at - len(taken) >= 2:
                     break
             taken = [at for at in taken if np.cov(fold.x[at, count:], fold.y[at, count:])[0, 1] > 0]
-            terms[fold.held] = self._copula(fold.x[taken, count:], fold.y[taken, count:])
-        return Estimate("canonical", terms)
+            terms[fold.held] = self._copula(fold.x[taken, count:], fold.y[taken, count:], fold.held)
+        return Estimate("canonical", terms, chance=HELD_OUT_CHANCE / self.rows.independent)
 
-    def _copula(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        a, b = groups_of_arrays([x, y], self.rows.seed) if len(x) else (None, None)
+    def _copula(self, x: np.ndarray, y: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        a, b = sets_of_arrays([x, y], self.rows.seed) if len(x) else (None, None)
         if not (a and b):
-            return np.zeros(x.shape[1])
-        return gaussian(a, b, replace(self.rows, count=x.shape[1], spent=0), may_saturate=False).terms
+            return np.zeros(len(rows))
+        return gaussian(a, b, self.rows.at(rows), may_saturate=False).terms
 
     def mixture(self) -> Estimate:
         terms, whole = np.zeros(self.rows.count), [len(own.features) <= _MOST_TAKEN_WHOLE for own in (self.x, self.y)]
@@ -93,12 +101,12 @@ class Canonical:
                 for side, group in enumerate((self.x, self.y))
             )
             count, rng = len(fitted), self.rows.rng("mixture", at)
-            worth = self.rows.worth_of(count)
+            worth = self.rows.independent_among(fitted)
             components = [
                 _tempered(own, len(x), worth) for own in _fitted_mixture(np.vstack([x, y])[:, :count], worth, rng)
             ]
-            terms[held] = judged_terms(components, x[:, count:], y[:, count:], self.rows, may_saturate=False)
-        return Estimate("mixture", terms)
+            terms[held] = judged_terms(components, x[:, count:], y[:, count:], self.rows.at(held), may_saturate=False)
+        return Estimate("mixture", terms, chance=HELD_OUT_CHANCE / self.rows.independent)
 
 
 def _canonical(a: np.ndarray, b: np.ndarray, worth: float) -> tuple[np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""The best of several estimates that all err low. Each must beat the simpler ones by more than its noise."""
+"""The estimators that suit two sets of columns. All err low, so the best of them is the answer."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -8,46 +8,61 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from rgdask.errors import InputError
+from rgdask.information.estimate import Estimate, best, total
+from rgdask.information.rows import RowStructure
 from rgdask.information.screening import screen_pairs
-from rgdask.mutual.canonical import FEWEST_TO_LEARN, Canonical
+from rgdask.mutual.canonical import Canonical
 from rgdask.mutual.classifier import classifier, clusters
+from rgdask.mutual.column_sets import ColumnSet, in_order, standardized
 from rgdask.mutual.copulas import gaussian, student
-from rgdask.mutual.estimate import FEWEST_ROWS, Estimate, Rows
-from rgdask.mutual.groups import Group, in_order
 from rgdask.mutual.neighbours import knn
 from rgdask.mutual.table import table
 
 METHODS = ("auto", "gaussian", "student", "knn", "canonical", "mixture", "clusters", "blocks", "classifier", "table")
 MOST_FOR_NEIGHBOURS = 6  # columns in all
-_MOST_FOR_STUDENT, _MOST_SCREENED = 256, 128
+_MOST_FOR_STUDENT, _MOST_SCREENED = 256, 128  # columns in all, for speed
+_MOST_PAIRS, _FINALISTS = 64, 3  # pairs of single columns that get a quick estimate, and a full one
 
 
-def information(x: Group, y: Group, rows: Rows, method: str = "auto") -> Estimate:
-    if not (x and y):  # a constant shares no information
+def information(x: ColumnSet, y: ColumnSet, rows: RowStructure, method: str = "auto") -> Estimate:
+    """Estimate I(X; Y) by the best estimator, or by the one that `method` names."""
+    if not (x and y):  # A constant shares no information.
         return Estimate("constant", np.zeros(rows.count))
     x, y = in_order(x, y)
-    if method == "auto":
-        return best(_candidates(x, y, rows), rows)
-    if (estimate := _estimators(x, y, rows)[method]()) is None:
-        raise InputError(f"method={method!r} does not suit these columns, or so few rows. Leave it at auto")
-    return replace(estimate, chance=-np.inf)
+    if method != "auto":
+        if (estimate := _estimators(x, y, rows)[method]()) is None:
+            raise InputError(f"method={method!r} does not suit these columns, or so few rows. Leave it at auto")
+        return estimate
+    winner = best(_candidates(x, y, rows), rows)
+    if len(x) == 1:
+        return winner
+    # Columns tell at least what the best of them tells alone.
+    return max([winner, *_single_columns(x, y, rows, winner.credited)], key=lambda estimate: estimate.credited)
 
 
-def best(candidates: Iterator[Estimate | None], rows: Rows) -> Estimate:
-    winner, *others = filter(None, candidates)
-    for other in others:
-        winner = other if other.beats(winner, rows) else winner
-    return winner
+def quick_information(x: ColumnSet, y: ColumnSet, rows: RowStructure) -> Estimate:
+    """Estimate what two single columns share, by the estimators that are quick enough for a matrix."""
+    if not (x.is_coarse(0) or y.is_coarse(0)):
+        return knn(x, y, rows)
+    by_class = table(x, y, rows) if x.is_coarse(0) and y.is_coarse(0) else None
+    by_class = by_class or knn(x, y, rows)
+    if x.has_labels or y.has_labels:
+        return by_class
+    # Where classes are small, their order tells more than their counts. The copula is judged only if it could win.
+    correlation = min(abs(x.features[0] @ y.features[0]) / rows.count, 1 - 1e-9)
+    if -np.log1p(-(correlation**2)) / 2 <= by_class.nats:
+        return by_class
+    return max(by_class, gaussian(x, y, rows), key=lambda estimate: estimate.nats)
 
 
-def _estimators(x: Group, y: Group, rows: Rows) -> dict[str, Callable[..., Estimate | None]]:
-    canonical, enough = Canonical(x, y, rows), rows.worth >= FEWEST_TO_LEARN
+def _estimators(x: ColumnSet, y: ColumnSet, rows: RowStructure) -> dict[str, Callable[..., Estimate | None]]:
+    canonical = Canonical(x, y, rows)
     return {
         "gaussian": partial(gaussian, x, y, rows, not (x.has_labels and y.has_labels)),
         "student": partial(student, x, y, rows),
         "knn": partial(knn, x, y, rows),
-        "canonical": lambda: canonical.gaussian() if enough else None,
-        "mixture": lambda: canonical.mixture() if enough else None,
+        "canonical": lambda: canonical.gaussian() if canonical.can_learn else None,
+        "mixture": lambda: canonical.mixture() if canonical.can_learn else None,
         "clusters": partial(clusters, x, y, rows),
         "blocks": partial(_blocks, x, y, rows),
         "classifier": partial(classifier, x, y, rows),
@@ -55,39 +70,58 @@ def _estimators(x: Group, y: Group, rows: Rows) -> dict[str, Callable[..., Estim
     }
 
 
-def _candidates(x: Group, y: Group, rows: Rows, in_blocks: bool = True) -> Iterator[Estimate | None]:
+def _candidates(x: ColumnSet, y: ColumnSet, rows: RowStructure, in_blocks: bool = True) -> Iterator[Estimate | None]:
+    """Yield the estimates that suit the columns, simplest first."""
     estimators, width = _estimators(x, y, rows), len(x) + len(y)
-    are_labels = [all(column.is_label for column in own.columns) for own in (x, y)]
-    has_one_label = any(own.has_labels and len(own) == 1 for own in (x, y))
-    yield estimators["table"]()
-    if width == 2 and all(are_labels):
-        return
+    only_labels = not (x.numbers or y.numbers)
+    has_one_label = any(side.has_labels and len(side) == 1 for side in (x, y))
     if not has_one_label:
         yield estimators["gaussian"]()
+    yield estimators["table"]()
+    if width == 2 and only_labels:
+        return
     yield (classified := estimators["classifier"]())
     if has_one_label and classified is None:
         yield estimators["gaussian"]()
+    if (x.as_labels, y.as_labels) != (x, y) and width > 2:  # Coarse numbers may be codes. Held-out rows decide.
+        yield _estimators(x.as_labels, y.as_labels, rows)["classifier" if classified else "gaussian"]()
     if width <= _MOST_FOR_STUDENT:
         yield estimators["student"](always=False)
-    if width > 2 and not has_one_label:
+    if width > 2 and not any(len(side) == 1 and side.is_coarse(0) for side in (x, y)):
         yield estimators["canonical"]()
         yield estimators["mixture"]()
     if len(y) > 1:
         yield estimators["clusters"]()
     if in_blocks and 2 < width <= _MOST_SCREENED:
         yield estimators["blocks"]()
-    if width <= MOST_FOR_NEIGHBOURS and rows.worth >= FEWEST_ROWS and not all(are_labels):
+    is_small_table = width == 2 and x.is_coarse(0) and y.is_coarse(0)  # Its counts say all that neighbours could.
+    if width <= MOST_FOR_NEIGHBOURS and not (only_labels or is_small_table):
         yield estimators["knn"]()
 
 
-def _blocks(x: Group, y: Group, rows: Rows) -> Estimate | None:
-    """The sum over the sets of columns between which no pair shows dependence."""
-    places = (x + y).places[:, :: rows.spacing]
-    places = places.argsort(axis=1).argsort(axis=1) if rows.spacing > 1 else places
-    count, labels = csgraph.connected_components(screen_pairs(places) > 0, directed=False)
-    sides = labels[: len(x)], labels[len(x) :]
-    parts = [(x.only(np.flatnonzero(sides[0] == at)), y.only(np.flatnonzero(sides[1] == at))) for at in range(count)]
-    found = [best(_candidates(a, b, rows, False), rows) for a, b in parts if a and b and count > 1]
-    if not (found := [own for own in found if own.credited]):
-        return None
-    return Estimate("blocks", np.sum([own.terms for own in found], axis=0), max(own.margin for own in found))
+def _blocks(x: ColumnSet, y: ColumnSet, rows: RowStructure) -> Estimate | None:
+    """Sum over the blocks of columns between which no pair shows dependence."""
+    count, blocks = csgraph.connected_components(screen_pairs((x + y).places, rows.inflation) > 0, directed=False)
+    found = []
+    for block in range(count):
+        in_x, in_y = (np.flatnonzero(side == block) for side in np.split(blocks, [len(x)]))
+        if count > 1 and len(in_x) and len(in_y):
+            found.append(best(_candidates(x.only(in_x), y.only(in_y), rows, in_blocks=False), rows))
+    credited = [estimate for estimate in found if estimate.credited]
+    return total(credited, rows) if credited else None
+
+
+def _single_columns(x: ColumnSet, y: ColumnSet, rows: RowStructure, to_beat: float) -> Iterator[Estimate]:
+    """Yield the estimates of the most promising pairs of one column of x and one of y."""
+    pairs = list(np.ndindex(len(x), len(y)))
+    # The best of many pairs is lucky more often than one pair is.
+    luck = 1 + np.log(len(pairs)) / np.log(100)
+    if len(pairs) > _MOST_PAIRS:
+        a, b = (np.array([ranked.scores() for ranked in side.ranked], np.float32) for side in (x, y))
+        promise = sum(np.square(standardized(f(a)) @ standardized(f(b)).T) for f in (np.positive, np.abs))
+        pairs = [pairs[at] for at in np.argsort(-np.ravel(promise), kind="stable")[:_MOST_PAIRS]]
+    quick = {(i, j): quick_information(x.only([i]), y.only([j]), rows).nats for i, j in pairs}
+    for i, j in sorted(pairs, key=lambda pair: -quick[pair])[:_FINALISTS]:
+        if quick[i, j] > to_beat / 2:
+            estimate = information(x.only([i]), y.only([j]), rows)
+            yield replace(estimate, chance=luck * estimate.chance)

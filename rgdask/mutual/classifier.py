@@ -5,19 +5,20 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import optimize, special
 
+from rgdask.information.estimate import HELD_OUT_CHANCE, Estimate
+from rgdask.information.rows import RowStructure
 from rgdask.methods.mixture.beginning import k_means
-from rgdask.mutual.estimate import HELD_OUT_CHANCE, Estimate, Rows
+from rgdask.mutual.column_sets import MOST_CLASSES, ColumnSet, standardized, whitening
 from rgdask.mutual.functions import learned
-from rgdask.mutual.groups import Group, standardized, whitening
 
-_MOST_CLASSES, _FEWEST_IN_A_CLASS = 1024, 3
+_FEWEST_IN_A_CLASS = 3
 _MOST_TARGETS, _MOST_CLUSTERS = 16, 32
 _MOST_QUADRATIC_WORK = 2**18  # classes times features squared
 _MOST_BLENDED = 2**20  # rows times classes
 
 
-def classifier(x: Group, y: Group, rows: Rows) -> Estimate | None:
-    """Of whichever group has the fewer classes."""
+def classifier(x: ColumnSet, y: ColumnSet, rows: RowStructure) -> Estimate | None:
+    """Predict the classes of whichever side has the fewer from the other side."""
     sides = [(own.classes, other) for own, other in ((y, x), (x, y)) if own.classes is not None]
     if not sides:
         return None
@@ -25,9 +26,9 @@ def classifier(x: Group, y: Group, rows: Rows) -> Estimate | None:
     return _classified("classifier", classes, other, rows)
 
 
-def clusters(x: Group, y: Group, rows: Rows) -> Estimate | None:
-    """Of y's clusters, which are found without a look at x. That suits groups that share a hidden class."""
-    if (count := min(_MOST_CLUSTERS, int(rows.worth // 50))) < 2:
+def clusters(x: ColumnSet, y: ColumnSet, rows: RowStructure) -> Estimate | None:
+    """Predict y's clusters, which are found without a look at x. That suits sides that share a hidden class."""
+    if (count := min(_MOST_CLUSTERS, int(rows.independent // 50))) < 2:
         return None
     axes = whitening(y.features, _MOST_CLUSTERS)
     points = y.features.T @ (axes.T / np.linalg.norm(axes, axis=1))
@@ -35,37 +36,36 @@ def clusters(x: Group, y: Group, rows: Rows) -> Estimate | None:
 
 
 def _classified(
-    method: str, classes: np.ndarray, other: Group, rows: Rows, linear_only: bool = False
+    method: str, classes: np.ndarray, other: ColumnSet, rows: RowStructure, linear_only: bool = False
 ) -> Estimate | None:
     classes = _with_rare_ones_merged(classes)
     if not classes.any():
         return None
     opinions = np.zeros((1 if linear_only else 3, rows.count, count := classes.max() + 1), np.float32)
-    log_shares = np.empty(opinions.shape[1:], np.float32)
+    log_shares = np.log(np.bincount(classes) / rows.count).astype(np.float32)
     for at, (fitted, held) in enumerate(rows.folds()):
-        # A stretch of a series may hold only some classes, which a fit would give away by lacking them.
-        present = classes[held] if rows.spacing > 1 else classes
-        log_shares[held] = np.log(np.bincount(present, minlength=count) / len(present) + 1e-30)
         for opinion, own in zip(opinions, _opinions(other.features, classes, fitted, held, rows, at), strict=False):
             opinion[held] = own - own.max(axis=1, keepdims=True)
-    terms = _blended(opinions, classes, log_shares) - len(opinions) / (2 * rows.worth)
-    return Estimate(method, terms, chance=HELD_OUT_CHANCE / rows.worth)
+    terms = _blended(opinions, classes, log_shares) - len(opinions) / (2 * rows.independent)
+    return Estimate(method, terms, chance=HELD_OUT_CHANCE / rows.independent)
 
 
 def _with_rare_ones_merged(classes: np.ndarray) -> np.ndarray:
     sizes = np.bincount(classes)
-    common = np.argsort(-sizes, kind="stable")[: min(_MOST_CLASSES, int(np.sum(sizes >= _FEWEST_IN_A_CLASS)))]
+    common = np.argsort(-sizes, kind="stable")[: min(MOST_CLASSES, int(np.sum(sizes >= _FEWEST_IN_A_CLASS)))]
     numbers = np.full(len(sizes), len(common))
     numbers[common] = np.arange(len(common))
     return numbers[classes]
 
 
 def _opinions(
-    z: np.ndarray, classes: np.ndarray, fitted: np.ndarray, held: np.ndarray, rows: Rows, fold: int
+    z: np.ndarray, classes: np.ndarray, fitted: np.ndarray, held: np.ndarray, rows: RowStructure, fold: int
 ) -> Iterator[np.ndarray]:
     """Log likelihoods as (held row, class): by linear discriminants, by those of learned functions, and quadratic."""
-    count, own, worth = int(classes.max()) + 1, classes[fitted], rows.worth_of(len(fitted))
+    count, own, worth = int(classes.max()) + 1, classes[fitted], rows.independent_among(fitted)
     a, b = z.take(fitted, axis=1), z.take(held, axis=1)
+    if not np.ptp(a, axis=1).any():  # A sparse column can be constant outside a fold.
+        return
     yield _discriminated(a, own, count, b, worth, quadratic=False)
     targets = standardized((own == np.arange(min(count, _MOST_TARGETS))[:, None]).astype(float))
     functions, values = learned(a, targets, worth, rows.rng("functions", fold))
@@ -105,7 +105,7 @@ def _blended(opinions: np.ndarray, classes: np.ndarray, log_shares: np.ndarray) 
     right = few[:, np.arange(len(theirs)), theirs].mean(axis=1, dtype=float)
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        logits = np.tensordot(weights, few, 1) + log_shares[::stride]
+        logits = np.tensordot(weights, few, 1) + log_shares
         totals = special.logsumexp(logits, axis=1)
         expected = np.tensordot(few, np.exp(logits - totals[:, None]), 2) / len(theirs)
         return float(totals.mean(dtype=float) - weights @ right), expected - right

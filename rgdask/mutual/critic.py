@@ -12,11 +12,11 @@ import numpy as np
 from scipy import linalg
 
 from rgdask.information.elliptical import log_normalizer
-from rgdask.mutual.estimate import Rows
+from rgdask.information.rows import RowStructure
 from rgdask.numerics import evenly
 
 GAUSSIAN = 1e7  # as ν
-_CROSSED_ROWS = 1000
+CROSSED_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,8 @@ class Component:
     def _log_density(self, squares: np.ndarray, whitening: np.ndarray) -> np.ndarray:
         d = len(whitening)
         offset = self.log_weight + log_normalizer(self.nu, d) + np.log(whitening.diagonal()).sum()
+        if self.nu == GAUSSIAN:
+            return float(offset) - squares / 2
         return float(offset) - float(self.nu + d) / 2 * np.log1p(np.maximum(squares, 0) / float(self.nu))
 
     def log_density(self, values: np.ndarray, columns: slice = slice(None)) -> np.ndarray:
@@ -61,9 +63,9 @@ def _log_add(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def judged_terms(
-    components: Sequence[Component], x: np.ndarray, y: np.ndarray, rows: Rows, may_saturate: bool = True
+    components: Sequence[Component], x: np.ndarray, y: np.ndarray, rows: RowStructure, may_saturate: bool = True
 ) -> np.ndarray:
-    """T for each row of (feature, row) `x` and `y`, made a bound if the unrelated pairs show it to be wrong.
+    """Return T for each row of (feature, row) `x` and `y`, made a bound if the unrelated pairs show it to be wrong.
 
     With K unrelated pairs for each row, the bound cannot pass log K. Unless `may_saturate` is False,
     T is trusted above that.
@@ -73,15 +75,16 @@ def judged_terms(
     of_y = reduce(_log_add, (own.log_density(y, slice(p, None)) for own in components))
     terms = reduce(_log_add, (own.log_density(both) for own in components)) - of_x - of_y
 
-    some = evenly(x.shape[1], _CROSSED_ROWS)
+    some = evenly(x.shape[1], CROSSED_ROWS)
     crossed = reduce(_log_add, (own.crossed(x[:, some], y[:, some]) for own in components))
     crossed -= of_x[some, None].astype(np.float32)
     crossed -= of_y[some].astype(np.float32)
-    related = np.abs(some[:, None] - some) < 2 * rows.spacing - 1
+    related = rows.related(some)
     crossed[related] = -np.inf
     peaks, others = crossed.max(axis=1), len(some) - related.sum(axis=1)
     log_sums = peaks + np.log(np.exp(np.maximum(crossed - peaks[:, None], -60)).sum(axis=1, dtype=float))
     without_own, with_own = log_sums - np.log(others), np.logaddexp(log_sums, terms[some]) - np.log(others + 1)
     too_high = np.maximum(without_own, -1) if may_saturate else with_own  # a few rows without a like must not hide it
-    is_wrong = too_high.mean() > 2 * rows.error(too_high) or with_own.mean() < -2 * rows.error(with_own)
+    error = rows.at(some).error
+    is_wrong = too_high.mean() > 2 * error(too_high) or with_own.mean() < -2 * error(with_own)
     return np.asarray(terms - with_own.mean() if is_wrong else terms)

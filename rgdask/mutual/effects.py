@@ -8,11 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from rgdask.errors import InputError
-from rgdask.mutual.estimate import Rows
-from rgdask.mutual.groups import Group, whitening
+from rgdask.information.rows import RowStructure
+from rgdask.mutual.column_sets import ColumnSet, whitening
 
 _SWEEPS = 12  # over several sets of labels
-_MOST_BINNED, _ROWS_PER_BIN, _MOST_BINS = 2, 25, 200
+_MOST_BINNED, _ROWS_PER_BIN, _MOST_BINS = 2, 12, 200
 
 
 def less_means(values: np.ndarray, factors: Sequence[np.ndarray]) -> np.ndarray:
@@ -31,21 +31,21 @@ class Effects:
     slopes: np.ndarray  # (number, row), standardised
 
     @classmethod
-    def of(cls, given: Group, rows: Rows, with_bins: bool = False) -> "Effects":
-        """Whole numbers may name subjects or sites, however many they are. Bins follow steps that no curve can."""
+    def of(cls, given: ColumnSet, rows: RowStructure, with_bins: bool = False) -> "Effects":
+        """Take numbers that repeat as labels too, since they may name sites. Bins follow steps that no curve can."""
         factors, room = [], rows.count // 2 - len(given)
         for at in np.argsort([own.levels for own in given.ranked], kind="stable"):
             column, levels = given.columns[at], given.ranked[at].levels
-            if column.is_label or (levels <= min(room, rows.count // 3) and (column.values % 1 == 0).all()):
+            if column.is_label or levels <= min(room, rows.count // 3):
                 factors.append(np.unique(column.values, return_inverse=True)[1])
                 room -= levels
             elif with_bins and len(given.numbers) <= _MOST_BINNED:
-                factors.append(given.places[at] * min(int(rows.worth // _ROWS_PER_BIN), _MOST_BINS) // rows.count)
+                factors.append(given.places[at] * min(int(rows.independent // _ROWS_PER_BIN), _MOST_BINS) // rows.count)
         effects = cls(factors, given.values)
-        if effects.spent(rows) > 0.7 * rows.worth:
+        if effects.spent(rows) > 0.7 * rows.independent:
             raise InputError(
                 f"given has {effects.count:,} columns and labels to allow for, which is too many for "
-                f"{int(rows.worth):,} independent rows. Reduce it, as to its leading principal components"
+                f"{int(rows.independent):,} independent rows. Reduce it, as to its leading principal components"
             )
         return effects
 
@@ -53,10 +53,10 @@ class Effects:
     def count(self) -> int:
         return sum(int(own.max()) for own in self.factors) + len(self._basis)
 
-    def spent(self, rows: Rows) -> float:
+    def spent(self, rows: RowStructure) -> float:
         """In independent rows. A label that lasts for a stretch of a series uses up one, and any other less."""
         stretches = sum(
-            int(own.max()) * (1 if np.mean(own[1:] == own[:-1]) > 0.5 else 1 / rows.spacing) for own in self.factors
+            int(own.max()) * (1 if np.mean(own[1:] == own[:-1]) > 0.5 else 1 / rows.inflation) for own in self.factors
         )
         return stretches + len(self._basis)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from rgdask.mutual.groups import standardized, whitening
+from rgdask.mutual.column_sets import standardized, whitening
 from rgdask.mutual.pursuit import curves, ridge_directions
 
 _MOST_INPUTS, _MOST_AXES, _MOST_MIXED = 64, 24, 5

@@ -1,101 +1,114 @@
-"""The information of many pairs of columns, each of which is ranked once."""
+"""The entries of a matrix of information. Each column is ranked once, for all the pairs that can use all its rows."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from rgdask.information.copula import Ranked, rank_column, with_ties_broken
-from rgdask.information.pairs import pair_terms
-from rgdask.information.series import Series, column_memory
-from rgdask.mutual.estimate import FEWEST_ROWS
-from rgdask.mutual.groups import Column, Group
-from rgdask.mutual.memory import TooSlowError, rows_of
-from rgdask.mutual.neighbours import K, knn, label_terms
-from rgdask.mutual.preparing import are_copies, once_each
-from rgdask.mutual.table import table, table_terms
-from rgdask.numerics import LN2
+from rgdask.errors import InputError
+from rgdask.information.columns import Column
+from rgdask.information.copula import rank_column, with_ties_broken
+from rgdask.information.knn import mean_of
+from rgdask.information.memory import Series, describe_rows
+from rgdask.information.rows import RowStructure
+from rgdask.information.selection import Selection, select_rows
+from rgdask.mutual.choice import quick_information
+from rgdask.mutual.column_sets import ColumnSet
+from rgdask.mutual.lags import Lags
+from rgdask.mutual.question import Question, are_copies
+
+
+class Entry(NamedTuple):
+    nats: float = np.nan
+    p_value: float = np.nan
+    kind_of_rows: str = ""
+    independent_rows: float = np.nan
+    reason: str = ""  # why there is no estimate
 
 
 @dataclass(frozen=True)
-class Ready:
-    """A column, and what every pair with it needs of the rows that it has."""
+class Settings:
+    """What every pair of a matrix has in common."""
 
-    column: Column
-    present: np.ndarray | None  # if some are missing
-    ranked: Ranked | None
-    is_slow: bool
-
-
-def made_ready(columns: Sequence[Column], first: int, series: Series, seed: int) -> list[Ready]:
-    """`first` is the place of the first among all columns."""
-    found = []
-    for place, column in enumerate(columns, first):
-        present = np.isfinite(column.values)
-        values = column.values if present.all() else column.values[present]
-        ranked = with_ties_broken(rank_column(values), seed, place) if len(values) >= FEWEST_ROWS else None
-        is_slow = bool(series and ranked and column_memory(values) > 1)
-        found.append(Ready(column, None if present.all() else present, ranked, is_slow))
-    return found
+    given: Sequence[Column]
+    groups: np.ndarray | None
+    series: Series
+    permutations: int  # 0 if no p-values are wanted
+    seed: int
+    lags: Lags | None = None  # for transfer entropy
 
 
-class Tile(NamedTuple):
-    nats: np.ndarray
-    too_slow: np.ndarray  # which are NaN because too few rows are independent
+def ranked_once(columns: Sequence[Column], first: int, seed: int) -> list[ColumnSet]:
+    """Make a set of each column, which is ranked if it is complete. `first` is the place of the first among all."""
+    return [
+        _alone(column, seed, place) if np.isfinite(column.values).all() else ColumnSet([column], [])
+        for place, column in enumerate(columns, first)
+    ]
 
 
-def tile(xs: Sequence[Ready], ys: Sequence[Ready] | None, series: Series, seed: int) -> Tile:
-    """Without `ys`, of `xs` with each other, and NaN on the diagonal."""
-    nats = np.full((len(xs), len(ys or xs)), np.nan)
-    too_slow = np.zeros(nats.shape, bool)
-    for row, column in np.ndindex(nats.shape):
-        if ys or row < column:
-            at = (row, column) if ys else ([row, column], [column, row])
-            try:
-                nats[at] = _pair(xs[row], (ys or xs)[column], series, seed)
-            except TooSlowError:
-                too_slow[at] = True
-    return Tile(nats, too_slow)
+def pair_entry(x: ColumnSet, y: ColumnSet, settings: Settings) -> Entry:
+    """Measure the mutual information of two single columns."""
+    columns, seed = [*x.columns, *y.columns], settings.seed
+    if settings.given:
+        return _conditional_entry([x.columns, y.columns, settings.given], settings)
+    groups = settings.groups
+    is_untied = any(side.ranked and side.ranked[0].levels == side.rows for side in (x, y))  # So no row is a copy.
+    if not (x.ranked and y.ranked and is_untied and groups is None):
+        selection = select_rows(columns, groups, x.rows)
+        groups = selection.groups
+        if not isinstance(selection.rows, slice):
+            x, y = (_alone(column.at(selection.rows), seed, place) for place, column in enumerate(columns))
+    rows = describe_rows([x.columns, y.columns], settings.series, seed, groups=groups)
+    if min(x.ranked[0].levels, y.ranked[0].levels) < 2:
+        return _entry(0.0, 1.0, rows)
+    rows.check()
+    if are_copies(x, y):
+        return _entry(np.inf, 0.0, rows)
+    estimate, p_value = quick_information(x, y, rows), np.nan
+    if settings.permutations:
+        question = Question.of([x.columns, y.columns, []], Selection(slice(None), groups, {}), settings.series, seed)
+        p_value = question.p_value(estimate, settings.permutations)
+    return _entry(mean_of(estimate.terms, rows), p_value, rows)
 
 
-def _pair(x: Ready, y: Ready, series: Series, seed: int) -> float:
-    both = np.isfinite(x.column.values + y.column.values) if x.present is not None or y.present is not None else None
-    if x.ranked is None or y.ranked is None or (both is not None and both.sum() < FEWEST_ROWS):
-        return np.nan
-    a, b = _alone(x.column, x.ranked, x.present, both), _alone(y.column, y.ranked, y.present, both)
-    if min(a.ranked[0].levels, b.ranked[0].levels) < 2:
-        return 0.0
-    if are_copies(a, b):
-        return np.inf
-    if x.is_slow and y.is_slow:
-        distinct = _once_each(a, b)
-        if (rows := rows_of(*distinct, Group([], []), series, seed)).spacing > 1:
-            return (table(*distinct, rows) if a.has_labels and b.has_labels else knn(*distinct, rows)).nats  # type: ignore[union-attr]
-    labels = [own.columns[0].values.astype(int) for own in (a, b) if own.has_labels]
-    if len(labels) == 2:
-        return float(table_terms(*labels).mean())
-    if labels:
-        return float(label_terms((b if a.has_labels else a).ranked[0], labels[0]).mean())
-    return float((pair_terms(a.ranked[0], b.ranked[0], K) * LN2).mean())
+def transfer_entry(source: Column, target: Column, settings: Settings) -> Entry:
+    """Measure the transfer entropy between two single columns."""
+    assert settings.lags is not None
+    return _conditional_entry(settings.lags.parts([source], [target], settings.given), settings)
 
 
-def _alone(column: Column, ranked: Ranked, present: np.ndarray | None, wanted: np.ndarray | None) -> Group:
-    """The column at the rows that are wanted, as a group."""
-    return Group([column if wanted is None else column.at(wanted)], [_among(ranked, present, wanted)])
+def tile(
+    entry_of: Callable[..., Entry], xs: Sequence[object], ys: Sequence[object], wanted: np.ndarray, settings: Settings
+) -> np.ndarray:
+    """Return the entries that `wanted` marks. A pair that cannot be measured gets the reason."""
+    entries = empty_entries(wanted.shape)
+    for row, column in np.argwhere(wanted):
+        try:
+            entries[row, column] = entry_of(xs[row], ys[column], settings)
+        except InputError as error:
+            entries[row, column] = Entry(reason=str(error))
+    return entries
 
 
-def _once_each(x: Group, y: Group) -> tuple[Group, Group]:
-    if isinstance(kept := once_each([*x.columns, *y.columns]), slice):
-        return x, y
-    return _alone(x.columns[0], x.ranked[0], None, kept), _alone(y.columns[0], y.ranked[0], None, kept)
+def empty_entries(shape: tuple[int, ...]) -> np.ndarray:
+    """Return a record array with the fields of `Entry`."""
+    fields = [(name, object if isinstance(default, str) else float) for name, default in Entry._field_defaults.items()]
+    return np.full(shape, np.array(Entry(), fields))
 
 
-def _among(ranked: Ranked, present: np.ndarray | None, wanted: np.ndarray | None) -> Ranked:
-    """Of the rows that are wanted, without sorting again."""
-    if wanted is None or (kept := wanted if present is None else wanted[present]).all():
-        return ranked
-    in_order = kept[ranked.order]
-    ends = np.unique(np.cumsum(in_order)[ranked.ends - 1]).astype(np.int32)
-    ends, order = ends[ends > 0], (np.cumsum(kept) - 1)[ranked.order[in_order]]
-    return replace(ranked, ends=ends, order=order)
+def _conditional_entry(parts: Sequence[Sequence[Column]], settings: Settings) -> Entry:
+    columns = [column for part in parts for column in part]
+    selection = select_rows(columns, settings.groups, len(columns[0].values))
+    question = Question.of(parts, selection, settings.series, settings.seed)
+    estimate = question.estimate()
+    p_value = question.p_value(estimate, settings.permutations) if settings.permutations else np.nan
+    return _entry(estimate.credited, p_value, question.rows)
+
+
+def _entry(nats: float, p_value: float, rows: RowStructure) -> Entry:
+    return Entry(nats, p_value, rows.kind, rows.independent)
+
+
+def _alone(column: Column, seed: int, place: int) -> ColumnSet:
+    return ColumnSet([column], [with_ties_broken(rank_column(column.values), seed, place)])

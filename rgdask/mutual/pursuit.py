@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from rgdask.mutual.groups import standardized
+from rgdask.mutual.column_sets import standardized
 
 _MOST_DIRECTIONS, _RANDOM_STARTS, _STEPS = 4, 48, 6
 _MOST_ROWS, _MOST_TARGETS = 3000, 8

@@ -7,10 +7,12 @@ import numpy as np
 
 from rgdask.information.copula import normal_grid
 from rgdask.information.entropy import spacing_entropy
+from rgdask.information.kdtree import nearest_neighbors
+from rgdask.information.rows import FEWEST_ROWS, RowStructure
+from rgdask.mutual.column_sets import ColumnSet, sets_of_arrays, standardized, whitening
 from rgdask.mutual.effects import Effects
-from rgdask.mutual.estimate import Rows
 from rgdask.mutual.functions import Dictionary, chosen
-from rgdask.mutual.groups import Group, groups_of_arrays, standardized, whitening
+from rgdask.numerics import evenly
 from rgdask.signals.dither import dither_rows
 
 _ALIKE = 0.99  # the correlation of values with their normal scores
@@ -18,12 +20,16 @@ _LIBERAL = 7.0  # a function that is wrongly left out does more harm than one th
 _SCALE_STEPS = 5
 _NORMAL_ENTROPY = (np.log(2 * np.pi) + 1) / 2
 _DISTINCT = 0.02  # the share of different values below which a column is too coarse to have a scale
+_LEAST_NOISE = 0.4  # of a residual's variance, between near rows. Noise gives 1, give or take 0.2 in a small table.
+_MOST_COMPARED = 4000  # rows, for speed
+_MOST_NEAR = 12  # features, beyond which no two rows are near
 _MOST_TARGETS = 2  # columns of each group whose directions are looked for
 
 
 def _sizes(values: np.ndarray) -> np.ndarray:
-    """Logarithms that change as that of the scale does, and that values near 0 do not rule."""
-    return np.asarray(1.3 * np.log(np.abs(values) + 0.2 * np.median(np.abs(values)) + 1e-12))
+    """Return logarithms that change as that of the scale does, and that values near 0 do not rule."""
+    sizes = np.abs(values)
+    return np.asarray(1.3 * np.log(sizes + (0.2 * np.median(sizes[:: len(sizes) // 2048 + 1]) + 1e-12)))
 
 
 def _basis(entries: np.ndarray, targets: np.ndarray, worth: float, least: float | None) -> np.ndarray:
@@ -36,17 +42,17 @@ def _basis(entries: np.ndarray, targets: np.ndarray, worth: float, least: float 
 class _Predictors:
     effects: Effects
     entries: np.ndarray  # what the effects leave of a dictionary's
-    rows: Rows
+    rows: RowStructure
 
     @classmethod
-    def of(cls, entries: np.ndarray, effects: Effects, rows: Rows) -> "_Predictors":
+    def of(cls, entries: np.ndarray, effects: Effects, rows: RowStructure) -> "_Predictors":
         left = effects.removed_from(entries)
         return cls(effects, standardized(left[left.var(axis=1) > 1e-5]), rows)
 
     def fit(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         """The residuals, the functions that were chosen, and the independent rows that were used up."""
         left, spent = self.effects.removed_from(targets), self.effects.spent(self.rows)
-        basis = _basis(self.entries, left, self.rows.worth - spent, _LIBERAL)
+        basis = _basis(self.entries, left, self.rows.independent - spent, _LIBERAL)
         return (left - (left @ basis.T / self.rows.count) @ basis).round(12), basis, spent + len(basis)
 
 
@@ -54,10 +60,10 @@ class _Predictors:
 class Regression:
     """On functions of `given`, which are found for x and y together."""
 
-    x: Group
-    y: Group
-    given: Group
-    rows: Rows
+    x: ColumnSet
+    y: ColumnSet
+    given: ColumnSet
+    rows: RowStructure
 
     @cached_property
     def _dictionary(self) -> np.ndarray:
@@ -72,7 +78,7 @@ class Regression:
         versions = [values, given.features][: 2 - alike]
         targets = [own[:_MOST_TARGETS] for group in (self.x, self.y) for own in (group.values, group.features)]
         aims, rng = standardized(np.vstack(targets).clip(-6, 6)), self.rows.rng("given")
-        dictionaries = [Dictionary.towards(own, aims, self.rows.worth, rng) for own in versions]
+        dictionaries = [Dictionary.towards(own, aims, self.rows.independent, rng) for own in versions]
         entries = np.concatenate([dictionary.of(own) for dictionary, own in zip(dictionaries, versions, strict=True)])
         return standardized(entries)
 
@@ -88,7 +94,7 @@ class Regression:
 
     def _for_scale(self, sizes: np.ndarray) -> np.ndarray:
         """No function unless the scale truly varies, since the noise of a fitted one would tell of the third group."""
-        return _basis(self._dictionary, sizes[None], self.rows.worth, None)
+        return _basis(self._dictionary, sizes[None], self.rows.independent, None)
 
     def _gaussianized(self, column: np.ndarray) -> tuple[np.ndarray, float]:
         """Less its conditional mean, and over its conditional scale, whose geometric mean is 1."""
@@ -104,7 +110,7 @@ class Regression:
                 log_scales = (for_scale @ log_scales / len(column)) @ for_scale
         return left, spent
 
-    def _freed(self, column: Group) -> tuple[np.ndarray, float]:
+    def _freed(self, column: ColumnSet) -> tuple[np.ndarray, float]:
         """From its normal scores or its values, whichever the third group explains more of."""
         tried = [(_NORMAL_ENTROPY, self._gaussianized(normal_grid(self.rows.count)[column.places[0]]))]
         if column.ranked[0].levels > _DISTINCT * self.rows.count:
@@ -113,7 +119,31 @@ class Regression:
         return max(tried, key=lambda own: own[0] - spacing_entropy(own[1][0][None])[0])[1]
 
     @cached_property
-    def freed(self) -> tuple[Group, Group, float]:
+    def determines_both(self) -> bool:
+        """Return whether x and y are functions of `given`, so that their residuals are only the fit's own errors.
+
+        Noise differs between two rows however near they are in `given`, and the error of a fit does not.
+        """
+        some = evenly(self.rows.count, _MOST_COMPARED)
+        distances, nearest = nearest_neighbors(self.given.features[:_MOST_NEAR, some], 1, self.rows.at(some).spans)
+        closest, neighbours = np.argsort(distances[:, 0])[: max(len(some) // 10, FEWEST_ROWS)], some[nearest[:, 0]]
+
+        def has_noise(steps: np.ndarray, here: np.ndarray, there: np.ndarray) -> bool:
+            return bool(np.any(np.sum(steps**2, axis=1) > _LEAST_NOISE * np.sum(here**2 + there**2, axis=1) + 1e-12))
+
+        for side in self.freed[:2]:
+            if side.numbers:
+                here, there = side.values[:, some[closest]], side.values[:, neighbours[closest]]
+                if has_noise(here - there, here, there):
+                    return False
+            if side.labels:  # Their noise may lie in a few rows about a boundary, so all rows are compared.
+                labels, residuals = side.labels.features, self._for_means.fit(side.labels.features)[0]
+                if has_noise(labels[:, some] - labels[:, neighbours], residuals[:, some], residuals[:, neighbours]):
+                    return False
+        return True
+
+    @cached_property
+    def freed(self) -> tuple[ColumnSet, ColumnSet, float]:
         """x and y with their numbers Gaussianized given the third, which changes no conditional information.
 
         Also gives the most independent rows that one used up.
@@ -121,5 +151,5 @@ class Regression:
         each = [[self._freed(own.only([at])) for at in range(len(own))] for own in (self.x.numbers, self.y.numbers)]
         parts = [np.reshape([left for left, _ in own], (-1, self.rows.count)) for own in each]
         spent = max((count for own in each for _, count in own), default=0)
-        freed = groups_of_arrays(parts, self.rows.seed + 1) if any(map(len, parts)) else [self.x.only([])] * 2
+        freed = sets_of_arrays(parts, self.rows.seed + 1) if any(map(len, parts)) else [self.x.only([])] * 2
         return freed[0] + self.x.labels, freed[1] + self.y.labels, spent

@@ -3,33 +3,37 @@
 import numpy as np
 import pandas as pd
 
-from rgdask.mutual.estimate import HELD_OUT_CHANCE, Estimate, Rows
-from rgdask.mutual.groups import Group
+from rgdask.information.estimate import HELD_OUT_CHANCE, Estimate
+from rgdask.information.rows import RowStructure
+from rgdask.mutual.column_sets import ColumnSet
 
 _PRIORS = np.geomspace(1e-2, 1e7, 46)  # in rows
 
 
-def table(x: Group, y: Group, rows: Rows) -> Estimate | None:
+def table(x: ColumnSet, y: ColumnSet, rows: RowStructure) -> Estimate | None:
+    """Measure how much better the other rows predict a row's class on one side when told its class on the other.
+
+    Leaving out the row, and those that depend on it, makes this a lower bound however sparse the table is.
+    """
     if x.classes is None or y.classes is None:
         return None
-    terms = np.empty(rows.count)
-    for own in (slice(offset, None, rows.spacing) for offset in range(rows.spacing)):
-        terms[own] = table_terms(x.classes[own], y.classes[own])
-    return Estimate("table", terms, chance=HELD_OUT_CHANCE / rows.worth)
+    cells = pd.factorize(x.classes * (y.classes.max() + 1) + y.classes)[0]
+    counts = np.array([rows.matches(codes) for codes in (cells, x.classes, y.classes)])
+    # Rows with the same counts have the same term, which is therefore found once.
+    kinds = cells
+    for count in counts if rows.are_dependent else ():
+        kinds = pd.factorize(kinds * rows.count + count)[0]
+    sizes, examples = np.bincount(kinds), np.empty(kinds.max() + 1, int)
+    examples[kinds] = np.arange(rows.count)
+    in_cell, like_x, like_y = counts[:, examples]
+    # An entropy errs low if a row counts towards its own share, and as much high if it does not.
+    x_share, y_share = (
+        (np.bincount(codes)[codes[examples]] - 0.5) / (rows.count - 0.5) for codes in (x.classes, y.classes)
+    )
 
+    def terms(prior: float, told: np.ndarray, guessed: np.ndarray, share: np.ndarray) -> np.ndarray:
+        return np.where(guessed > 0, np.log((in_cell + prior * share) / (told + prior) / share), 0)
 
-def table_terms(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """How much better the other rows predict a row's class on one side when they are told that on the other.
-
-    Leaving the row out makes this a lower bound however sparse the table is, where the plain estimate errs high.
-    """
-    cell_of, cells = pd.factorize(x * (y.max() + 1) + y)
-    counts = np.bincount(cell_of)
-    sizes = [np.bincount(x)[cells // (y.max() + 1)], np.bincount(y)[cells % (y.max() + 1)]]
-
-    def by_cell(prior: float, told: np.ndarray, guessed: np.ndarray) -> np.ndarray:
-        share = (guessed - 0.5) / (len(x) - 0.5)  # an entropy errs low with the row, and as much high without
-        return np.where(guessed > 1, np.log((counts - 1 + prior * share) / (told - 1 + prior) / share), 0)
-
-    tried = (by_cell(prior, *own) for prior in _PRIORS for own in (sizes, sizes[::-1]))
-    return np.asarray(max(tried, key=lambda terms: terms @ counts)[cell_of])
+    directions = (like_x, like_y, y_share), (like_y, like_x, x_share)
+    highest = max((terms(prior, *way) for prior in _PRIORS for way in directions), key=lambda found: found @ sizes)
+    return Estimate("table", highest[kinds], chance=HELD_OUT_CHANCE / rows.independent)

@@ -3,19 +3,20 @@
 Given a third group, the features first lose what it predicts of them (Shah and Peters 2020).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
-from rgdask.mutual.estimate import Rows
-from rgdask.mutual.groups import Group, standardized, whitening
+from rgdask.information.rows import RowStructure
+from rgdask.mutual.column_sets import ColumnSet, standardized, whitening
 from rgdask.mutual.pursuit import cosines
 from rgdask.mutual.regression import Regression
 
 _MOST_LINEAR, _MOST_BENT, _MOST_MULTIPLIED = 64, 24, 6
 _WAVES = 16
-_MOST_PIECES, _MOST_LOST = 100, 0.015  # of the variance of a correlation, at the cuts
+_FEWEST_UNITS = 10  # Fewer groups or stretches say too little about their own error.
 
 
 @dataclass(frozen=True)
@@ -24,15 +25,17 @@ class _Features:
     ends: tuple[int, ...]  # of ever larger sets of them: the linear ones, with squares, with finer ones, all
 
     @classmethod
-    def of(cls, group: Group, rows: Rows) -> "_Features":
-        linear = whitening(group.features, min(_MOST_LINEAR, max(1, int(rows.worth // 4)))) @ group.features
+    def of(cls, group: ColumnSet, rows: RowStructure) -> "_Features":
+        linear = whitening(group.features, min(_MOST_LINEAR, max(1, int(rows.independent // 4)))) @ group.features
         nothing = np.empty((0, rows.count))
         if len(group) == 1 and group.has_labels:
             return cls._joined(linear, nothing, nothing, nothing)
         # Cosines of ranks are bounded, so that no few rows decide.
         bent = np.concatenate(cosines(special.ndtr(group.features[:_MOST_BENT]), 12 if len(linear) == 1 else 4))
         if len(linear) == 1:
-            return cls._joined(linear, bent[1:2], np.vstack([bent[2:4], linear**2]), bent[4 : int(rows.worth // 8)])
+            return cls._joined(
+                linear, bent[1:2], np.vstack([bent[2:4], linear**2]), bent[4 : int(rows.independent // 8)]
+            )
         count, few = len(bent) // 4, linear[:_MOST_MULTIPLIED]
         first, second = np.triu_indices(len(few), 1)
         squares = np.vstack([bent[count : 2 * count], np.log(np.square(linear).mean(axis=0) + 0.1)])
@@ -45,50 +48,61 @@ class _Features:
         return cls(standardized(np.vstack(sets)), tuple(np.cumsum([len(own) for own in sets]).tolist()))
 
 
-def p_value(x: Group, y: Group, rows: Rows, permutations: int, regression: Regression | None = None) -> float:
-    """The smallest of several statistics' p-values, judged against the same of the rearrangements."""
+def permutation_p_value(
+    x: ColumnSet, y: ColumnSet, rows: RowStructure, order: np.ndarray, permutations: int, regression: Regression | None
+) -> float:
+    """Return the smallest of several statistics' p-values, judged against the same of the rearrangements.
+
+    The rows are taken in `order`. Rearranging long pieces of them keeps any memory that was missed.
+    """
     x, y = regression.freed[:2] if regression else (x, y)
     if not (x and y):
         return 1.0
     of_x, of_y = _Features.of(x, rows), _Features.of(y, rows)
     a, b, spent = of_x.values, of_y.values, 0.0
     if regression:
-        # Times features of the third group, they also show a dependence whose sign or strength follows it.
+        # Times features of `given`, they also show a dependence whose sign or strength follows it.
         modulators = np.tanh(regression.given.features[: 2 * _MOST_MULTIPLIED])
         left, spent = regression.residuals(np.vstack([a, b]))
         a, b = left[: len(a)], left[len(a) :]
-        a = np.vstack([a, *(own * modulators for own in a[: min(of_x.ends[0], 2)])])
-    a, b = a.astype(np.float32), np.ascontiguousarray(b.T, np.float32)
-    a_squared, rng = a * a, rows.rng("permutations")
-    stretches = int(np.clip(rows.count / (12 * rows.reach), 20, 100)) if rows.reach > 0.3 else 0
-    length = rows.count // (stretches or 1)
-    a_stretched = np.ascontiguousarray(a[:, : stretches * length].reshape(len(a), stretches, length).swapaxes(0, 1))
-
-    def statistics(moved: np.ndarray, share: float = 1.0) -> list[float]:
-        # Each is scaled by its own error. That keeps the test valid where the two only share a variance, or the
-        # places at which their runs begin.
-        if stretches:
-            sums = a_stretched @ moved[: stretches * length].reshape(stretches, length, -1)
-            squares = share * np.square(sums.sum(axis=0)) / (np.square(sums).sum(axis=0) + 1e-20)
-        else:
-            squares = share * np.square(a @ moved) / (a_squared @ (moved * moved) + 1e-20)
-        sets = [squares[:rows_end, :columns_end] for rows_end, columns_end in zip(of_x.ends, of_y.ends, strict=True)]
-        return [*(own.sum() for own in sets), sets[-1].max(), squares[of_x.ends[-1] :, : of_y.ends[0]].sum()]
-
+        a = np.vstack([a, *(feature * modulators for feature in a[: min(of_x.ends[0], 2)])])
     # Residuals on the same functions lie in fewer dimensions than rearranged ones, and so meet more by chance.
-    observed = statistics(b, 1 - spent / rows.worth)
-    found = np.cbrt([observed, *(statistics(b[_rearranged(rows, rng)]) for _ in range(permutations))])
+    share_left = 1 - spent / rows.independent
+    rows = rows.as_series or rows
+    squared_correlations = _studentized(np.ascontiguousarray(a[:, order], np.float32), rows)
+    b, rng = np.ascontiguousarray(b.T[order], np.float32), rows.rng("permutations")
+
+    def statistics(squares: np.ndarray) -> list[float]:
+        sets = [squares[:x_end, :y_end] for x_end, y_end in zip(of_x.ends, of_y.ends, strict=True)]
+        return [*(part.sum() for part in sets), sets[-1].max(), squares[of_x.ends[-1] :, : of_y.ends[0]].sum()]
+
+    observed = statistics(share_left * squared_correlations(b))
+    rearranged = [statistics(squared_correlations(b.take(rows.permutation(rng), axis=0))) for _ in range(permutations)]
+    found = np.cbrt([observed, *rearranged])
     quartiles = np.quantile(found, [0.25, 0.5, 0.75], axis=0)
     surprise = ((found - quartiles[1]) / np.maximum(quartiles[2] - quartiles[0], 1e-3)).max(axis=1)
     return float(np.mean(surprise >= surprise[0] - 1e-3))
 
 
-def _rearranged(rows: Rows, rng: np.random.Generator) -> np.ndarray:
-    """Cut into pieces that are shuffled. They are so few that a series keeps nearly all its memory."""
-    n = rows.count
-    pieces = int(np.clip(_MOST_LOST * n / (rows.reach + 1e-9), 2, min(n, _MOST_PIECES)))
-    starts = np.sort(rng.choice(n, pieces, replace=False))
-    order = rng.permutation(len(starts))
-    lengths = np.diff(starts, append=n + starts[0])[order]
-    moved = np.repeat(starts[order] - (np.cumsum(lengths) - lengths), lengths) + np.arange(n)
-    return np.roll(moved % n, rng.integers(n))
+def _studentized(a: np.ndarray, rows: RowStructure) -> Callable[[np.ndarray], np.ndarray]:
+    """Return a function of (row, feature) values that gives their squared correlations with (feature, row) `a`.
+
+    Each is scaled by its own error, which is found from whole units. That keeps the test valid where the two only
+    share a variance, or the places at which their runs begin.
+    """
+    # Small units are joined, so that all are about as long and one product serves them all.
+    longest = max(np.bincount(rows.units).max(), rows.count // 100)
+    stretches = np.unique(np.searchsorted(rows.units, rows.units) // longest, return_inverse=True)[1]
+    if not rows.are_dependent or stretches[-1] < _FEWEST_UNITS:
+        a_squared = a * a
+        return lambda b: np.square(a @ b) / (a_squared @ (b * b) + 1e-20)
+    sizes = np.bincount(stretches)
+    is_real = np.arange(sizes.max()) < sizes[:, None]
+    padded = np.where(is_real, (np.cumsum(sizes) - sizes)[:, None] + np.arange(sizes.max()), 0)
+    a_by_stretch = np.ascontiguousarray((a[:, padded] * is_real).swapaxes(0, 1))
+
+    def squared_correlations(b: np.ndarray) -> np.ndarray:
+        sums = a_by_stretch @ b.take(padded, axis=0)
+        return np.asarray(np.square(sums.sum(axis=0)) / (np.square(sums).sum(axis=0) + 1e-20))
+
+    return squared_correlations

@@ -25,7 +25,7 @@ from rgdask.methods.lp import fit_lp
 from rgdask.methods.marginal import fit_marginal
 from rgdask.methods.model import Linear, Step
 from rgdask.methods.radial import squared_radii
-from rgdask.numerics import LN2, stream
+from rgdask.numerics import stream
 from rgdask.signals.dither import dither_rows
 
 _SPACING = 48
@@ -64,7 +64,7 @@ class _Chain:
 
 
 def gaussianized_information(x: np.ndarray, columns: Sequence[Ranked], seed: int) -> float:
-    """In bits, among the rows of (component, vector) `x` that `columns` are the ranks of.
+    """Return the nats among the components of (component, vector) `x` that `columns` are the ranks of.
 
     No monotone map of a column changes what the ranks give. The values can give more, where they are a linear
     mixture or monotone maps of one: ranks blur the narrow directions of a mixture, and bend its sources.
@@ -78,7 +78,7 @@ def gaussianized_information(x: np.ndarray, columns: Sequence[Ranked], seed: int
     by_values = _from_values(values, by_ranks, rng)
     if (mixed or _blurred(places)) and n >= ROWS_PER_COLUMN * d:
         by_values = max(by_values, _from_unwarped(values, places, max(by_ranks, by_values), mixed, rng))
-    return (by_values if by_values > by_ranks + _noise(d, n) else by_ranks) / LN2
+    return by_values if by_values > by_ranks + _noise(d, n) else by_ranks
 
 
 def _noise(d: int, n: int) -> float:
