@@ -17,17 +17,18 @@ _FAR = 1e300
 _GROUP = 3  # axes compared in one sweep
 
 
-def nearest_neighbors(columns: np.ndarray, k: int, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def nearest_neighbors(columns: np.ndarray, k: int, spans: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """Return the distances and the indices of the neighbours, each as (point, k) and nearest first.
 
-    A point's neighbours are sought outside its span, which is from `spans[0]` up to `spans[1]`, and holds itself.
+    With `spans`, a point's neighbours are sought outside the points from `spans[0]` up to `spans[1]`.
     """
     d, n = columns.shape
     depth = ((n - 1) // _LEAF).bit_length()
     # A repeated axis changes no distance, and fills the last group.
     points, order = columns[np.arange(-(-d // _GROUP) * _GROUP) % d], np.arange(n)
     lows, highs = _build(points, order, depth)
-    distances, neighbors = _query(points, lows, highs, depth, k, order, spans.take(order, axis=1))
+    spans = None if spans is None else spans.take(order, axis=1)
+    distances, neighbors = _query(points, lows, highs, depth, k, order, spans)
     place = np.empty(n, np.int64)
     place[order] = np.arange(n)
     return distances.take(place, axis=0), order[neighbors.take(place, axis=0)]
@@ -130,7 +131,13 @@ def _near_point(packed: np.ndarray, other: int, leaf: int, point: int, radius: f
 
 @kernel(fastmath={"nnan", "ninf", "nsz"})
 def _query(
-    points: np.ndarray, lows: np.ndarray, highs: np.ndarray, depth: int, k: int, order: np.ndarray, spans: np.ndarray
+    points: np.ndarray,
+    lows: np.ndarray,
+    highs: np.ndarray,
+    depth: int,
+    k: int,
+    order: np.ndarray,
+    spans: np.ndarray | None,
 ) -> tuple[np.ndarray, np.ndarray]:
     d, n = points.shape
     leaves = 1 << depth
@@ -169,12 +176,13 @@ def _query(
                 asker = np.uint64(trailing_zeros(askers))
                 askers &= askers - 1
                 found = _near_point(packed, other, np.uint64(leaf), asker, radii[asker])
+                found &= ~(np.int64(node == leaves + leaf) << np.int64(asker))
                 point = np.uint64(start) + asker
                 while found:
                     j = np.uint64(trailing_zeros(found))
                     found &= found - 1
                     distance, index = 0.0, _first_point(node - leaves, depth, n) + np.int64(j)
-                    if spans[0, point] <= order[index] < spans[1, point]:
+                    if spans is not None and spans[0, point] <= order[index] < spans[1, point]:
                         continue
                     for axis in range(d):
                         distance = max(distance, abs(packed[other, axis, j] - packed[np.uint64(leaf), axis, asker]))

@@ -111,7 +111,7 @@ def neighbour_terms(
     Rows that depend on a row are neither among its neighbours nor in its counts (Theiler's window).
     """
     given = np.empty((0, rows.count)) if given is None else given
-    distances, neighbors = nearest_neighbors(np.vstack([*sides, given]), k, rows.spans)
+    distances, neighbors = nearest_neighbors(np.vstack([*sides, given]), k, rows.spans if rows.are_dependent else None)
     radii = distances[:, -1].copy()
     digammas = digamma_table(max(rows.count, k) + 1)
     in_given = [_interval(column, radii) for column in given]
@@ -129,24 +129,29 @@ def neighbour_terms(
 def _interval(column: np.ndarray, radii: np.ndarray) -> np.ndarray:
     """Return, as (3, row), each value's rank, the lowest rank strictly within its radius, and how many ranks are."""
     order, ordered = sort_column(column)
-    below, above = count_on_each_side(ordered, radii[order])
-    ranks = np.empty(len(order), np.int32)
-    ranks[order] = np.arange(len(order))
-    return np.array([ranks, ranks - below[ranks], (below + above + 1)[ranks]], np.uint32)
+    return _by_row(order, *count_on_each_side(ordered, radii[order]))  # type: ignore[no-any-return]
+
+
+@kernel()
+def _by_row(order: np.ndarray, below: np.ndarray, above: np.ndarray) -> np.ndarray:
+    interval = np.empty((3, len(order)), np.uint32)
+    for rank, row in enumerate(order):
+        interval[0, row], interval[1, row], interval[2, row] = rank, rank - below[rank], below[rank] + above[rank] + 1
+    return interval
 
 
 def _counts(intervals: Sequence[np.ndarray], rows: RowStructure) -> np.ndarray:
     """Count the rows that lie in all the intervals of each row, and do not depend on it."""
-    first, stop = rows.spans
     if not intervals:
-        return np.asarray(rows.count - (stop - first))
-    ranks, lowest, counts = intervals[0].astype(np.int64)
+        return np.asarray(rows.count - (rows.spans[1] - rows.spans[0]))
+    counts = intervals[0][2].astype(np.int64)
     if len(intervals) > 1:  # In the order of the first column, each box lies within one run of the rows.
+        ranks, lowest = intervals[0][:2].astype(np.int64)
         order = np.empty_like(ranks)
         order[ranks] = np.arange(rows.count)
         others = np.array(intervals[1:]).take(order, axis=2)
         counts = _count_in_runs(others, lowest[order], (lowest + counts)[order])[ranks]
-    return np.asarray(counts - (_count_in_runs(np.array(intervals), first, stop) if rows.are_dependent else 1))
+    return np.asarray(counts - (_count_in_runs(np.array(intervals), *rows.spans) if rows.are_dependent else 1))
 
 
 @kernel()

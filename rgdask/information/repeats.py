@@ -23,25 +23,33 @@ def distinct_rows(columns: Sequence[Column]) -> np.ndarray:
     numbers = [column for column in columns if not column.is_label]
     if not numbers or len(columns) < 2 or any(_has_no_ties(column.values) for column in numbers[:2]):
         return every
-    # Each row gets a key, in which one level of a column is one of that column's weights.
     weights = 2 * stream(0, "repeats").integers(2**62, size=len(columns)) + 1
-    levels = [np.unique(column.values, return_inverse=True)[1] for column in columns]
-    keys = sum(level * weight for level, weight in zip(levels, weights, strict=True))
-    cells, first_rows, cell_of_row, counts = np.unique(keys, True, True, True)
+    hashes = sum(_scrambled(column.values) * weight for column, weight in zip(columns, weights, strict=True))
+    counts = np.unique(hashes, return_counts=True)[1]
     is_copied = (counts > 1) & (counts <= max(_SHARE_OF_AN_ATOM * n, 20))
-    if n > _MOST_COPIES * len(cells) or not is_copied.any():
+    if n > _MOST_COPIES * len(counts) or is_copied.sum() <= _CLEARLY_MORE:
         return every
+    _, first_rows, cell_of_row = np.unique(hashes, return_index=True, return_inverse=True)
+    # Each distinct row gets a key, in which one level of a column is one of that column's weights.
+    levels = [np.unique(column.values[first_rows], return_inverse=True)[1] for column in columns]
+    keys = sum(level * weight for level, weight in zip(levels, weights, strict=True))
 
     def having_a_neighbour(weight: int) -> int:
-        return len(np.intersect1d(cells + weight, cells, assume_unique=True))
+        return len(np.intersect1d(keys + weight, keys, assume_unique=True))
 
     finest = max(range(len(columns)), key=lambda at: 0 if columns[at].is_label else levels[at].max())
     near_misses = sum(having_a_neighbour(weight) for weight in np.delete(weights, finest).tolist())
     # If the next level of the finest column has the same row anyway, equal rows mislead no search.
-    unlike_the_next = len(cells) - having_a_neighbour(weights[finest])
+    unlike_the_next = len(counts) - having_a_neighbour(weights[finest])
     if min(is_copied.sum(), unlike_the_next) <= _CLEARLY_MORE * (near_misses + 1):
         return every
     return np.asarray((first_rows[cell_of_row] == np.arange(n)) | ~is_copied[cell_of_row])
+
+
+def _scrambled(values: np.ndarray) -> np.ndarray:
+    """Return the bits of floats as integers whose low half varies too."""
+    bits = (values.astype(float) + 0.0).view(np.int64)  # −0 becomes 0.
+    return np.asarray(bits ^ (bits >> 32))
 
 
 def _has_no_ties(values: np.ndarray) -> bool:

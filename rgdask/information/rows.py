@@ -58,9 +58,14 @@ class RowStructure:
         """Describe some of the rows, which are evenly spread or in whole stretches. Several such runs may follow."""
         groups = None if self.groups is None else np.cumsum(np.diff(self.groups[rows], prepend=-1) != 0) - 1
         step = float(np.median(np.diff(rows[:256])))
-        window = int(self.window / step)
+        window = int(self.window / step) if step < self._forgetting_step else 0
         kind = "independent" if self.kind == "series" and not window else self.kind
         return RowStructure(len(rows), self.seed, kind, max(self.inflation / step, 1), window, groups)
+
+    @property
+    def _forgetting_step(self) -> int:
+        """Return a step at which rows of a series are independent, though a faint memory may reach further."""
+        return min(self.window + 1, int(2 * self.inflation))
 
     @cached_property
     def spans(self) -> np.ndarray:
@@ -137,7 +142,7 @@ class RowStructure:
 
     def interleaved(self, fewest: int) -> list[np.ndarray]:
         """Deal the rows in turn into parts of `fewest` or more, in which a row depends on fewer others, or on none."""
-        widest = self.window + 1 if self.groups is None else int(np.bincount(self.groups).max())
+        widest = self._forgetting_step if self.groups is None else int(np.bincount(self.groups).max())
         stride = min(widest, self.count // fewest)
         if stride <= 1:
             return [np.arange(self.count)]

@@ -41,7 +41,7 @@ def _classified(
     classes = _with_rare_ones_merged(classes)
     if not classes.any():
         return None
-    opinions = np.zeros((1 if linear_only else 3, rows.count, count := classes.max() + 1), np.float32)
+    opinions = np.zeros((1 if linear_only else 3, rows.count, classes.max() + 1), np.float32)
     log_shares = np.log(np.bincount(classes) / rows.count).astype(np.float32)
     for at, (fitted, held) in enumerate(rows.folds()):
         for opinion, own in zip(opinions, _opinions(other.features, classes, fitted, held, rows, at), strict=False):
