@@ -15,6 +15,7 @@ from rgdask.errors import InputError
 from rgdask.information.autocorrelation import mean_autocorrelation
 from rgdask.information.columns import Column
 from rgdask.information.copula import rank_column
+from rgdask.information.infinite import monotone
 from rgdask.information.ordering import classes_if_sorted
 from rgdask.information.rows import FEWEST_ROWS, RowStructure
 
@@ -174,8 +175,8 @@ def _slowest_pair(sides: Sides) -> tuple[Column, Column] | None:
     def memory(column: Column) -> float:
         return float(column.autocorrelation @ column.autocorrelation)
 
-    # The narrowest side is read first, since the other need not be read if this one has no memory.
-    if len(sides) == 2 and not any(map(memory, sorted(sides, key=len)[0])):
+    # If the narrower side has no memory, the other need not be read. In a screening, y is the same for every pair.
+    if len(sides) == 2 and not any(map(memory, sorted(reversed(sides), key=len)[0])):
         return None
     slow_sides = [sorted(filter(memory, side), key=memory)[-_MOST_COMPARED:] for side in sides]
     slow_sides = sorted(filter(None, slow_sides), key=lambda side: memory(side[-1]))[-_MOST_COMPARED:]
@@ -200,12 +201,12 @@ def _less_class_means(column: Column, keys: Sequence[Column]) -> Column:
 
 
 def _within_classes(sides: Sides) -> Sides:
-    """Take the classes of each side out of the other sides. A table in the order of its labels has no other memory."""
+    """Take the classes of each side out of the other sides, but for sorted columns. Sorting leaves no other memory."""
     keys = [[column for column in side if len(column.autocorrelation)] for side in sides]
     result = []
     for at, side in enumerate(keys):
         others = [key for other in keys[:at] + keys[at + 1 :] for key in other]
-        result.append([_less_class_means(column, others) for column in side])
+        result.append([column if monotone(column.values) else _less_class_means(column, others) for column in side])
     return result
 
 

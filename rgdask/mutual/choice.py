@@ -21,6 +21,7 @@ from rgdask.mutual.table import table
 METHODS = ("auto", "gaussian", "student", "knn", "canonical", "mixture", "clusters", "blocks", "classifier", "table")
 MOST_FOR_NEIGHBOURS = 6  # columns in all
 _MOST_FOR_STUDENT, _MOST_SCREENED = 256, 128  # columns in all, for speed
+_LARGE_CLASS = 2000  # rows, from which its counts or neighbours find what its order would
 _MOST_PAIRS, _FINALISTS = 64, 3  # pairs of single columns that get a quick estimate, and a full one
 
 
@@ -46,7 +47,8 @@ def quick_information(x: ColumnSet, y: ColumnSet, rows: RowStructure) -> Estimat
         return knn(x, y, rows)
     by_class = table(x, y, rows) if x.is_coarse(0) and y.is_coarse(0) else None
     by_class = by_class or knn(x, y, rows)
-    if x.has_labels or y.has_labels:
+    levels = min(x.ranked[0].levels, y.ranked[0].levels)
+    if x.has_labels or y.has_labels or rows.independent > _LARGE_CLASS * levels:
         return by_class
     # Where classes are small, their order tells more than their counts. The copula is judged only if it could win.
     correlation = min(abs(x.features[0] @ y.features[0]) / rows.count, 1 - 1e-9)

@@ -22,12 +22,12 @@ def knn(x: ColumnSet, y: ColumnSet, rows: RowStructure, given: ColumnSet | None 
     if given or len(x) + len(y) > 2:
         return Estimate.from_neighbours(_terms(x, y, rows, given), rows)
     fine, coarse = (y, x) if x.is_coarse(0) else (x, y)
-    if not coarse.is_coarse(0):
+    if not coarse.is_coarse(0) or coarse.classes is None:
         terms = ranked_terms([*x.ranked, *y.ranked], rows, K)
     elif rows.are_dependent or fine.is_coarse(0):
         terms = _terms(x, y, rows)
     else:
-        terms = _label_terms(fine.ranked[0], coarse.as_labels.columns[0].values.astype(int))
+        terms = _label_terms(fine.ranked[0], coarse.classes)
     return Estimate.from_neighbours(terms, rows)
 
 
@@ -45,12 +45,15 @@ def _terms(x: ColumnSet, y: ColumnSet, rows: RowStructure, given: ColumnSet | No
 
 def _label_terms(column: Ranked, labels: np.ndarray) -> np.ndarray:
     """Return Ross's (2014) terms, for labels that are numbered from 0."""
-    scores, in_order, sizes = sorted_scores(column, 0), labels[column.order], np.bincount(labels)
+    scores, in_order, sizes = sorted_scores(column, 0), labels.take(column.order), np.bincount(labels)
     counts = count_within(scores, _radii_in_class(scores, in_order, sizes))
     ks, digammas = np.minimum(K, sizes - 1), digamma_table(max(counts.max() + 1, K))
     of_class = digamma(len(labels)) - digamma(np.maximum(sizes, 1)) + digammas[ks]
+    in_order_terms = of_class.take(in_order) - digammas[1:].take(counts)
+    if (ks == 0).any():  # A row that is alone in its class says nothing.
+        in_order_terms[ks[in_order] == 0] = 0
     terms = np.empty(len(labels))
-    terms[column.order] = np.where((ks > 0)[in_order], of_class[in_order] - digammas[counts + 1], 0)
+    terms[column.order] = in_order_terms
     return terms
 
 
