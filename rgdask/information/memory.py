@@ -55,10 +55,12 @@ def describe_rows(
     sides = _less_causes(sides, given)
     if (pair := _slowest_pair(sides)) is None:
         return RowStructure(n, seed)
+    return _sorted_or_series(sides, pair, seed) if series == "auto" else _describe_series(pair, seed)
 
-    if series != "auto":
-        return _describe_series(pair, seed)
 
+def _sorted_or_series(sides: Sides, pair: tuple[Column, Column], seed: int) -> RowStructure:
+    """Describe rows whose slowest `pair` of columns has a memory, which may come from sorting alone."""
+    n = len(pair[0].values)
     in_classes = _slowest_pair(_within_classes(sides))
     if in_classes is None:
         return RowStructure(n, seed, "sorted")

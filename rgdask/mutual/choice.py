@@ -83,7 +83,7 @@ def _candidates(x: ColumnSet, y: ColumnSet, rows: RowStructure, in_blocks: bool 
     if width == 2 and only_labels:
         return
     yield (classified := estimators["classifier"]())
-    if has_one_label and classified is None:
+    if has_one_label and (classified is None or rows.are_dependent):  # A fold of a series may lack a class.
         yield estimators["gaussian"]()
     if (x.as_labels, y.as_labels) != (x, y) and width > 2:  # Coarse numbers may be codes. Held-out rows decide.
         yield _estimators(x.as_labels, y.as_labels, rows)["classifier" if classified else "gaussian"]()
