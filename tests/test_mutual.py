@@ -263,6 +263,10 @@ def test_results_say_what_was_assumed(rng):
     codes = table[["site", "site"]].to_numpy()
     for labels, expected in [([1], "1 of x"), (["y"], "0 of y"), ([("x", 0)], "0 of x")]:
         assert str(mutual_information(codes, table.index % 7, labels=labels)).endswith(f"labels: {expected})")
+    by_position = mutual_information(table[["size", "site"]], codes[:, 0] % 3, labels=("x", np.int64(1)))
+    assert str(by_position).endswith("labels: site)")
+    with pytest.raises(InputError, match="own labels as y"):
+        mutual_information(table["size"], table["site"], labels=table["site"].to_numpy())
     with pytest.raises(InputError, match="labels names 'town'"):
         mutual_information(table["site"], table["size"], labels=["town"])
 
@@ -299,7 +303,7 @@ def test_coarse_numbers_are_also_tried_as_labels(rng):
 
 def test_a_matrix_says_which_series_are_too_slow(rng):
     x = np.column_stack([rng.normal(size=(2000, 2)).cumsum(axis=0), rng.normal(size=2000)])
-    with pytest.warns(UserWarning, match="2 entries are NaN"):
+    with pytest.warns(UserWarning, match="2 of the entries are NaN"):
         matrix = pairwise_information(x)
     np.testing.assert_array_equal(matrix.isna(), [[1, 1, 0], [1, 1, 0], [0, 0, 1]])
 
@@ -327,7 +331,7 @@ def test_mistakes_are_named(rng):
         ((x, z[1:]), "x has 500, y has 499"),
         ((x, np.exp(x[:, 1])), "column 1 of x and column 0 of y are copies"),
         ((x, x.sum(axis=1) + z[:, 0], z), "0 of given, 0 of x, 0 of y, .* are linear combinations"),
-        ((x[:10], z[:10]), "10 complete rows"),
+        ((x[:10], z[:10]), "10 rows are too few"),
         ((x, z[:, 0].astype(str)), "numbers as text"),
         ((x, [f"row {at}" for at in range(500)]), "nearly every row has its own"),
         ((x, pd.Series(z.tolist())), "holds lists"),
@@ -336,6 +340,9 @@ def test_mistakes_are_named(rng):
         ((x, z * 1j), "complex"),
         ((x[None], z), "shape"),
         ((pd.DataFrame(x), shuffled), "different orders"),
+        ((pd.DataFrame(x), {"z": shuffled}), "different orders"),
+        ((pd.DataFrame(x), xr.Dataset({"z": shuffled})), "different orders"),
+        ((x, z, "subject"), "a value for each row"),
         ((x.cumsum(axis=0), z.cumsum(axis=0)), "slow series"),
     ]:
         with pytest.raises(InputError, match=message):

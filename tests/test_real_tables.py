@@ -45,7 +45,7 @@ def test_different_wines_with_equal_values_are_not_copies():
 
 def test_all_pairs_of_trends_are_withheld():
     trends = load("macrodata")[["realgdp", "realcons", "realinv", "realgovt", "realdpi", "cpi", "m1", "pop"]]
-    with pytest.warns(UserWarning, match="56 entries are NaN"):
+    with pytest.warns(UserWarning, match="56 of the entries are NaN"):
         assert pairwise_information(trends).isna().all(axis=None)
 
 

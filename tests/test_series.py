@@ -147,7 +147,7 @@ def test_a_long_series_is_searched_in_parts_that_each_see_every_phase(rng):
 
 def test_all_pairs_of_random_walks_are_withheld(rng):
     walks = rng.normal(size=(2000, 12)).cumsum(axis=0)
-    with pytest.warns(UserWarning, match="132 entries are NaN.*differences.*series=False"):
+    with pytest.warns(UserWarning, match="132 of the entries are NaN.*differences.*series=False"):
         assert rgdask.pairwise_information(walks).isna().all(axis=None)
 
 
@@ -180,6 +180,45 @@ def test_groups_reach_every_measure(rng):
     related = x @ (np.eye(4) + 1)
     removed = rgdask.delta_i(rgdask.Whitening().fit(related), related, groups=groups)
     assert (removed.assumptions.groups, removed.assumptions.independent_rows) == (100, pytest.approx(105, abs=10))
+
+
+@pytest.mark.parametrize("visits", [2, 4])
+def test_dependence_within_subjects_however_they_are_named(visits, rng):
+    subject = np.repeat(np.arange(120), visits)
+    x = 3 * rng.normal(size=(120, 1))[subject] + rng.normal(size=(len(subject), 2))
+    for names in (subject, subject.astype(str), {"site": subject // 10, "number": subject % 10}):
+        unrelated, related = (
+            rgdask.independence_test(*rows.T, names, groups=names, permutations=99) for rows in (x, x @ MIXING)
+        )
+        assert unrelated.bits < 0.02 < unrelated.p_value
+        assert (related.bits, related.p_value) == (pytest.approx(0.737, abs=0.2), 0.01)
+
+
+@pytest.mark.parametrize(
+    "sizes", [[60] + [5] * 29, [100] * 5, [80, 40, 20] + [6] * 20], ids=["one large", "few", "mixed"]
+)
+def test_few_or_unequal_groups_keep_the_level_of_the_test(sizes, rng):
+    groups = np.repeat(np.arange(len(sizes)), sizes)
+    draws = (0.4 * rng.normal(size=(2, len(sizes)))[:, groups] + rng.normal(size=(2, len(groups))) for _ in range(60))
+    tests = [rgdask.independence_test(*x, groups=groups, permutations=99, method="gaussian") for x in draws]
+    assert sum(test.p_value < 0.05 for test in tests) <= 5
+
+
+def test_one_group_that_holds_most_rows_is_refused(rng):
+    groups = np.repeat(np.arange(30), [300] + [5] * 29)
+    with pytest.raises(InputError, match="more equal ones"):
+        rgdask.mutual_information(*(2 * rng.normal(size=(2, 30))[:, groups] + rng.normal(size=(2, 445))), groups=groups)
+
+
+def test_short_random_walks_are_not_taken_for_sorted_rows(rng):
+    assert sum(described(rng.normal(size=(50, 2)).cumsum(axis=0)).kind == "sorted" for _ in range(50)) <= 4
+
+
+def test_a_shared_trend_does_not_raise_a_copula(rng):
+    x = np.arange(2000) + 20 * rng.normal(size=(2, 2000))
+    assert rgdask.mutual_information(*x, series=True) == pytest.approx(
+        rgdask.mutual_information(*x, series=False), abs=0.1
+    )
 
 
 def test_a_few_groups_are_refused_only_if_their_rows_are_alike(rng):

@@ -71,9 +71,12 @@ def test_a_matrix_has_sources_as_rows(rng):
 
 def test_mistakes_are_named(rng):
     source, target = rng.normal(size=(2, 100))
-    for options, message in [({"history": 0}, "history"), ({"delay": 0.5}, "delay"), ({"delay": 95}, "5 rows have")]:
+    for options, message in [({"history": 0}, "history"), ({"delay": 0.5}, "delay"), ({"delay": 95}, "leaves 5 rows")]:
         with pytest.raises(InputError, match=message):
             transfer_entropy(source, target, **options)
+    newest_first = pd.Series(source, pd.date_range("2020", periods=100)[::-1])
+    with pytest.raises(InputError, match="backwards in time"):
+        transfer_entropy(newest_first, target)
 
 
 def check_seeds_agree(source, target):

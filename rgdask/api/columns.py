@@ -1,7 +1,7 @@
 """Reading what users pass as columns of numbers and labels: NumPy, pandas, xarray or Dask."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import dask
@@ -12,6 +12,7 @@ import xarray as xr
 from rgdask.api import tables
 from rgdask.errors import InputError, listed
 from rgdask.information.columns import MOST_COARSE_LEVELS, Column
+from rgdask.information.rows import FEWEST_ROWS
 from rgdask.numerics import draw
 from rgdask.settings import MOST_COMPONENTS
 
@@ -23,34 +24,65 @@ class Arguments:
 
     def __init__(self, passed: Mapping[str, Any], groups: Any = None, labels: Any = None) -> None:
         self._names = list(passed)
-        present = {name: given for name, given in {**passed, "groups": groups}.items() if given is not None}
+        required = next(iter(passed))
+        arguments = {**passed, "groups": groups}
+        present = {name: given for name, given in arguments.items() if given is not None or name == required}
         self._tables = {name: _as_table(name, given) for name, given in present.items()}
         lengths = {name: len(table) for name, table in self._tables.items()}
         if len(set(lengths.values())) > 1:
             counts = listed(f"{name} has {length:,}" for name, length in lengths.items())
-            raise InputError(f"the arguments need the same number of rows, and {counts}. Rows are samples")
-        _check_aligned(present.values())
-        self.count = max(lengths.values())
+            raise InputError(
+                f"the arguments need the same number of rows, and {counts}. Rows are samples, so pass several "
+                "columns as a DataFrame and not as a list"
+            )
+        self.count = lengths[required]
+        if self.count < FEWEST_ROWS:
+            raise InputError(
+                f"{self.count} rows are too few for an estimate, which needs {FEWEST_ROWS}. Rows are samples"
+            )
+        self._indexes = [index for given in present.values() for index in _indexes_of(given)]
+        _check_aligned(self._indexes)
         self._groups = self._tables.pop("groups", None)
         self.column_names = {
             name: _column_names(present[name]) or list(getattr(table, "columns", range(table.shape[1])))
             for name, table in self._tables.items()
         }
-        self._labels = self._stated_labels([labels] if isinstance(labels, str | int) else labels)
+        is_one = np.isscalar(labels) or (isinstance(labels, tuple) and labels in self._addresses())
+        stated = [labels] if is_one else [] if labels is None else list(labels)
+        if len(stated) >= self.count:
+            raise InputError("labels lists the columns whose numbers are names. Pass the rows' own labels as y")
+        self._labels = {column for label in stated for column in self._columns_named(label)}
 
-    def _stated_labels(self, labels: Iterable[Any] | None) -> set[tuple[str, object]]:
-        """Return the (argument, column) of each label: a column's name, an argument's name, or such a pair."""
-        every = [(argument, name) for argument, names in self.column_names.items() for name in names]
-        stated = set()
-        for label in () if labels is None else labels:
-            by_name = [pair for pair in every if pair[1] == label]
-            # Every array has a column 0, so a number means that of the first argument.
-            found = by_name if isinstance(label, str) else by_name[:1]
-            found = found or [pair for pair in every if label in (pair, pair[0])]
-            if not found:
-                raise InputError(f"labels names {label!r}, but the columns are {listed(name for _, name in every)}")
-            stated.update(found)
-        return stated
+    def _addresses(self) -> dict[tuple[str, object], tuple[str, int]]:
+        """Return each column's (argument, position) by its (argument, name), and by itself."""
+        each = [(argument, *column) for argument, names in self.column_names.items() for column in enumerate(names)]
+        addresses: dict[tuple[str, object], tuple[str, int]] = {}
+        for argument, position, name in each:
+            addresses[argument, name] = argument, position
+            addresses.setdefault((argument, position), (argument, position))
+        return addresses
+
+    def _columns_named(self, label: Any) -> list[tuple[str, int]]:
+        """Return the (argument, position) of the columns that one entry of `labels` means."""
+        addresses = self._addresses()
+        found = [column for (_, name), column in addresses.items() if name == label]
+        if not isinstance(label, str):
+            found = found[:1]  # Every argument has a column 0, so a number means that of the first.
+        found = found or [column for address, column in addresses.items() if label in (address, address[0])]
+        if not found:
+            names = listed(name for names in self.column_names.values() for name in names)
+            raise InputError(f"labels names {label!r}, but the columns are {names}")
+        return found
+
+    def check_time_order(self) -> None:
+        """Refuse rows whose index of times runs backwards."""
+        for index in self._indexes:
+            if (
+                isinstance(index, pd.DatetimeIndex | pd.PeriodIndex)
+                and index.is_monotonic_decreasing
+                and index[0] > index[-1]
+            ):
+                raise InputError("the index runs backwards in time, which would swap cause and effect. Sort it first")
 
     def check_width(self, times: int = 1) -> None:
         """Refuse an argument that has too many columns, if each of them is taken so many times."""
@@ -69,7 +101,10 @@ class Arguments:
         if self._groups is None:
             return None
         frame = pd.DataFrame(_at(self._groups, rows)).reset_index(drop=True)
-        return np.asarray(frame.groupby([column for _, column in frame.items()], sort=False).ngroup(), float)
+        numbers = np.asarray(frame.groupby([column for _, column in frame.items()], sort=False).ngroup(), float)
+        if np.isnan(numbers).all():
+            raise InputError("groups is missing in every row")
+        return numbers
 
     def read(self, rows: np.ndarray | slice, unusable: dict[object, str] | None = None) -> list[list[Column]]:
         """Return the columns of each argument at these rows.
@@ -84,9 +119,9 @@ class Arguments:
                 each = [values for _, values in table.items()]
             else:
                 each = list(table.T if np.ma.isMaskedArray(table) else np.ascontiguousarray(table.T))
-            for name, values in zip(self.column_names[argument], each, strict=True):
+            for position, (name, values) in enumerate(zip(self.column_names[argument], each, strict=True)):
                 try:
-                    values, is_label = _converted(pd.Series(values, copy=False), (argument, name) in self._labels)
+                    values, is_label = _converted(pd.Series(values, copy=False), (argument, position) in self._labels)
                 except InputError as error:
                     if unusable is None or argument == "given":
                         raise InputError(f"column {name} of {argument} {error}") from None
@@ -94,7 +129,22 @@ class Arguments:
                 is_clear = len(self._tables) == 1 or (isinstance(name, str) and times_named[name] == 1)
                 shown = name if is_clear else f"{name} of {argument}"
                 found[argument].append(Column(shown, values, is_label))
+        if "given" in self._tables and self._groups is not None:
+            found["given"] = self._with_groups_as_label(found["given"], rows)
         return list(found.values())
+
+    def _with_groups_as_label(self, given: list[Column], rows: np.ndarray | slice) -> list[Column]:
+        """Where `given` holds the columns of `groups`, replace those by one label that names the groups."""
+
+        def contents(table: Any) -> list[list[object]]:
+            frame = pd.DataFrame(_at(table, rows))
+            return [column.to_numpy(object, na_value=None).tolist() for _, column in frame.items()]
+
+        of_given, of_groups = contents(self._tables["given"]), contents(self._groups)
+        if not all(names in of_given for names in of_groups):
+            return given
+        others = [column for column, values in zip(given, of_given, strict=True) if values not in of_groups]
+        return [*others, Column("groups", np.asarray(self.groups(rows)), is_label=True)]
 
 
 def _at(table: Any, rows: np.ndarray | slice) -> Any:
@@ -103,6 +153,8 @@ def _at(table: Any, rows: np.ndarray | slice) -> Any:
 
 def _as_table(name: str, given: Any) -> Any:
     """Return a table of (row, column), which is lazy if the argument was."""
+    if given is None or np.isscalar(given):
+        raise InputError(f"{name} should hold a value for each row, such as table['subject'], and is {given!r}")
     if isinstance(given, xr.Dataset):
         given = given.to_dataframe()[list(given.data_vars)] if len(given.dims) == 1 else np.empty((0, 0, 0))
     if hasattr(given, "to_dask_array"):
@@ -131,14 +183,15 @@ def _column_names(given: Any) -> list[object] | None:
     return tables.column_names(given)
 
 
-def _index_of(given: Any) -> pd.Index | None:
+def _indexes_of(given: Any) -> list[pd.Index]:
+    if isinstance(given, Mapping):  # as a Dataset is too
+        return [index for column in given.values() for index in _indexes_of(column)]
     if isinstance(given, xr.DataArray):
-        return given.indexes.get(tables.oriented(given).dims[0])
-    return given.index if isinstance(given, pd.Series | pd.DataFrame) else None
+        return [given.indexes[dim] for dim in tables.oriented(given).dims[:1] if dim in given.indexes]
+    return [given.index] if isinstance(given, pd.Series | pd.DataFrame) else []
 
 
-def _check_aligned(arguments: Iterable[Any]) -> None:
-    indexes = [index for index in map(_index_of, arguments) if index is not None]
+def _check_aligned(indexes: list[pd.Index]) -> None:
     if any(not index.equals(indexes[0]) and index.isin(indexes[0]).any() for index in indexes):
         raise InputError(
             "the arguments have different indexes, or the same in different orders. Align them, or pass `.to_numpy()` "

@@ -179,6 +179,7 @@ def pairwise_transfer_entropy(
     arguments, unusable = Arguments({"x": x, "given": given}, groups, labels), dict[object, str]()
     names = arguments.column_names["x"]
     _check_size(names, names)
+    arguments.check_time_order()
     lags = Lags.of(arguments.count, arguments.groups(), history, delay, MOST_ROWS_IF_GIVEN, random_state)
     channels, conditions = arguments.read(lags.rows, unusable)
     settings = pairwise.Settings(conditions, lags.groups, "auto", permutations if p_values else 0, random_state, lags)
@@ -251,10 +252,8 @@ def _matrix(
         warnings.warn(printable(f"the entries of column {name} are NaN, since it {why}"), stacklevel=3)
     if withheld:
         (row, column), why = next(iter(withheld.items()))
-        message = (
-            f"{len(withheld):,} entries are NaN, and `.assumptions.withheld` says why. For {row} and {column}: {why}"
-        )
-        warnings.warn(printable(message), stacklevel=3)
+        missing = f"{len(withheld):,} of the entries are NaN, and `.assumptions.withheld` says why"
+        warnings.warn(printable(f"{missing}. For {row} and {column}: {why}"), stacklevel=3)
 
     matrix = InformationMatrix(entries["nats"] / LN2, *names)
     matrix.p_values = pd.DataFrame(entries["p_value"], *names) if with_p_values else None

@@ -166,6 +166,7 @@ def transfer_entropy(
         raise InputError("a source and a target are needed. For all pairs, use pairwise_transfer_entropy")
     _check_method(method)
     arguments = Arguments({"source": source, "target": target, "given": given}, groups, labels)
+    arguments.check_time_order()
     lags = Lags.of(arguments.count, arguments.groups(), history, delay, MOST_ROWS_IF_GIVEN, random_state)
     arguments.check_width(times=2 * history)
     parts = lags.parts(*arguments.read(lags.rows))

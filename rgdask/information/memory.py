@@ -13,7 +13,7 @@ import numpy as np
 
 from rgdask.errors import InputError
 from rgdask.information.autocorrelation import mean_autocorrelation
-from rgdask.information.columns import Column
+from rgdask.information.columns import Column, coded
 from rgdask.information.copula import rank_column
 from rgdask.information.infinite import monotone
 from rgdask.information.ordering import classes_if_sorted
@@ -101,17 +101,18 @@ def _describe_groups(sides: Sides, groups: np.ndarray, seed: int) -> RowStructur
     """Describe rows in groups. They are worth fewer the more alike those of one group are, on two sides."""
     n, sizes = len(groups), np.bincount(groups)
     likeness = sorted(max(_likeness(_scores(column)[None], groups) for column in side) for side in sides)
-    inflation = 1 + likeness[-1] * likeness[-2] * (sizes @ sizes / n - 1)
-    if pair := _slowest_pair(sides):  # Each group may be a series too.
-        inflation = np.clip(_inflation(*pair), inflation, sizes @ sizes / n)
+    typical_size = sizes @ sizes / n  # that of the average row's group
+    inflation = 1 + likeness[-1] * likeness[-2] * (typical_size - 1)
+    if typical_size >= FEWEST_ROWS and (pair := _slowest_pair(sides)):  # Each group may be a series too.
+        inflation = np.clip(_inflation(*pair), inflation, typical_size)
     too_few = ""
     if n - sizes.max() < FEWEST_ROWS // 2:
         too_few = f"all but {n - sizes.max()} rows are of one group. If the groups can be ignored, leave `groups` out"
-    elif n / inflation < FEWEST_ROWS and len(sizes) < FEWEST_ROWS:
+    elif round(n / inflation) < FEWEST_ROWS:
         too_few = (
             f"the rows of each group are so alike that the {len(sizes)} groups are worth {n / inflation:.0f} of the "
-            f"{FEWEST_ROWS} independent rows that are needed. Use more groups. For the dependence within groups, pass "
-            "them as `given` too"
+            f"{FEWEST_ROWS} independent rows that are needed. Use more groups, or more equal ones. For the dependence "
+            "within groups, pass them as `given` too"
         )
     return RowStructure(n, seed, "groups", min(inflation, n / FEWEST_ROWS), groups=groups, too_few=too_few)
 
@@ -134,10 +135,17 @@ def mean_inflation(a: np.ndarray, b: np.ndarray, rows: RowStructure) -> float:
 
 
 def _likeness(features: np.ndarray, groups: np.ndarray) -> float:
-    """Return the mean correlation between two rows of one group, for centred (feature, row) values."""
-    sizes, squares = np.bincount(groups), np.sum(features**2)
-    products = sum(np.sum(np.bincount(groups, feature) ** 2) for feature in features) - squares
-    return float(np.clip(products / (squares / len(groups) * (sizes @ (sizes - 1)) + 1e-300), 0, 1))
+    """Return the share of the variance of (feature, row) values that lies between groups.
+
+    Each group's mean counts alike, since a large group would otherwise hide how much the others differ from it.
+    """
+    sizes = np.bincount(groups)
+    if len(sizes) in (1, len(groups)):
+        return 0.0
+    means = np.array([np.bincount(groups, feature) for feature in features]) / sizes
+    within = np.sum((features - means[:, groups]) ** 2) / (len(groups) - len(sizes))
+    between = max(means.var(axis=1, ddof=1).sum() - within * np.mean(1 / sizes), 0)
+    return float(between / (between + within + 1e-300))
 
 
 def _products(first: Column, second: Column) -> np.ndarray:
@@ -178,7 +186,7 @@ def _slowest_pair(sides: Sides) -> tuple[Column, Column] | None:
         return float(column.autocorrelation @ column.autocorrelation)
 
     # If the narrower side has no memory, the other need not be read. In a screening, y is the same for every pair.
-    if len(sides) == 2 and not any(map(memory, sorted(reversed(sides), key=len)[0])):
+    if len(sides) == 2 and not any(map(memory, sides[0] if len(sides[0]) < len(sides[1]) else sides[1])):
         return None
     slow_sides = [sorted(filter(memory, side), key=memory)[-_MOST_COMPARED:] for side in sides]
     slow_sides = sorted(filter(None, slow_sides), key=lambda side: memory(side[-1]))[-_MOST_COMPARED:]
@@ -192,8 +200,7 @@ def _scores(column: Column) -> np.ndarray:
     return np.asarray(scores - scores.mean())
 
 
-def _less_class_means(column: Column, keys: Sequence[Column]) -> Column:
-    classes = [key.classes for key in keys if key.classes is not None]
+def _less_class_means(column: Column, classes: Sequence[np.ndarray]) -> Column:
     if not classes:
         return column
     values = _scores(column)
@@ -208,7 +215,8 @@ def _within_classes(sides: Sides) -> Sides:
     result = []
     for at, side in enumerate(keys):
         others = [key for other in keys[:at] + keys[at + 1 :] for key in other]
-        result.append([column if monotone(column.values) else _less_class_means(column, others) for column in side])
+        classes = [key.classes for key in others if key.classes is not None]
+        result.append([column if monotone(column.values) else _less_class_means(column, classes) for column in side])
     return result
 
 
@@ -218,7 +226,7 @@ def _less_causes(sides: Sides, given: Sequence[Column]) -> Sides:
         return sides
     # Numbers that hold still for runs of rows may name subjects or sites.
     named = [column for column in given if column.is_label or np.mean(np.diff(column.values) == 0) > 0.5]
-    labels = [Column(column.name, column.values, is_label=True) for column in named]
+    labels = [coded(column.values) for column in named]
 
     def scores(column: Column) -> np.ndarray:
         in_classes = _less_class_means(column, labels)

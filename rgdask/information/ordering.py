@@ -15,7 +15,9 @@ from rgdask.numerics import kernel, stream
 _JUDGED_ROWS = 2048  # Thinning to so many leaves classes, trends and series what they are.
 _BLUR = 0.05  # of a normal score: finer detail, such as two neighbours that swap ranks, is not evidence
 _TREND_TERMS, _TREND_TERMS_IF_KEYED, _ROWS_PER_TERM = 6, 64, 32
-_DRIFT = 15  # nats. Real tables such as wine drift within their classes, which saves a wandering level this much.
+# Real tables such as wine drift within their classes, so a wandering level must win by 15 nats. In a short table a few
+# classes mimic any series, so there the margin falls, to 0 at 40 rows.
+_MARGIN_AT_ROWS, _MARGINS = (0, 160), (-5, 15)
 _HOPELESS = 30  # nats behind, at which the start of a class is given up
 
 
@@ -39,7 +41,8 @@ def classes_if_sorted(pair: np.ndarray) -> int:
     terms = int(np.clip(z.shape[1] // _ROWS_PER_TERM, _TREND_TERMS, _TREND_TERMS_IF_KEYED))
     trends += [_as_trend(z, key, terms) for key in scores[is_key] if np.ptp(key)]
     length, classes = min((min(trends), 1), _as_classes(z))
-    return classes if length <= sum(map(_as_level, z)) + _DRIFT else 0
+    margin = np.interp(pair.shape[1], _MARGIN_AT_ROWS, _MARGINS)
+    return classes if length <= sum(map(_as_level, z)) + margin else 0
 
 
 def _is_smooth(pair: np.ndarray) -> bool:

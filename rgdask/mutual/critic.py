@@ -79,9 +79,9 @@ def judged_terms(
     crossed = reduce(_log_add, (own.crossed(x[:, some], y[:, some]) for own in components))
     crossed -= of_x[some, None].astype(np.float32)
     crossed -= of_y[some].astype(np.float32)
-    related = rows.related(some)
-    crossed[related] = -np.inf
-    peaks, others = crossed.max(axis=1), len(some) - related.sum(axis=1)
+    # Rows that depend on each other stay in. That can only lower the bound, and without them a trend would raise it.
+    np.fill_diagonal(crossed, -np.inf)
+    peaks, others = crossed.max(axis=1), len(some) - 1
     log_sums = peaks + np.log(np.exp(np.maximum(crossed - peaks[:, None], -60)).sum(axis=1, dtype=float))
     without_own, with_own = log_sums - np.log(others), np.logaddexp(log_sums, terms[some]) - np.log(others + 1)
     too_high = np.maximum(without_own, -1) if may_saturate else with_own  # a few rows without a like must not hide it

@@ -33,10 +33,10 @@ class Effects:
     @classmethod
     def of(cls, given: ColumnSet, rows: RowStructure, with_bins: bool = False) -> "Effects":
         """Take numbers that repeat as labels too, since they may name sites. Bins follow steps that no curve can."""
-        factors, room = [], rows.count // 2 - len(given)
+        factors, room = [], rows.count // 2
         for at in np.argsort([own.levels for own in given.ranked], kind="stable"):
             column, levels = given.columns[at], given.ranked[at].levels
-            if column.is_label or levels <= min(room, rows.count // 3):
+            if column.is_label or levels <= room:
                 factors.append(np.unique(column.values, return_inverse=True)[1])
                 room -= levels
             elif with_bins and len(given.numbers) <= _MOST_BINNED:
@@ -45,7 +45,8 @@ class Effects:
         if effects.spent(rows) > 0.7 * rows.independent:
             raise InputError(
                 f"given has {effects.count:,} columns and labels to allow for, which is too many for "
-                f"{int(rows.independent):,} independent rows. Reduce it, as to its leading principal components"
+                f"{int(rows.independent):,} independent rows. Reduce it, as to its leading principal components. If it "
+                "names subjects, pass it as `groups` too"
             )
         return effects
 

@@ -41,7 +41,10 @@ class Lags:
             usable = reach + np.flatnonzero(groups[order[reach:]] == groups[order[:-reach]])
             now, offered = usable[draw(len(usable), most, seed, "rows")], len(usable)
         if offered < FEWEST_ROWS:
-            raise InputError(f"{offered} rows have the {reach} earlier ones that they need, and {FEWEST_ROWS} must")
+            raise InputError(
+                f"this history and delay reach {reach} rows back, which leaves {offered} rows to predict within the "
+                f"series or its groups. At least {FEWEST_ROWS} are needed"
+            )
         lags = {*range(history + 1), *range(delay, delay + history)}
         by_lag = {lag: now - lag if order is None else order[now - lag] for lag in lags}
         rows, where = np.unique(list(by_lag.values()), return_inverse=True)

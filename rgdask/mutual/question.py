@@ -119,7 +119,7 @@ def _without_copies(sets: list[ColumnSet]) -> list[ColumnSet]:
         if are_copies(first, second):
             raise InputError(
                 f"column {first.columns[0].name} and column {second.columns[0].name} are copies or "
-                "monotone functions of one another, so their information is infinite. Drop one of them"
+                "monotone functions of one another, so their information is infinite. Leave one of them out"
             )
     x = x.only(sorted(at for ranks, at in in_x.items() if ranks not in in_given))
     y = y.only(sorted(at for ranks, at in in_y.items() if ranks not in in_given))

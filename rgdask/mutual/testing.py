@@ -76,12 +76,23 @@ def permutation_p_value(
         sets = [squares[:x_end, :y_end] for x_end, y_end in zip(of_x.ends, of_y.ends, strict=True)]
         return [*(part.sum() for part in sets), sets[-1].max(), squares[of_x.ends[-1] :, : of_y.ends[0]].sum()]
 
-    observed = statistics(share_left * squared_correlations(b))
     rearranged = [statistics(squared_correlations(b.take(rows.permutation(rng), axis=0))) for _ in range(permutations)]
+    if rows.groups is not None and _stretches(rows) is None:
+        # A few large groups no longer line up once they are moved, and so meet less by chance than they did.
+        spread = np.mean(np.array(rearranged)[:, 0]) / (of_x.ends[0] * of_y.ends[0])
+        share_left *= min(spread / rows.inflation, 1)
+    observed = statistics(share_left * squared_correlations(b))
     found = np.cbrt([observed, *rearranged])
     quartiles = np.quantile(found, [0.25, 0.5, 0.75], axis=0)
     surprise = ((found - quartiles[1]) / np.maximum(quartiles[2] - quartiles[0], 1e-3)).max(axis=1)
     return float(np.mean(surprise >= surprise[0] - 1e-3))
+
+
+def _stretches(rows: RowStructure) -> np.ndarray | None:
+    """Join small units of dependent rows into stretches of about one length. Return None if there are too few."""
+    longest = max(np.bincount(rows.units).max(), rows.count // 100)
+    stretches = np.unique(np.searchsorted(rows.units, rows.units) // longest, return_inverse=True)[1]
+    return stretches if rows.are_dependent and stretches[-1] >= _FEWEST_UNITS else None
 
 
 def _studentized(a: np.ndarray, rows: RowStructure) -> Callable[[np.ndarray], np.ndarray]:
@@ -90,10 +101,7 @@ def _studentized(a: np.ndarray, rows: RowStructure) -> Callable[[np.ndarray], np
     Each is scaled by its own error, which is found from whole units. That keeps the test valid where the two only
     share a variance, or the places at which their runs begin.
     """
-    # Small units are joined, so that all are about as long and one product serves them all.
-    longest = max(np.bincount(rows.units).max(), rows.count // 100)
-    stretches = np.unique(np.searchsorted(rows.units, rows.units) // longest, return_inverse=True)[1]
-    if not rows.are_dependent or stretches[-1] < _FEWEST_UNITS:
+    if (stretches := _stretches(rows)) is None:
         a_squared = a * a
         return lambda b: np.square(a @ b) / (a_squared @ (b * b) + 1e-20)
     sizes = np.bincount(stretches)
