@@ -80,15 +80,18 @@ def checks(name, target):
 
 
 def report(half):
-    found = defaultdict(list)
     with ProcessPoolExecutor(initializer=threadpool_limits, initargs=(1,)) as pool:
-        for of_table in pool.map(checks, half, half.values()):
-            for name, cases in of_table.items():
-                found[name] += cases
-    for name, cases in found.items():
-        failures = [case for holds, case in cases if not holds]
-        print(f"{name}: {len(cases) - len(failures)} of {len(cases)}, {1 - len(failures) / len(cases):.1%}")
-        print("".join(f"    {case}\n" for case in failures), end="")
+        by_table = dict(zip(half, pool.map(checks, half, half.values()), strict=True))
+    for name in dict.fromkeys(name for found in by_table.values() for name in found):
+        cases = [case for found in by_table.values() for case in found[name]]
+        of_others = [
+            holds for table, found in by_table.items() if table not in tables.PANELS for holds, _ in found[name]
+        ]
+        print(
+            f"{name}: {np.mean([holds for holds, _ in cases]):.1%} of {len(cases)}; "
+            f"without the panels, {np.mean(of_others):.1%} of {len(of_others)}"
+        )
+        print("".join(f"    {case}\n" for holds, case in cases if not holds), end="")
 
 
 if __name__ == "__main__":

@@ -33,6 +33,8 @@ HELD_BACK = {
     "stackloss": "STACKLOSS",
     "strikes": "duration",
 }
+# These have several rows of each person, so their shuffled rows are not independent and give too much.
+PANELS = {"randhie", "modechoice"}
 
 
 @cache

@@ -94,8 +94,10 @@ def multi_information(
 
     if is_chained:
         nats = _of_many_columns(values, rows, None if method == "gaussianize" else int(k))
-    elif len(values) < 2:
-        raise InputError("x should be a table of (sample, column) with two columns or more")
+    elif len(values) == 1:
+        if np.ndim(x) == 1:
+            raise InputError("x should be a table of (sample, column), and is a single column")
+        nats = 0.0
     else:
         terms_of = local_information if is_as_published else pair_information
         nats = mean_of(terms_of(values, rows, int(k), estimator), rows)

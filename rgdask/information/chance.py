@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from rgdask.information.rows import RowStructure, TooFewIndependentRows
+from rgdask.errors import InputError
+from rgdask.information.rows import RowStructure
 
 _HARMLESS_NATS = 0.007  # for each column, which is 0.01 bits
 _MOST_SHARE = 0.25  # of the estimate
@@ -25,7 +26,7 @@ def chance_nats(x: np.ndarray, rows: RowStructure) -> float:
 def check_chance(nats: float, chance: float) -> None:
     """Refuse an estimate, in nats for each column, of which `chance` is a large part."""
     if chance > max(_HARMLESS_NATS, _MOST_SHARE * nats):
-        raise TooFewIndependentRows(
+        raise InputError(
             "too few independent samples: neighbouring rows are dependent, as in a slow series or within groups, and "
             "chance could explain much of the estimate. Use more rows or fewer columns, or filter out the drift. If "
             "the rows are independent and only ordered, shuffle them or pass series=False"

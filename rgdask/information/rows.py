@@ -49,7 +49,7 @@ class RowStructure:
     def check(self) -> None:
         """Refuse rows that cannot support an estimate."""
         if self.too_few:
-            raise TooFewIndependentRows(self.too_few)
+            raise InputError(self.too_few)
 
     def rng(self, *purpose: str | int) -> np.random.Generator:
         return stream(self.seed, *purpose)
@@ -150,7 +150,3 @@ class RowStructure:
         rows = np.arange(self.count, dtype=np.int32)
         part_of_row = ((rows + rows // (16 * stride)) % stride).astype(np.min_scalar_type(stride))
         return np.split(np.argsort(part_of_row, kind="stable"), np.cumsum(np.bincount(part_of_row))[:-1])
-
-
-class TooFewIndependentRows(InputError):
-    """The rows depend on each other so much that they cannot support an estimate."""

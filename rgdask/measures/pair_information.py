@@ -69,7 +69,8 @@ class PairInformation(Measure):
         """Estimate one pair's bits. Pairs that no filter has thinned may be a series."""
         sides = [[column] for column in columns_of(pair)]
         rows = describe_rows(sides, "auto" if conditions.rows_may_be_slow else False, conditions.seed)
-        rows.check()
+        if rows.too_few:
+            raise InputError("too few independent samples: the pair is a slow series, as two random walks are")
         terms = pair_information(pair, rows, self.neighbors) / LN2
         estimate: dict[str, Any] = {"mi": mean_of(terms, rows)}
         if conditions.with_errors:
