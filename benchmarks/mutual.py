@@ -252,7 +252,7 @@ def coupled_bits(coupling, true_delay, history, delay):
     return np.log2(variance_left(own_past) / variance_left([*own_past, *range(delay, delay + history)])) / 2
 
 
-def transfer(n=30_000):
+def transfer(n=100_000):
     errors = []
     for coupling, history, seed in product((0, 0.1, 0.3, 1), (1, 2), range(3)):
         source, target = coupled(np.random.default_rng(seed), n, coupling, 3)

@@ -74,6 +74,10 @@ class Arguments:
             raise InputError(f"labels names {label!r}, but the columns are {names}")
         return found
 
+    def width(self, *arguments: str) -> int:
+        """Return the number of columns that these arguments have in all."""
+        return sum(len(self.column_names.get(argument, ())) for argument in arguments)
+
     def check_time_order(self) -> None:
         """Refuse rows whose index of times runs backwards."""
         for index in self._indexes:
@@ -93,7 +97,7 @@ class Arguments:
 
     def drawn_rows(self, most: int, seed: int) -> np.ndarray | slice:
         """Return a seeded draw of at most so many rows, and of fewer if the tables are very wide."""
-        most = max(min(most, tables.MOST_VALUES // sum(map(len, self.column_names.values()))), 10_000)
+        most = max(min(most, tables.MOST_VALUES // self.width(*self._names)), 10_000)
         return draw(self.count, most, seed, "rows") if self.count > most else slice(None)
 
     def groups(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray | None:

@@ -13,14 +13,13 @@ from scipy import stats
 from threadpoolctl import threadpool_limits
 
 from rgdask.api.columns import Arguments
-from rgdask.api.mutual import MOST_ROWS_IF_GIVEN, check_permutations
+from rgdask.api.mutual import check_permutations, lags_of, most_rows_if_given
 from rgdask.errors import InputError, listed, printable
 from rgdask.information.columns import Column
 from rgdask.information.memory import Series, check_series
 from rgdask.information.repeats import distinct_rows
 from rgdask.information.rows import FEWEST_ROWS
 from rgdask.mutual import pairwise
-from rgdask.mutual.lags import Lags
 from rgdask.numerics import LN2
 
 _MOST_ROWS = 4_000_000
@@ -94,8 +93,8 @@ def pairwise_information(
     Parameters
     ----------
     x, y, given, groups, labels, series, random_state
-        As for `mutual_information`. Each pair uses the rows that both its columns have, up to 4 million, or 30,000
-        with `given`.
+        As for `mutual_information`. Each pair uses the rows that both its columns have, up to 4 million if there
+        is no `given`.
     p_values : bool
         Whether to test each pair too. The p-values are corrected for false discovery (Benjamini and Hochberg 1995).
     permutations : int
@@ -119,7 +118,9 @@ def pairwise_information(
     arguments, unusable = Arguments({"x": x, "y": y, "given": given}, groups, labels), dict[object, str]()
     names = arguments.column_names["x"], arguments.column_names["x" if y is None else "y"]
     _check_size(*names)
-    rows = arguments.drawn_rows(_MOST_ROWS if given is None else MOST_ROWS_IF_GIVEN, random_state)
+    rows = arguments.drawn_rows(
+        _MOST_ROWS if given is None else most_rows_if_given(2 + arguments.width("given")), random_state
+    )
     parts = arguments.read(rows, unusable)
     columns = [column for part in parts for column in part]
     drawn = len(columns[0].values)
@@ -179,8 +180,7 @@ def pairwise_transfer_entropy(
     arguments, unusable = Arguments({"x": x, "given": given}, groups, labels), dict[object, str]()
     names = arguments.column_names["x"]
     _check_size(names, names)
-    arguments.check_time_order()
-    lags = Lags.of(arguments.count, arguments.groups(), history, delay, MOST_ROWS_IF_GIVEN, random_state)
+    lags = lags_of(arguments, 1, 1, history, delay, random_state)
     channels, conditions = arguments.read(lags.rows, unusable)
     settings = pairwise.Settings(conditions, lags.groups, "auto", permutations if p_values else 0, random_state, lags)
     wanted, used = ~np.eye(len(names), dtype=bool), len(lags.places[0])

@@ -10,12 +10,13 @@ from rgdask.information.assumptions import Assumptions
 from rgdask.information.columns import Column
 from rgdask.information.memory import Series
 from rgdask.information.selection import select_rows
-from rgdask.mutual.choice import METHODS
+from rgdask.mutual.choice import METHODS, MOST_FOR_NEIGHBOURS
 from rgdask.mutual.lags import Lags
 from rgdask.mutual.question import Question
 from rgdask.numerics import LN2
 
-MOST_ROWS, MOST_ROWS_IF_GIVEN = 100_000, 30_000
+_MOST_ROWS, _MOST_ROWS_IF_WIDE = 100_000, 30_000
+_LONGEST_HISTORY = 64
 
 
 def mutual_information(
@@ -36,7 +37,7 @@ def mutual_information(
     x, y, given : array_like
         Each is one column or a table of (sample, column), of NumPy, pandas, xarray or Dask. Text, booleans and
         categories are labels. Numbers, dates and ordered categories keep their order. Rows with a missing value are
-        left out, and more than 100,000 rows, or 30,000 with `given`, are sampled.
+        left out, and more than 100,000 rows are sampled, or 30,000 with `given` and over six columns in all.
     groups : array_like, optional
         Each row's subject or trial. Rows of one group may depend on each other, and those of two groups may not.
     labels : list, optional
@@ -166,12 +167,27 @@ def transfer_entropy(
         raise InputError("a source and a target are needed. For all pairs, use pairwise_transfer_entropy")
     _check_method(method)
     arguments = Arguments({"source": source, "target": target, "given": given}, groups, labels)
-    arguments.check_time_order()
-    lags = Lags.of(arguments.count, arguments.groups(), history, delay, MOST_ROWS_IF_GIVEN, random_state)
+    lags = lags_of(arguments, arguments.width("source"), arguments.width("target"), history, delay, random_state)
     arguments.check_width(times=2 * history)
     parts = lags.parts(*arguments.read(lags.rows))
     question, assumptions = _prepared(parts, lags.groups, lags.offered, "auto", random_state)
     return Information.from_estimate(question.estimate(method), assumptions, with_noise=method != "auto")
+
+
+def most_rows_if_given(width: int) -> int:
+    """Return how many rows a conditional estimate draws. Among more columns it learns functions, which is slow."""
+    return _MOST_ROWS if width <= MOST_FOR_NEIGHBOURS else _MOST_ROWS_IF_WIDE
+
+
+def lags_of(arguments: Arguments, sources: int, targets: int, history: int, delay: int, seed: int) -> Lags:
+    """Draw the rows for the transfer entropy from so many columns to so many others."""
+    if not (isinstance(history, Integral) and 1 <= history <= _LONGEST_HISTORY):
+        raise InputError(f"history must be a whole number from 1 to {_LONGEST_HISTORY}, not {history!r}")
+    if not (isinstance(delay, Integral) and delay >= 1):
+        raise InputError(f"delay must be a whole number of rows from 1 on, not {delay!r}")
+    arguments.check_time_order()
+    width = targets + history * (sources + targets + arguments.width("given"))
+    return Lags.of(arguments.count, arguments.groups(), history, delay, most_rows_if_given(width), seed)
 
 
 def check_permutations(permutations: int) -> None:
@@ -192,7 +208,9 @@ def _question(
     _check_method(method)
     arguments = Arguments({"x": x, "y": y, "given": given}, groups, labels)
     arguments.check_width()
-    rows = arguments.drawn_rows(MOST_ROWS if given is None else MOST_ROWS_IF_GIVEN, seed)
+    rows = arguments.drawn_rows(
+        _MOST_ROWS if given is None else most_rows_if_given(arguments.width("x", "y", "given")), seed
+    )
     return _prepared(arguments.read(rows), arguments.groups(rows), arguments.count, series, seed)
 
 

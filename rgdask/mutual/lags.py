@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Self
 
 import numpy as np
@@ -11,8 +10,6 @@ from rgdask.errors import InputError
 from rgdask.information.columns import Column
 from rgdask.information.rows import FEWEST_ROWS
 from rgdask.numerics import draw
-
-_LONGEST_HISTORY = 64
 
 
 @dataclass(frozen=True)
@@ -28,10 +25,7 @@ class Lags:
 
     @classmethod
     def of(cls, count: int, groups: np.ndarray | None, history: int, delay: int, most: int, seed: int) -> Self:
-        if not (isinstance(history, Integral) and 1 <= history <= _LONGEST_HISTORY):
-            raise InputError(f"history must be a whole number from 1 to {_LONGEST_HISTORY}, not {history!r}")
-        if not (isinstance(delay, Integral) and delay >= 1):
-            raise InputError(f"delay must be a whole number of rows from 1 on, not {delay!r}")
+        """Draw at most so many values to predict from `count` rows."""
         reach = delay + history - 1
         if groups is None:
             order, offered = None, max(count - reach, 0)
