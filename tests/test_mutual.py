@@ -170,6 +170,11 @@ def test_what_the_third_group_determines_shares_nothing(name):
     assert sum(test.p_value < 0.05 for test in tests) <= 1
 
 
+def test_noise_in_a_small_table_is_not_taken_for_the_error_of_a_fit(rng):
+    draws = ((correlated(rng, 80, 0.95), rng.normal(size=80)) for _ in range(100))
+    assert min(mutual_information(*(x.T + z), z) for x, z in draws) > 0.8
+
+
 def test_rows_that_occur_twice_add_nothing_even_if_they_are_rounded(rng):
     x, y = rng.normal(size=(2, 500)).round(2)[:, rng.integers(0, 500, 1000)]
     assert mutual_information(x, y) < 0.02

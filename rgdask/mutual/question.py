@@ -60,7 +60,7 @@ class Question:
 
     @property
     def _has_nothing_to_share(self) -> bool:
-        return not (self.x and self.y) or bool(self._regression and self._regression.determines_both)
+        return not (self.x and self.y) or bool(self._regression and self._regression.leaves_no_noise)
 
     def estimate(self, method: str = "auto") -> Estimate:
         if self._has_nothing_to_share:

@@ -8,7 +8,7 @@ import numpy as np
 from rgdask.information.copula import normal_grid
 from rgdask.information.entropy import spacing_entropy
 from rgdask.information.kdtree import nearest_neighbors
-from rgdask.information.rows import FEWEST_ROWS, RowStructure
+from rgdask.information.rows import RowStructure
 from rgdask.mutual.column_sets import ColumnSet, sets_of_arrays, standardized, whitening
 from rgdask.mutual.effects import Effects
 from rgdask.mutual.functions import Dictionary, chosen
@@ -20,8 +20,10 @@ _LIBERAL = 7.0  # a function that is wrongly left out does more harm than one th
 _SCALE_STEPS = 5
 _NORMAL_ENTROPY = (np.log(2 * np.pi) + 1) / 2
 _DISTINCT = 0.02  # the share of different values below which a column is too coarse to have a scale
-_LEAST_NOISE = 0.4  # of a residual's variance, between near rows. Noise gives 1, give or take 0.2 in a small table.
-_MOST_COMPARED = 4000  # rows, for speed
+# Shares of a residual's variance that differ between near rows. Noise gives 1, give or take 0.16. The
+# test fails with little on both sides, and a side that has none shares nothing.
+_LITTLE_NOISE, _NO_NOISE = 0.45, 0.05
+_FEWEST_COMPARED, _MOST_COMPARED = 80, 4000  # rows. Near rows come in twos, so the fewest are 40 pairs.
 _MOST_NEAR = 12  # features, beyond which no two rows are near
 _MOST_TARGETS = 2  # columns of each group whose directions are looked for
 
@@ -119,28 +121,30 @@ class Regression:
         return max(tried, key=lambda own: own[0] - spacing_entropy(own[1][0][None])[0])[1]
 
     @cached_property
-    def determines_both(self) -> bool:
-        """Return whether x and y are functions of `given`, so that their residuals are only the fit's own errors.
+    def leaves_no_noise(self) -> bool:
+        """Return whether `given` determines x or y, so that the residuals are only the fit's own errors.
 
         Noise differs between two rows however near they are in `given`, and the error of a fit does not.
         """
         some = evenly(self.rows.count, _MOST_COMPARED)
         distances, nearest = nearest_neighbors(self.given.features[:_MOST_NEAR, some], 1, self.rows.at(some).spans)
-        closest, neighbours = np.argsort(distances[:, 0])[: max(len(some) // 10, FEWEST_ROWS)], some[nearest[:, 0]]
+        closest, neighbours = np.argsort(distances[:, 0])[: max(len(some) // 10, _FEWEST_COMPARED)], some[nearest[:, 0]]
 
-        def has_noise(steps: np.ndarray, here: np.ndarray, there: np.ndarray) -> bool:
-            return bool(np.any(np.sum(steps**2, axis=1) > _LEAST_NOISE * np.sum(here**2 + there**2, axis=1) + 1e-12))
+        def share(values: np.ndarray, residuals: np.ndarray, here: np.ndarray, there: np.ndarray) -> float:
+            steps = np.sum((values[:, here] - values[:, there]) ** 2, axis=1)
+            sizes = np.sum(residuals[:, here] ** 2 + residuals[:, there] ** 2, axis=1)
+            return float(np.max(steps / (sizes + 1e-12), initial=0))
 
-        for side in self.freed[:2]:
-            if side.numbers:
-                here, there = side.values[:, some[closest]], side.values[:, neighbours[closest]]
-                if has_noise(here - there, here, there):
-                    return False
-            if side.labels:  # Their noise may lie in a few rows about a boundary, so all rows are compared.
-                labels, residuals = side.labels.features, self._for_means.fit(side.labels.features)[0]
-                if has_noise(labels[:, some] - labels[:, neighbours], residuals[:, some], residuals[:, neighbours]):
-                    return False
-        return True
+        def share_of_noise(side: ColumnSet) -> float:
+            of_numbers = share(side.values, side.values, some[closest], neighbours[closest]) if side.numbers else 0
+            if not side.labels:
+                return of_numbers
+            # The noise of labels may lie in a few rows about a boundary, so all rows are compared.
+            labels = side.labels.features
+            return max(of_numbers, share(labels, self._for_means.fit(labels)[0], some, neighbours))
+
+        shares = [share_of_noise(side) for side in self.freed[:2]]
+        return max(shares) < _LITTLE_NOISE or min(shares) < _NO_NOISE
 
     @cached_property
     def freed(self) -> tuple[ColumnSet, ColumnSet, float]:

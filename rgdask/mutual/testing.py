@@ -16,6 +16,7 @@ from rgdask.mutual.regression import Regression
 
 _MOST_LINEAR, _MOST_BENT, _MOST_MULTIPLIED = 64, 24, 6
 _WAVES = 16
+_PIECES = 100
 _FEWEST_UNITS = 10  # Fewer groups or stretches say too little about their own error.
 
 
@@ -76,7 +77,14 @@ def permutation_p_value(
         sets = [squares[:x_end, :y_end] for x_end, y_end in zip(of_x.ends, of_y.ends, strict=True)]
         return [*(part.sum() for part in sets), sets[-1].max(), squares[of_x.ends[-1] :, : of_y.ends[0]].sum()]
 
-    rearranged = [statistics(squared_correlations(b.take(rows.permutation(rng), axis=0))) for _ in range(permutations)]
+    def moved() -> np.ndarray:
+        if not regression or rows.are_dependent:
+            return b.take(rows.permutation(rng), axis=0)
+        # Residuals can be large in the same few rows. Turning the signs of pieces keeps that, and moving them does not.
+        signs = rng.choice(np.array([-1, 1], np.float32), (_PIECES, 1))
+        return np.asarray(b * signs[np.arange(rows.count) * _PIECES // rows.count])
+
+    rearranged = [statistics(squared_correlations(moved())) for _ in range(permutations)]
     if rows.groups is not None and _stretches(rows) is None:
         # A few large groups no longer line up once they are moved, and so meet less by chance than they did.
         spread = np.mean(np.array(rearranged)[:, 0]) / (of_x.ends[0] * of_y.ends[0])
