@@ -122,7 +122,9 @@ def _fitted_mixture(values: np.ndarray, worth: float, rng: np.random.Generator) 
     centred = values - (mean := values.mean(axis=1))[:, None]
     frame = fit_frame(Moments(n, mean, centred @ centred.T))
     z, count = frame.pca.forward(centred)[0], int(np.clip(worth / (6 * d + 50), 2, _MOST_COMPONENTS))
-    mixture = refined(first_mixture(z, z[:, :1000], frame, count, np.eye(len(z) + 1)[None], rng), z, _EM_STEPS)
+    # A start from gaps would add a third to the time, and the other estimators find clusters.
+    first = first_mixture(z, z[:, :1000], frame, count, np.eye(len(z) + 1)[None], rng, try_gaps=False)
+    mixture = refined(first, z, _EM_STEPS)
     components = []
     for at, log_weight in enumerate(special.log_softmax(mixture.log_weights.ravel())):
         matrix, offset = mixture.affine_map(at)

@@ -22,6 +22,7 @@ METHODS = ("auto", "gaussian", "student", "knn", "canonical", "mixture", "cluste
 MOST_FOR_NEIGHBOURS = 6  # columns in all
 _MOST_FOR_STUDENT, _MOST_SCREENED = 256, 128  # columns in all, for speed
 _LARGE_CLASS = 2000  # rows, from which its counts or neighbours find what its order would
+_BEYOND_CHANCE = 6.6  # The rows times a squared correlation pass this once in a hundred times.
 _MOST_PAIRS, _FINALISTS = 64, 3  # pairs of single columns that get a quick estimate, and a full one
 
 
@@ -115,15 +116,16 @@ def _blocks(x: ColumnSet, y: ColumnSet, rows: RowStructure) -> Estimate | None:
 
 def _single_columns(x: ColumnSet, y: ColumnSet, rows: RowStructure, to_beat: float) -> Iterator[Estimate]:
     """Yield the estimates of the most promising pairs of one column of x and one of y."""
-    pairs = list(np.ndindex(len(x), len(y)))
+    # The squared correlations of the normal scores and of their sizes say where to look first.
+    a, b = (np.array([ranked.scores() for ranked in side.ranked], np.float32) for side in (x, y))
+    promise = sum(np.square(standardized(f(a)) @ standardized(f(b)).T / rows.count) for f in (np.positive, np.abs))
+    promise = np.asarray(promise)
+    pairs = [divmod(at, len(y)) for at in np.argsort(-promise.ravel(), kind="stable")[:_MOST_PAIRS].tolist()]
+    quick = {(i, j): quick_information(x.only([i]), y.only([j]), rows) for i, j in pairs}
+    pairs = [pair for pair in pairs if quick[pair].credited or promise[pair] * rows.count > _BEYOND_CHANCE]
     # The best of many pairs is lucky more often than one pair is.
-    luck = 1 + np.log(len(pairs)) / np.log(100)
-    if len(pairs) > _MOST_PAIRS:
-        a, b = (np.array([ranked.scores() for ranked in side.ranked], np.float32) for side in (x, y))
-        promise = sum(np.square(standardized(f(a)) @ standardized(f(b)).T) for f in (np.positive, np.abs))
-        pairs = [pairs[at] for at in np.argsort(-np.ravel(promise), kind="stable")[:_MOST_PAIRS]]
-    quick = {(i, j): quick_information(x.only([i]), y.only([j]), rows).nats for i, j in pairs}
-    for i, j in sorted(pairs, key=lambda pair: -quick[pair])[:_FINALISTS]:
-        if quick[i, j] > to_beat / 2:
+    luck = 1 + np.log(promise.size) / np.log(100)
+    for i, j in sorted(pairs, key=lambda pair: -quick[pair].nats)[:_FINALISTS]:
+        if quick[i, j].nats > to_beat / 2:
             estimate = information(x.only([i]), y.only([j]), rows)
             yield replace(estimate, chance=luck * estimate.chance)

@@ -120,7 +120,13 @@ def refined(mixture: StudentMixture, z: np.ndarray, steps: int) -> StudentMixtur
 
 
 def first_mixture(
-    z: np.ndarray, held: np.ndarray, frame: Frame, shapes: int, turns: np.ndarray, rng: np.random.Generator
+    z: np.ndarray,
+    held: np.ndarray,
+    frame: Frame,
+    shapes: int,
+    turns: np.ndarray,
+    rng: np.random.Generator,
+    try_gaps: bool = True,
 ) -> StudentMixture:
     """Begin from the way of parting the vectors that does best on those held out, when each is tried in small."""
     seed = rng.integers(2**31)  # the same for the trial, so that what won by luck keeps its luck
@@ -130,7 +136,7 @@ def first_mixture(
         return em.maximised(em.assigned(some, components, count, turns), some.shape[1], turns)
 
     ways, few = [_by_direction, _by_place], few_of(z)
-    if len(turns) == 1 and 1 < shapes <= _MOST_BY_GAPS:
+    if try_gaps and len(turns) == 1 and 1 < shapes <= _MOST_BY_GAPS:
         ways.append(_by_gaps)
     if len(turns) == 1 and shapes > 1:
         count = min(shapes, _TRIED_COMPONENTS, max(2, few.shape[1] // (8 * len(z))))
