@@ -57,6 +57,7 @@ def test_much_information_is_neither_capped_nor_overstated(rng):
 
 
 @pytest.mark.parametrize("noise", [0.1, 0.03])
+@pytest.mark.slow
 def test_functions_of_a_column_are_not_counted_again_above_ten_bits(noise, rng):
     causes = rng.normal(size=(3000, 3))
     x, y = (
@@ -170,6 +171,7 @@ def test_what_the_third_group_determines_shares_nothing(name):
     assert sum(test.p_value < 0.05 for test in tests) <= 1
 
 
+@pytest.mark.slow
 def test_noise_in_a_small_table_is_not_taken_for_the_error_of_a_fit(rng):
     draws = ((correlated(rng, 80, 0.95), rng.normal(size=80)) for _ in range(100))
     assert min(mutual_information(*(x.T + z), z) for x, z in draws) > 0.8
@@ -232,6 +234,7 @@ def test_a_matrix_of_untidy_columns(rng):
     assert pairwise_information(slow(rng.normal(size=(20_100, 3)), 0.995)).max(axis=None) < 0.08
 
 
+@pytest.mark.slow
 def test_a_matrix_takes_a_third_group_and_corrects_its_p_values(rng):
     cause = rng.normal(size=600)
     table = pd.DataFrame(cause[:, None] + rng.normal(size=(600, 5)), columns=[*"abcde"])

@@ -32,6 +32,7 @@ def test_income_against_education(dtype):
     assert pairwise_information(table).loc["income", "educ"] == pytest.approx(0.12, abs=0.01)
 
 
+@pytest.mark.slow
 def test_columns_tell_at_least_what_the_best_of_them_tells():
     fair = load("fair")
     alone = mutual_information(fair["yrs_married"], fair["affairs"])

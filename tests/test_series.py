@@ -151,6 +151,7 @@ def test_all_pairs_of_random_walks_are_withheld(rng):
         assert rgdask.pairwise_information(walks).isna().all(axis=None)
 
 
+@pytest.mark.slow
 def test_pixels_in_the_order_of_their_image_are_not_withheld():
     image = skimage.data.camera() + np.random.default_rng(0).random((512, 512))
     pairs = np.column_stack([image[:, :-1].ravel(), image[:, 1:].ravel()])
@@ -167,6 +168,7 @@ def test_unrelated_measures_of_the_same_subjects_share_nothing(stated, rng):
     assert np.mean([test.interval[0] > 0 for test in tests]) <= np.mean([test.p_value < 0.05 for test in tests]) < 0.12
 
 
+@pytest.mark.slow
 def test_groups_reach_every_measure(rng):
     order = rng.permutation(3000)
     x, groups = np.hstack([subjects(rng, 100, 30, 6), subjects(rng, 100, 30, 6)])[order], (order // 30).astype(str)
@@ -197,6 +199,7 @@ def test_dependence_within_subjects_however_they_are_named(visits, rng):
 @pytest.mark.parametrize(
     "sizes", [[60] + [5] * 29, [100] * 5, [80, 40, 20] + [6] * 20], ids=["one large", "few", "mixed"]
 )
+@pytest.mark.slow
 def test_few_or_unequal_groups_keep_the_level_of_the_test(sizes, rng):
     groups = np.repeat(np.arange(len(sizes)), sizes)
     draws = (0.4 * rng.normal(size=(2, len(sizes)))[:, groups] + rng.normal(size=(2, len(groups))) for _ in range(60))

@@ -14,6 +14,7 @@ from rgdask.api import matrices, mutual
 
 
 @pytest.mark.parametrize(("coupling", "history"), [(0.2, 1), (0.5, 1), (0.5, 2)])
+@pytest.mark.slow
 def test_coupled_autoregressions_give_the_closed_form_and_their_delay(coupling, history, rng):
     source, target = coupled(rng, 30_000, coupling, 3)
     found = [transfer_entropy(source, target, history=history, delay=delay) for delay in (1, 2, 3, 4)]
@@ -42,6 +43,7 @@ def test_a_curved_coupling_and_spike_trains(rng):
         assert bits == pytest.approx(1 - stats.entropy([0.1, 0.9], base=2), abs=0.04)
 
 
+@pytest.mark.slow
 def test_a_common_cause_is_allowed_for(rng):
     cause, first, second = rng.normal(size=(3, 3000))
     early, late = np.roll(cause, 1) + first, np.roll(cause, 2) + second
