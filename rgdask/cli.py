@@ -99,7 +99,7 @@ def _parser() -> ArgumentParser:
         own.add_argument("--dry-run", action="store_true", help="only print the size and the projected cost")
     own = command("apply", _apply, "write transformed vectors as a chunked dataset", writes=True)
     own.add_argument("result", help="a finished study's store")
-    own.add_argument("out", help="the store to write; or a WAV file, if it ends in .wav")
+    own.add_argument("out", help="the store to write; or a file that ends in .csv or .wav")
     own.add_argument("--method", default="rg", help="one of the study's methods (default: rg)")
     cut = own.add_mutually_exclusive_group()
     cut.add_argument("--size", type=int, help="the patch size, if the result has several")

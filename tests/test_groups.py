@@ -10,7 +10,7 @@ from synthetic import modulated_noise, picture, pictures, record, save, spherica
 import rgdask
 from rgdask import InputError
 from rgdask.report import findings
-from rgdask.report.comparisons import comparisons_of, holm
+from rgdask.report.comparisons import comparisons_of
 from rgdask.report.page import write_report
 
 
@@ -155,9 +155,14 @@ def measures(values, groups, origins):
     return xr.Dataset({"delta_i": (("item", "patch_size", "transform"), values[:, None])}, coordinates)
 
 
-def test_comparisons_are_welchs_and_students_with_holms_correction(rng):
+def compared(values, groups, origins):
+    found = comparisons_of({"patches": measures(values, groups, origins)})
+    return {path.removeprefix("comparisons/patches/"): tests for path, tests in found.items()}
+
+
+def test_comparisons_are_welchs_and_students_with_bonferronis_correction(rng):
     values, groups = rng.normal(size=(14, 2)) + np.arange(14)[:, None] / 5, np.array(["a"] * 4 + ["b"] * 10)
-    found = comparisons_of(measures(values, groups, np.arange(14)))
+    found = compared(values, groups, np.arange(14))
     between, theirs = (
         found["groups"].sel(group="a", other_group="b").squeeze(),
         stats.ttest_ind(values[:4], values[4:], equal_var=False),
@@ -169,7 +174,7 @@ def test_comparisons_are_welchs_and_students_with_holms_correction(rng):
         [paired["p_value"].item(), paired["difference"].item()],
         [stats.ttest_rel(*values.T).pvalue, np.diff(values).mean()],
     )
-    np.testing.assert_allclose(holm(np.array([0.04, 0.01, 0.03])), [0.06, 0.03, 0.06])
+    np.testing.assert_allclose(between["p_value"], 2 * theirs.pvalue)
 
 
 def test_nulls_with_segments_and_unequal_groups_are_rejected_at_the_stated_rate():
@@ -179,7 +184,7 @@ def test_nulls_with_segments_and_unequal_groups_are_rejected_at_the_stated_rate(
         values = rng.normal(size=(20, 2))[origins] * np.where(origins < 6, 2, 1)[:, None] + rng.normal(
             0, 0.4, (len(origins), 2)
         )
-        found = comparisons_of(measures(values, np.where(origins < 6, "a", "b"), origins))
+        found = compared(values, np.where(origins < 6, "a", "b"), origins)
         rejected.append([found["groups"]["p_value"].min() < 0.05, found["methods"]["p_value"][0, 0].min() < 0.05])
     np.testing.assert_allclose(np.mean(rejected, axis=0), 0.05, atol=0.03)
 

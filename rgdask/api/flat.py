@@ -15,7 +15,7 @@ from rgdask.corpus.columns import TEXT, Columns
 from rgdask.corpus.kinds import Images, Sounds
 from rgdask.corpus.kinds.signals import Signals
 from rgdask.corpus.ragged import coordinates_of, items_in
-from rgdask.corpus.readers.base import luminance
+from rgdask.corpus.readers.base import colours_of
 from rgdask.errors import InputError
 from rgdask.signals.levels import channel_step
 
@@ -60,9 +60,10 @@ class Flat:
     dims: tuple[str, ...] = ()  # of the array that it was given as, without those of bands and channels
 
     @classmethod
-    def of(cls, corpus: Any, rate: int | None = None, keeps_channels: bool = False) -> "Flat":
+    def of(cls, corpus: Any, rate: int | None = None, keeps_channels: bool = False, linear: bool = False) -> "Flat":
+        """Take a corpus or an array. With `linear`, an array's colours are mixed as light, and not as sRGB's codes."""
         if not isinstance(corpus, xr.Dataset):
-            return cls._of_array(corpus, rate, keeps_channels)
+            return cls._of_array(corpus, rate, keeps_channels, linear)
         items, samples, bands = items_of_dataset(corpus), corpus["samples"].transpose(..., "sample"), _bands_of(corpus)
         array = da.asarray(samples.data)
         if array.ndim == 2:
@@ -75,14 +76,14 @@ class Flat:
         return cls(array, items, corpus.attrs["kind"], bands, bool(corpus.attrs.get("centred_patches")))
 
     @classmethod
-    def _of_array(cls, array: Any, rate: int | None, keeps_channels: bool) -> "Flat":
+    def _of_array(cls, array: Any, rate: int | None, keeps_channels: bool, linear: bool) -> "Flat":
         named = (
             array if isinstance(array, xr.DataArray) else xr.DataArray(unmasked(array) if np.ma.isMA(array) else array)
         )
         attributes, like = named.encoding.get("rgdask", ({}, None))
         bands, rate = _bands_of(named), rate or named.attrs.get("rate")
         is_sound = rate or len(set(named.dims) - {"band"} if bands else named.dims) == 1
-        reader: Signals = Sounds() if is_sound and "column" not in named.dims else Images()
+        reader: Signals = Sounds() if is_sound and "column" not in named.dims else Images(linear=linear)
         keeps = (bool(bands) and "band" in named.dims) or keeps_channels
         labels = {str(name): named[name].values.tolist() for name in named.dims if name in named.coords}
         try:
@@ -108,7 +109,10 @@ class Flat:
             bands = bands or [{"band": str(name), "step_size": 1, "channel": str(name)} for name in own]
         elif "channel" in roles:
             stack = stack if reader.axes.colour else stack.rechunk({1: -1})  # polarities are of a whole recording
-            stack = stack.map_blocks(_mixed, reader, chunks=(*stack.chunks[:3], (1,)), meta=np.empty((0,) * 4))
+            full_scale = float(like["full_scale"][0])
+            stack = stack.map_blocks(
+                _mixed, reader, full_scale, chunks=(*stack.chunks[:3], (1,)), meta=np.empty((0,) * 4)
+            )
         count, rows, columns, channels = stack.shape
         items = like.take(np.zeros(count, int)).assign(name=np.arange(count).astype(TEXT), rows=rows, columns=columns)
         size = rows * columns * channels
@@ -147,9 +151,10 @@ class Flat:
         return remembering(array, dataset.attrs, items_of_dataset(dataset.isel(item=0)))
 
 
-def _mixed(stack: np.ndarray, kind: Signals) -> np.ndarray:
-    mixed = luminance(stack) if kind.axes.colour else np.array([kind.mixed_late(item) for item in stack])
-    return mixed[..., None]
+def _mixed(stack: np.ndarray, kind: Signals, full_scale: float) -> np.ndarray:
+    if kind.axes.colour:
+        stack = stack[..., : colours_of(stack.shape[-1])]
+    return np.array([kind.mixed_late(item, full_scale) for item in stack])[..., None]
 
 
 def _bands_of(values: xr.Dataset | xr.DataArray) -> list[dict[str, Any]]:

@@ -24,14 +24,22 @@ from rgdask.pipeline.tiles import Tiling, is_whole
 from rgdask.runtime.keys import key_of
 from rgdask.sums import add_all
 
-_NO_STEPS = np.full(1, np.inf)  # nothing is dithered here
+_NO_STEPS = np.full(1, np.inf)  # which spares looking for the steps where nothing is dithered
 
 
 @overload
 def bandpass(corpus: xr.Dataset, **options: Any) -> xr.Dataset: ...
 @overload
 def bandpass(corpus: xr.DataArray | np.ndarray | da.Array, **options: Any) -> xr.DataArray: ...
-def bandpass(corpus: CorpusLike, *, filter: str | Filter | None = None, rate: int | None = None, **options: Any) -> Any:
+def bandpass(
+    corpus: CorpusLike,
+    *,
+    filter: str | Filter | None = None,
+    rate: int | None = None,
+    dither: bool = False,
+    seed: int = 0,
+    **options: Any,
+) -> Any:
     """Preprocess and filter as a study does. Flat and missing values, and the filter's start-up, become NaN.
 
     Parameters
@@ -42,9 +50,13 @@ def bandpass(corpus: CorpusLike, *, filter: str | Filter | None = None, rate: in
         The config's `filter.kind`, or an instance of a `Filter`. By default that of the kind of corpus.
     rate
         Of a sound that is given as an array, in Hz.
+    dither
+        Whether unfiltered, quantised values are spread over their steps, as a study does to fit and to measure them.
+    seed
+        The seed of that dither, and of a surrogate.
     **options
-        The config's `channels`, `columns`, `crop`, `log`, `floor`, `flat` and `normalize`, and the filter's settings,
-        such as `band`, `edge`, `scales` and `frequency`.
+        The config's `channels`, `columns`, `crop`, `linear`, `log`, `floor`, `flat`, `normalize` and `surrogate`, and
+        the filter's settings, such as `band`, `edge`, `scales` and `frequency`.
 
     Returns
     -------
@@ -52,15 +64,17 @@ def bandpass(corpus: CorpusLike, *, filter: str | Filter | None = None, rate: in
         A lazy corpus for a corpus, and a lazy array for an array. Several bands make a first dimension, `band`.
         All are at full resolution, and `step_size` is the step that `patchify` takes in each.
     """
-    flat = Flat.of(corpus, rate, options.get("channels", "mix") != "mix" or bool(options.get("columns")))
+    asks_for_channels = options.get("channels", "mix") != "mix" or bool(options.get("columns"))
+    flat = Flat.of(corpus, rate, asks_for_channels, linear=bool(options.get("linear")))
     if len(flat.bands) > 1 and "columns" not in options:
         options = {"channels": "together"} | options
     kind, chosen = _settings(flat, filter, options)
     catalog = kind.with_channels(Catalog("", flat.items, features=[band["band"] for band in flat.bands] or None))
     items, names = catalog.items, catalog.features
-    preprocessing = Preprocessing(kind, chosen, tuple(names if names and not kind.columns_are_variables else [""]))
+    channels = tuple(names if names and not kind.columns_are_variables else [""])
+    preprocessing = Preprocessing(kind, chosen, channels, surrogate_seed=seed)
     tiling, count = Tiling.of(kind.studied(items), preprocessing), len(preprocessing.bands)
-    name, samples = key_of(flat.samples.name, preprocessing, values_of(items)), Samples(flat.samples)
+    name, samples = key_of(flat.samples.name, preprocessing, values_of(items), dither), Samples(flat.samples)
 
     def stage(label: str, work: Any, before: str | None, bands: int = 1) -> Any:
         """A task for each block. Those of a tiled item are given what all its tiles gave in the stage `before`."""
@@ -81,7 +95,7 @@ def bandpass(corpus: CorpusLike, *, filter: str | Filter | None = None, rate: in
     bands = [{"band": own.name, "step_size": own.filter.step(), **own.coordinates} for own in preprocessing.bands]
     return replace(
         flat,
-        samples=stage("bandpass", _filtered, labels[-1], count),
+        samples=stage("bandpass", partial(_filtered, seed, dither), labels[-1], count),
         items=tiling.items.assign(full_scale=1.0, step=0.0),
         bands=bands * bool(bands[0]["band"]),
         centred=chosen.centres_patches,
@@ -89,7 +103,7 @@ def bandpass(corpus: CorpusLike, *, filter: str | Filter | None = None, rate: in
 
 
 def _settings(flat: Flat, filter: str | Filter | None, options: dict[str, Any]) -> tuple[Kind, Filter]:
-    of_kind = {key for own in KINDS.values() for key in own.model_fields} - {"rate", "segment"}
+    of_kind = {key for own in KINDS.values() for key in own.model_fields} - {"rate", "segment", "dims"}
     chosen = [type(filter) if isinstance(filter, Filter) else FILTERS.find(filter)] if filter else []
     of_filters = {key for own in (*FILTERS.ours.values(), *chosen) for key in own.model_fields}
     if unknown := options.keys() - of_kind - of_filters:
@@ -106,9 +120,10 @@ def _sums(preprocessing: Preprocessing, tiles: Columns, *of_item: Sums) -> Sums:
     return sums_of_tile(tiles, preprocessing, add_all(of_item)) if len(tiles) == 1 else {}
 
 
-def _filtered(preprocessing: Preprocessing, tiles: Columns, *of_item: Sums) -> np.ndarray:
+def _filtered(seed: int, dither: bool, preprocessing: Preprocessing, tiles: Columns, *of_item: Sums) -> np.ndarray:
     level, parts = Level.of(add_all(of_item), preprocessing) if of_item else None, []
-    for tile, bands in Block(tiles, preprocessing, level=level, steps=_NO_STEPS).filtered_once():
+    block = Block(tiles, preprocessing, seed, level, steps=None if dither else _NO_STEPS)
+    for tile, bands in block.filtered_once(dither):
         np.copyto(bands.values, np.nan, where=bands.dead)
         parts.append(bands.values[:, tile.own])
     return end_to_end(parts)

@@ -13,6 +13,7 @@ from rgdask.api.flat import remembering
 from rgdask.api.lazy import bandpass
 from rgdask.api.patches import patchify, unpatchify
 from rgdask.config.experiments import EXPERIMENTS, Place
+from rgdask.corpus.axes import MOVE_COLOUR_LAST, are_named
 from rgdask.corpus.catalog import items_of
 from rgdask.corpus.kinds import Kind
 from rgdask.corpus.probing import or_cause
@@ -22,7 +23,7 @@ from rgdask.filters import FILTERS
 from rgdask.methods.model import Model
 from rgdask.storage import locations
 
-_OPTIONS = ("log", "floor", "flat", "normalize", "channels", "columns")
+_OPTIONS = ("linear", "log", "floor", "flat", "normalize", "channels", "columns")
 _FEWEST_TO_JUDGE = 50
 _FARTHEST_ORDINARY = 8  # deviations, for the typical vector
 _BRIGHTEST_LOG = 5  # above an image's mean; pixels of 8 bits or more lie beyond it
@@ -37,7 +38,8 @@ class Preparation:
     channels: list[str] | None  # that were studied together
     full_scale_is_one: bool  # as for a sound from a file, and not for an array of integers
 
-    def filtered(self, item: Any) -> xr.DataArray:
+    def filtered(self, item: Any, dither: bool = False) -> xr.DataArray:
+        """Return an image or a recording as the study's model takes it. A likelihood needs the study's `dither` too."""
         settings, rate = dict(self.config["filter"]), self.kind.asked_rate()
         if (filter := FILTERS.known(name := settings.pop("kind"))) is None:
             raise InputError(f"the study's filter is {name}, and a result never imports what it names. Import it first")
@@ -48,7 +50,9 @@ class Preparation:
                 f"the sound is at {item.attrs['rate']} Hz, and the model at {rate}. Give its file, which is resampled"
             )
         options = {key: own for key, own in self.kind if key in _OPTIONS and own is not None}
-        filtered = bandpass(item, filter=filter(**settings), rate=rate, **options)
+        filtered = bandpass(
+            item, filter=filter(**settings), rate=rate, dither=dither, seed=self.config["seed"], **options
+        )
         if self.channels and len(set(np.ravel(filtered.coords.get("channel", "")))) != len(self.channels):
             raise InputError(f"the model takes the channels {listed(self.channels)}, which this item does not have")
         if EXPERIMENTS[self.experiment].is_across:
@@ -59,6 +63,11 @@ class Preparation:
         item, is_sound = item if hasattr(item, "dtype") else np.asarray(item), bool(self.kind.asked_rate())
         if item.dtype.kind not in "fiub" or item.ndim < 2 - is_sound:
             raise InputError(f"the model takes vectors, or one {self.kind.noun} as an array or a path")
+        if not is_sound and item.shape[:-2] == (3,) and item.shape[-1] > 4 and not are_named(getattr(item, "dims", ())):
+            raise InputError(
+                f"the shape {item.shape} may be a colour image or three grey ones. For colour, {MOVE_COLOUR_LAST}. "
+                "Give grey images one at a time"
+            )
         if is_sound and self.full_scale_is_one and item.dtype.kind in "iu":
             half = 2.0 ** (8 * item.dtype.itemsize - 1)
             return item / half - (item.dtype.kind == "u")

@@ -49,6 +49,7 @@ def load_model(
     """
     tree, _ = chosen_point(result if isinstance(result, xr.DataTree) else open_result(result), point)
     fits = StoredFits(tree, *choose_place(tree, size, lag, band), choose_method(tree, method))
+    fits.check_has_groups(group)
     model = fits.model(group if item is None else str(item))
     settings, config = dict(methods_in(tree)[fits.method]), config_in(tree)
     stored, _ = settings.pop("method"), settings.pop("name")

@@ -134,7 +134,7 @@ class _Chunk:
     rows: np.ndarray
     population: Population
 
-    def vectors(self, neighborhood: object = None, dithered: bool = False) -> Iterator[Rows]:
+    def vectors(self, neighborhood: object = None, measured: bool = False) -> Iterator[Rows]:
         yield self._vectors
 
     @cached_property

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from rgdask.api import tables
 from rgdask.api.tables import Rowwise, Table, TableLike
-from rgdask.errors import InputError
+from rgdask.errors import InputError, listed
 from rgdask.methods import Method
 from rgdask.methods.model import Failed, Model
 from rgdask.neighborhoods.neighborhood import Neighborhood
@@ -46,6 +46,8 @@ class Transform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         The columns that the others determine, which are left out.
     converged_
         Whether an iterative fit converged.
+    history_
+        A (check, 2) array of such a fit: the step, and the bits per component gained by then on held-out rows.
     model_
         The fitted `Model`, whose `steps` and `density` hold every parameter.
     """
@@ -57,6 +59,7 @@ class Transform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     n_components_: int
     redundant_: list[object]
     converged_: bool
+    history_: np.ndarray
     _labels: list[object] | None = None
     _method_class: type[Method]
     _preparation: "Preparation | None" = None
@@ -89,7 +92,7 @@ class Transform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self.model_, self.mean_, self.converged_ = model, model.mean, model.converged
         self.components_, self.mixing_ = linear.matrix, linear.mixing
         self._n_features_out, self.n_features_in_ = linear.matrix.shape
-        self.n_components_ = model.components
+        self.n_components_, self.history_ = model.components, np.reshape(model.history, (-1, 2))
         self.redundant_ = [self._labels[column] if self._labels else column for column in model.redundant]
         return self
 
@@ -105,9 +108,12 @@ class Transform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             data = data.to_numpy()  # whose names were checked above
         return validate_data(self, data, reset=reset, ensure_all_finite=False)  # type: ignore[no-any-return]
 
-    def _mapped(self, X: Any, function: Any, width: int | None = None, single: bool = False) -> Rowwise:
+    def _mapped(
+        self, X: Any, function: Any, width: int | None = None, single: bool = False, dither: bool = False
+    ) -> Rowwise:
+        """Apply a function of the model to each row. An item is cut into vectors first, after any `dither`."""
         if self._preparation and (isinstance(X, str | os.PathLike) or not self._are_vectors(X)):
-            X = self._preparation.vectors(self._preparation.filtered(X))
+            X = self._preparation.vectors(self._preparation.filtered(X, dither))
             return self._mapped(X, function, width, single).values  # type: ignore[union-attr]
         table = self._table(X)
         if self._preparation:
@@ -119,10 +125,10 @@ class Transform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         dims, shape = set(getattr(X, "dims", ())), np.shape(X)
         return len(shape) == 2 and ("component" in dims or (shape[1] == self.n_features_in_ and "row" not in dims))
 
-    def _of_item(self, item: Any, function: Any, width: int | None = None) -> xr.DataArray:
+    def _of_item(self, item: Any, function: Any, width: int | None = None, dither: bool = False) -> xr.DataArray:
         if self._preparation is None:
             raise InputError("only a model that load_model gave, of images or sounds, knows how to preprocess an item")
-        filtered = self._preparation.filtered(item).persist()
+        filtered = self._preparation.filtered(item, dither).persist()
         return self._preparation.put_back(self._mapped(self._preparation.vectors(filtered), function, width), filtered)
 
     def transform_item(self, item: "TableLike | str | os.PathLike[str]") -> xr.DataArray:
@@ -134,7 +140,7 @@ class Transform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def score_item(self, item: "TableLike | str | os.PathLike[str]") -> xr.DataArray:
         """The same for a map of the log density, in nats for each vector."""
-        return self._of_item(item, Model.log_density)
+        return self._of_item(item, Model.log_density, dither=True)
 
     def transform(self, X: TableLike) -> Rowwise:
         """The output for each row of `X`: float32 for float32, unless that could not be inverted."""
@@ -157,13 +163,29 @@ class Transform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return self._mapped(X, _log_det)
 
     def score_samples(self, X: TableLike) -> Rowwise:
-        """The log density of each row under the fitted model, in nats."""
+        """The log density at each row under the fitted model, in nats.
+
+        It is -inf where a column that was constant or redundant in the fit is not so. A quantised image or recording
+        is dithered, as its study's were.
+        """
         check_is_fitted(self)
-        return self._mapped(X, Model.log_density)
+        return self._mapped(X, Model.log_density, dither=True)
 
     def score(self, X: TableLike, y: object = None) -> float:
-        """The mean of `score_samples`."""
-        return float(np.nanmean(tables.values_of(self.score_samples(X))))
+        """The mean log-likelihood of the rows, in nats.
+
+        It is the mean of `score_samples`, except that columns which were quantised in the fit are dithered by their
+        step, so that no model gains by piling its density on their levels. Rows that the model rules out are refused.
+        """
+        check_is_fitted(self)
+        mean = float(np.nanmean(tables.values_of(self._mapped(X, Model.log_likelihood, dither=True))))
+        if mean == -np.inf and self.redundant_:
+            raise InputError(
+                f"the column(s) {listed(self.redundant_)} were constant in the fit, or followed from the others, and "
+                "here they do not. The model rules such rows out, and score_samples gives -inf for them. "
+                "Leave those columns out of the fit and the score"
+            )
+        return mean
 
     def sample(self, n_samples: int = 1, random_state: RandomState = None) -> np.ndarray:
         """Draw `n_samples` rows from the fitted density."""

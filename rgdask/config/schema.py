@@ -133,6 +133,9 @@ class Config(Settings):
             raise ValueError(
                 "corpus.test: a group that is held out would have no fit. Give a share, or set `fit: global`"
             )
+        searches = [method for method in self.methods.values() if isinstance(method, Search)]
+        chosen = {search.algorithm for search in searches if "algorithm" in search.model_fields_set}
+        self.ica.check_settings_apply({self.ica.algorithm, *chosen})
         if self.cluster.address and self.cluster.jobqueue:
             raise ValueError("cluster: give address or jobqueue, not both")
         return self

@@ -14,7 +14,7 @@ _NOT_SWEPT = {
     "is a dimension of every result already": ("patches.sizes", "pairs.lags", "methods"),
     "is not a setting of the analysis": (
         *("output", "cluster", "sweep", "model", "corpus.kind", "corpus.source", "corpus.store", "corpus.variable"),
-        *("corpus.unreadable", "corpus.metadata", "corpus.group_by"),
+        *("corpus.unreadable", "corpus.metadata", "corpus.group_by", "corpus.unit"),
     ),
     "is a whole section. Name one of its keys": ("corpus", "filter", "patches", "pairs", "ica"),
 }
@@ -36,6 +36,8 @@ def swept_values(sweep: Any, path: str = "") -> dict[str, list[Any]]:
     for cause, keys in _NOT_SWEPT.items():
         if (section if section in ("cluster", "sweep") else path) in keys:
             raise InputError(f"sweep: {path} {cause}")
+    if section == "methods" and path.endswith((".name", ".method")):
+        raise InputError(f"sweep: {path} is not a setting of a method. To compare methods, list each in `methods`")
     values = sweep if isinstance(sweep, list) else [sweep]
     if not values or len(set(map(repr, values))) < len(values):
         raise InputError(f"sweep: {path} should list one value or more, and each once")

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from rgdask.corpus import zarr_values
-from rgdask.corpus.axes import STACKED, as_stack
+from rgdask.corpus.axes import STACKED, are_named, as_stack
 from rgdask.corpus.catalog import Span, items_of, runs
 from rgdask.corpus.columns import TEXT, Columns, texts
 from rgdask.corpus.kinds import Kind
@@ -42,6 +42,7 @@ class DenseSource:
     shape: tuple[int, ...]
     chunks: tuple[int, ...] | None  # the least that can be read; None where that is any value by itself
     chunk_bytes: int
+    guessed: bool = False  # whether the axes had no names, so that their roles follow from their order
     pieces: Pieces | None = None  # a copy to read in its place
 
     @property
@@ -51,6 +52,11 @@ class DenseSource:
     @property
     def rows(self) -> int:
         return self.shape[self.roles.index("row")]
+
+    @property
+    def may_be_colour_first(self) -> bool:
+        """Whether it was taken for three grey images, and could as well be one image in colour."""
+        return self.guessed and self.kind.axes.colour and self.roles == ("item", "row", "column") and self.shape[0] == 3
 
     @property
     def excerpts(self) -> list[slice]:
@@ -135,7 +141,11 @@ def _checked_roles(kind: Kind, array: Any, dimensions: list[str], labels: dict[s
         raise ValueError(f"it holds {array.dtype}, not real numbers")
     if min(array.shape, default=1) < 1:
         raise ValueError("the array is empty")
-    roles = kind.axes.roles_of(array.shape, dimensions, labels, kind.keeps_channels)
+    if kind.dims and not are_named(dimensions):
+        if len(kind.dims) != len(array.shape):
+            raise ValueError(f"its shape is {tuple(array.shape)}, and corpus.dims names {len(kind.dims)} axes")
+        dimensions = kind.dims
+    roles = kind.axes.roles_of(array.shape, dimensions, labels, kind.asks_for_channels)
     size = dict(zip(roles, array.shape, strict=True))
     items = math.prod(length for role, length in zip(roles, array.shape, strict=True) if role in STACKED)
     columns = size.get("column", size.get("channel", 1))
@@ -180,11 +190,12 @@ def array_items(file: File, kind: Kind, variable: str | None, alone: bool) -> tu
             chunks = None if locations.is_local(file.url) else (1, *array.shape[1:])
             dtype, step = array.dtype, float(array.dtype.kind in "iu")
     chunk_bytes = math.prod(chunks or [0]) * array.dtype.itemsize
-    source = DenseSource(file.url, array.path if chosen else None, kind, roles, array.shape, chunks, chunk_bytes)
+    path, guessed = array.path if chosen else None, not (kind.dims or are_named(dimensions))
+    source = DenseSource(file.url, path, kind, roles, array.shape, chunks, chunk_bytes, guessed)
     if kind.axes.colour and "channel" in roles and not step:
         step = source.colour_step()
     items = _items(file.name, source, alone).assign(
-        stamp=f"{file.stamp} {source.variable}", rate=rate, full_scale=kind.full_scale(dtype), step=step
+        stamp=f"{file.stamp} {path} {roles}", rate=rate, full_scale=kind.full_scale(dtype), step=step
     )
     own = labels.get(dimensions[source.stacked[0]], []) if dimensions and len(source.stacked) == 1 else []
     if chosen and array.attrs.get("named_by_labels") and alone and len(set(own)) == len(items):

@@ -10,6 +10,7 @@ MICROSCOPY = ("t", "c", "z", "y", "x")  # OME-Zarr's axes, whose `c` is stains
 COLOUR = ("rgb", "rgba", "color", "colour", "colors", "colours")
 CHANNEL = ("channel", "channels", "c", *COLOUR)
 SPECTRAL = ("band", "bands", "wavelength", "wavelengths")
+MOVE_COLOUR_LAST = "move it last, with np.moveaxis(image, -3, -1)"
 _RGB = re.compile(r"r(ed)?,g(reen)?,b(lue)?(,a(lpha)?)?|0,1,2(,3)?|1,2,3(,4)?")
 
 
@@ -61,7 +62,9 @@ class Axes:
                 roles[axis] = needed.pop() if needed else "plane" if "row" in roles[:axis] else "item"
         guessed_items = sum(role == "item" and not name for role, name in zip(roles, names, strict=True))
         if needed or guessed_items > 1 or any(roles.count(role) > 1 for role in ("row", "column", "channel")):
-            raise ValueError(f"its shape is {tuple(shape)}, but {self.layout}")
+            colour_first = self.colour and not any(names) and len(shape) > 3 and shape[-3] == 3
+            hint = f". If its axis of 3 is colour, {MOVE_COLOUR_LAST}" if colour_first else ""
+            raise ValueError(f"its shape is {tuple(shape)}, but {self.layout}{hint}")
         return tuple(roles)
 
 
@@ -71,6 +74,11 @@ def as_stack(values: Any, roles: Sequence[str]) -> Any:
     stacked = [axis for axis, role in enumerate(roles) if role in STACKED]
     shape = [1 if axis is None else values.shape[axis] for axis in own]
     return values.transpose([*stacked, *(axis for axis in own if axis is not None)]).reshape(-1, *shape)
+
+
+def are_named(dimensions: Sequence[object]) -> bool:
+    """Return whether an array's owner gave any of its dimensions a name."""
+    return any(map(_given, dimensions))
 
 
 def _given(name: object) -> str:

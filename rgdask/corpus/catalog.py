@@ -38,7 +38,7 @@ class Item:
     top: int = 0
     left: int = 0
     file: str = ""
-    origin: str = ""  # the independent thing that the item is, or is a part of
+    origin: str = ""  # its unit of independence, once `units.py` has decided that
     stamp: str = ""  # changes whenever its stored values may have
     rate: int = 0
     own_rate: int = 0  # the file's, before resampling; 0 where it is not known

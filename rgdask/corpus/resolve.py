@@ -7,6 +7,7 @@ import numpy as np
 
 from rgdask.corpus import probing
 from rgdask.corpus.arrays import array_items
+from rgdask.corpus.axes import MOVE_COLOUR_LAST
 from rgdask.corpus.catalog import Catalog, first_drawn
 from rgdask.corpus.columns import Columns, places_in, texts
 from rgdask.corpus.discover import Found
@@ -79,8 +80,9 @@ def resolve(found: Found, corpus: Corpus, seed: int = 0, names: Columns | None =
     if (held := stores.root_of(store.url)["attributes"]["kind"]) != corpus.kind.name:
         raise InputError(f"corpus.kind: {store.url} holds {held}, not {corpus.kind.name}")
     if corpus.kind.keeps_channels and not stores.root_of(store.url)["attributes"].get("channels_kept"):
+        key = "corpus.channels" if corpus.kind.asks_for_channels else "corpus.linear"
         raise InputError(
-            f"corpus.channels: those of {store.url} were mixed as it was ingested. Give the files as the source"
+            f"{key}: the channels of {store.url} were mixed as it was ingested. Give the files as the source"
         )
     catalog = stored_catalog(store.url)
     if corpus.kind.asked_rate() not in (None, rate := catalog.items["rate"][0]):
@@ -105,7 +107,20 @@ def _in_place(found: Found, corpus: Corpus, signature: str) -> Catalog:
             raise
         except (ValueError, OSError, EOFError) as error:
             unreadable[file.name] = cause_of(error)
-    return Catalog(signature, Columns.joined(tables), unreadable, found.passed_over, features=features)
+    remarks = _remarks_on_colour(tables)
+    return Catalog(signature, Columns.joined(tables), unreadable, found.passed_over, features=features, remarks=remarks)
+
+
+def _remarks_on_colour(arrays: list[Columns]) -> dict[str, list[str]]:
+    """Refuse several arrays that are all (3, H, W). A lone one is a stack of three images, as any other would be."""
+    if not arrays or not all(items["source"][0].may_be_colour_first for items in arrays):
+        return {}
+    if len(arrays) == 1:
+        return {"array was taken for three grey images (for colour, set corpus.dims)": [arrays[0]["file"][0]]}
+    raise InputError(
+        "corpus.source: every array has the shape (3, H, W), which may be a colour image or three grey frames. "
+        f"Set corpus.dims to [channel, y, x] or to [frame, y, x]. For colour you can also {MOVE_COLOUR_LAST}"
+    )
 
 
 def _whole_store(corpus: Corpus) -> Catalog | None:

@@ -26,6 +26,7 @@ class Corpus(Settings):
     limit: Count | None = None
     metadata: Path | None = None
     group_by: Annotated[list[Text], Field(min_length=1), Several] | None = None
+    unit: Text | None = None
     test: Annotated[Any, PlainValidator(_share_or_groups)] = None
 
     @model_validator(mode="after")

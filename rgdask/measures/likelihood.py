@@ -1,10 +1,12 @@
 """How well a model predicts vectors, which says something only of vectors that it was not fitted to."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from rgdask import costs
+from rgdask.errors import InputError
 from rgdask.measures.base import Conditions, Estimate, Measure, Seen
 from rgdask.methods.model import Model, forward_each
 from rgdask.neighborhoods.vectors import Vectors
@@ -28,10 +30,16 @@ class LogLikelihood(Measure):
         for batch in vectors.batches(models[0].mean):
             for at, (y, log_det) in enumerate(forward_each(models, batch)):
                 totals[1 + at] += models[at].log_density_at(batch, y, log_det).sum()
+        if vectors.as_stored and models[0].redundant:
+            exact = vectors if vectors.undithered is None else replace(vectors, signal=vectors.undithered)
+            if any(models[0].strays(batch).any() for batch in exact.batches(models[0].mean)):
+                totals[1:] = -np.inf
         return np.asarray(add(sums, totals))
 
     def estimate(self, seen: Seen, models: Sequence[Model], conditions: Conditions) -> list[Estimate]:
         count, *totals = seen.sums.tolist()
+        if models[0].redundant and np.isneginf(totals).all():
+            raise InputError("a column that was constant or redundant in the fit is not so here, which it rules out")
         dimensions = (len(model.mean) - len(model.redundant) for model in models)
         return [{self.name: total / count / d / LN2} for total, d in zip(totals, dimensions, strict=True)]
 

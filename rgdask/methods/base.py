@@ -18,8 +18,6 @@ from rgdask.sums import add_all, checked
 class Statistic:
     """A sum over all blocks that depends on the frame alone. Methods that need an equal one share it."""
 
-    fits_dithered: ClassVar[bool] = False
-
     def of(self, vectors: Vectors, frame: Frame) -> Any:
         raise NotImplementedError
 
@@ -48,7 +46,6 @@ class Method(Settings):
     style: ClassVar[tuple[str, str] | None] = None  # a colour and a marker for the figures
     products: ClassVar[float] = 1.0  # what applying it costs, in products with a square matrix
     most_blocks: ClassVar[int | None] = None  # that one of its own passes reads, drawn anew for each
-    fits_dithered: ClassVar[bool] = False  # whether a study gives it quantised values as they are measured
     fitted_per_item_too: ClassVar[bool] = False  # beside a shared fit, as a comparison
 
     def start(self, frame: Frame) -> Any:

@@ -69,7 +69,7 @@ class Diagnostics(Sampled):
         counts, sample, levels, rg, *ica = sums
         if not sample:
             return Diagnosis({})
-        z, step = thinned(joined(sample), _MOST_VALUES), rg.steps[-1]
+        z, step = frame.dithered(thinned(joined(sample), _MOST_VALUES)), rg.steps[-1]
         mixing = frame.pca.mixing[frame.kept]
         signals = [mixing / np.linalg.norm(mixing, axis=1, keepdims=True) @ z, z, step.forward(z)[0]]
         summaries = {

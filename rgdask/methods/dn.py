@@ -57,7 +57,7 @@ class DN(Sampled):
     products = 0.2
 
     def update(self, frame: Frame, state: None, *sums: list[np.ndarray]) -> Model:
-        step = fit_divisive(joined(sums[0]))
+        step = fit_divisive(frame.dithered(joined(sums[0])))
         return frame.whitened().then(step, density=NormalInBall(step.c**-0.5))
 
 

@@ -1,21 +1,23 @@
 """What the first pass finds, and every method starts from. It whitens exactly, however far apart the scales are."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
 
 from rgdask.errors import InputError
-from rgdask.methods.model import Density, Discarded, Linear, Model, Normal, Step
+from rgdask.methods.model import Density, Discarded, History, Linear, Model, Step
 from rgdask.methods.redundancy import independent_columns
 from rgdask.methods.rotations import nearest_rotation
 from rgdask.methods.triangles import multiply_in_place
 from rgdask.neighborhoods.moments import Moments
+from rgdask.signals.dither import dither_noise
 
 _SINGLE_PRECISION_ABOVE, _QUICK_ABOVE = 1e-10, 1e-6  # the least variance over the greatest
 _NARROWEST_BULK = 1e-3  # of a column's deviation
+_FAINTEST_DITHER = 1e-4  # its variance once whitened. Less moves a likelihood by under 0.0001 bits
 
 
 @dataclass(frozen=True)
@@ -40,12 +42,15 @@ class Frame:
     single_precision: bool  # whether float32 is enough to apply the map
     redundant: Sequence[int] = ()
     discarded: Discarded | None = None
+    deviations: np.ndarray | None = None  # as in `Model`, and so is the lattice
+    lattice: np.ndarray | None = None
 
     @classmethod
     def of(cls, model: Model) -> "Frame":
         """The frame of a model that is fitted already. It whitens if that model's first step does."""
         turn = np.eye(model.components)
-        return cls(0, model.mean, model.spread, model.linear, turn, model.single_precision, model.redundant)
+        frame = cls(0, model.mean, model.spread, model.linear, turn, model.single_precision, model.redundant)
+        return replace(frame, lattice=model.lattice)
 
     @property
     def kept(self) -> np.ndarray:
@@ -56,7 +61,9 @@ class Frame:
         mixing = self.pca.mixing[self.kept]
         return mixing @ mixing.T
 
-    def model(self, *steps: Step, density: Density | None = None, converged: bool = True) -> Model:
+    def model(
+        self, *steps: Step, density: Density | None = None, converged: bool = True, history: History = ()
+    ) -> Model:
         """The model that centres the vectors, drops any redundant columns, and then takes these steps.
 
         Parameters
@@ -68,21 +75,39 @@ class Frame:
             With a density of your own, ΔI comes from the likelihood.
         converged
             False is noted in the report.
+        history
+            For the report to draw: pairs of a step of the search, and the bits per component gained by then.
         """
         kept = self.kept
         selection = np.eye(len(self.mean))[kept]
         restoring = np.linalg.solve(self.pca.mixing[kept].T, self.pca.mixing.T).T if self.redundant else selection
-        chain = (Linear(selection, restoring, 0.0), *steps)
-        return Model(
-            self.mean, self.spread, chain, density or Normal(), converged, self.single_precision, self.redundant
-        )
+        model = self._model(Linear(selection, restoring, 0.0)).then(*steps, density=density)
+        return replace(model, converged=converged, history=history, discarded=None)
 
     def whitened(self, rotation: np.ndarray | None = None) -> Model:
         """The model that whitens by PCA, and then turns by a well-conditioned matrix."""
-        linear = self.pca if rotation is None else self.pca.then(rotation)
+        return self._model(self.pca if rotation is None else self.pca.then(rotation))
+
+    def _model(self, linear: Linear) -> Model:
         return Model(
-            self.mean, self.spread, (linear,), Normal(), True, self.single_precision, self.redundant, self.discarded
+            self.mean,
+            self.spread,
+            (linear,),
+            single_precision=self.single_precision,
+            redundant=self.redundant,
+            discarded=self.discarded,
+            deviations=self.deviations,
+            lattice=self.lattice,
         )
+
+    def dithered(self, whitened: np.ndarray) -> np.ndarray:
+        """Return whitened vectors as they would be had their quantised columns been dithered.
+
+        A table's linear map is fitted to its exact values. What follows could learn their lattice, so it gets these.
+        """
+        if self.lattice is None:
+            return whitened
+        return whitened + self.pca.forward(dither_noise(whitened, self.lattice))[0].astype(whitened.dtype)
 
     def whiten_in_place(self, centred: np.ndarray) -> np.ndarray:
         """In whichever basis is quickest, for callers that want only radii: a triangle is half the work."""
@@ -98,6 +123,17 @@ class Frame:
 
 def fit_frame(moments: Moments, keep: int | None = None) -> Frame:
     """Whiten along the principal axes that the data spans, largest variance first; with `keep`, at most so many."""
+    frame = _whitening(moments, keep)
+    if frame.redundant:
+        frame = replace(frame, deviations=np.sqrt(np.maximum(moments.covariance.diagonal(), 0)))
+    if np.any(steps := np.where(np.isfinite(moments.lattice), moments.lattice, 0)):
+        dither_variances = np.sum((frame.pca.matrix * steps) ** 2, axis=1) / 12
+        if dither_variances.max() > _FAINTEST_DITHER:
+            frame = replace(frame, lattice=steps)
+    return frame
+
+
+def _whitening(moments: Moments, keep: int | None) -> Frame:
     d = len(moments.mean)
     if moments.count <= (keep or d):
         raise InputError(f"{moments.count} sample(s) cannot span {keep or d} columns: more samples are needed")

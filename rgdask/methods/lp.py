@@ -36,7 +36,7 @@ class IcaRG(ICA):
 
     def update(self, frame: Frame, state: object, *sums: Any) -> Model:
         sample, ica = sums
-        step = fit_lp(sources_of(ica, frame, joined(sample)), self.norm())
+        step = fit_lp(sources_of(ica, frame, frame.dithered(joined(sample))), self.norm())
         return ica.then(step, density=Normal(step.p))
 
     def norm(self) -> float | None:

@@ -10,7 +10,11 @@ from scipy import special
 
 from rgdask.methods.rotations import nearest_rotation
 from rgdask.numerics import centred
+from rgdask.signals.dither import dither_noise
+from rgdask.signals.precision import MOST_ROUNDING
 from rgdask.storable import Storable
+
+History = Sequence[tuple[int, float]]  # of a search: each step that was checked, and the bits per component gained
 
 
 class Part(Storable):
@@ -147,6 +151,9 @@ class Model(Finished):
     single_precision: bool = False  # whether float32 is enough to measure with it
     redundant: Sequence[int] = ()  # columns that the others determine. ΔI and the density are those of the rest
     discarded: Discarded | None = None
+    deviations: np.ndarray | None = None  # of each column, if some are redundant
+    lattice: np.ndarray | None = None  # the quantisation step of each column of a table, if they are coarse
+    history: History = ()  # on held-out vectors, since the search began
 
     @property
     def linear(self) -> Linear:
@@ -195,11 +202,43 @@ class Model(Finished):
         return y + self.mean[:, None]
 
     def log_density(self, x: np.ndarray) -> np.ndarray:
-        x = centred(x, self.mean)
-        return self.log_density_at(x, *next(forward_each([self], x)))
+        """Return the log density of each vector in nats. It is -inf for one that `strays`."""
+        return self._log_density(centred(x, self.mean), dithered=False)
+
+    def log_likelihood(self, x: np.ndarray) -> np.ndarray:
+        """Return the log density of each vector once it is dithered as the quantised vectors of the fit were."""
+        return self._log_density(centred(x, self.mean), dithered=True)
+
+    def _log_density(self, centred: np.ndarray, dithered: bool) -> np.ndarray:
+        impossible = self.strays(centred).any(axis=0)
+        if dithered and self.lattice is not None:
+            centred = centred + dither_noise(centred, self.lattice)
+        return np.where(impossible, -np.inf, self.log_density_at(centred, *next(forward_each([self], centred))))
+
+    def strays(self, centred: np.ndarray) -> np.ndarray:
+        """Return, by redundant column and vector, where that column is not what the others determined in the fit.
+
+        The model gives such a vector no probability at all. A column may be off by three times the most rounding that
+        a redundant column can have, and a constant one by float32's.
+        """
+        if self.deviations is None:
+            return np.zeros((0, centred.shape[1]), bool)
+        relations, deviations = self._relations, self.deviations[:, None]
+        rounding = 3 * MOST_ROUNDING * np.sqrt(relations**2 @ (deviations**2 + centred**2))
+        arithmetic = 1e-6 * np.abs(relations) @ np.abs(self.mean) + 1e-12 * deviations.max()
+        return np.abs(relations @ centred) > rounding + arithmetic[:, None]
+
+    @cached_property
+    def _relations(self) -> np.ndarray:
+        """A row for each redundant column, whose product with any centred vector of the fit is zero."""
+        redundant = list(self.redundant)
+        restored = self.linear.mixing[redundant] @ self.linear.matrix
+        if self.discarded:
+            restored += self.discarded.directions[redundant] @ self.discarded.directions.T
+        return np.eye(len(self.mean))[redundant] - restored
 
     def log_density_at(self, centred: np.ndarray, y: np.ndarray, log_det: np.ndarray) -> np.ndarray:
-        """The same, from what `forward` gave."""
+        """Return the log density of the columns that are not redundant, from what `forward` gave."""
         rest = self.discarded.log_density(centred) if self.discarded else 0
         return self.density.log_density(y.astype(np.float64, copy=False)) + log_det + rest
 

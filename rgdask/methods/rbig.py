@@ -25,14 +25,16 @@ class RBIG(Sampled):
     products, searches = 30, 2
 
     def update(self, frame: Frame, state: None, *sums: list[np.ndarray]) -> Model:
-        steps, converged = fit_layers(frame.to_zca.astype(np.float32) @ joined(sums[0]), self.max_layers)
-        return replace(frame.whitened(frame.to_zca).then(*steps), converged=converged)
+        z = frame.to_zca.astype(np.float32) @ frame.dithered(joined(sums[0]))
+        steps, converged, removed = fit_layers(z, self.max_layers)
+        return replace(frame.whitened(frame.to_zca).then(*steps), converged=converged, history=list(enumerate(removed)))
 
 
-def fit_layers(z: np.ndarray, most_layers: int) -> tuple[list[Step], bool]:
-    """Layers of marginal Gaussianization and rotation to principal axes, as many as help held-out vectors.
+def fit_layers(z: np.ndarray, most_layers: int) -> tuple[list[Step], bool, list[float]]:
+    """Fit layers of marginal Gaussianization and rotation to principal axes, as many as help held-out vectors.
 
-    Returns the steps, which end with a marginal one, and whether the gain ran out before the layers did.
+    Returns the steps, which end with a marginal one; whether the gain ran out before the layers did; and the bits
+    per component that each number of layers removed.
     """
     d, n = z.shape
     mask = held_out(n, 5) if n >= 50 else np.ones(n, bool)
@@ -44,11 +46,11 @@ def fit_layers(z: np.ndarray, most_layers: int) -> tuple[list[Step], bool]:
         steps.append(marginal)
         stalled = len(removed) > _PATIENCE and max(removed) - max(removed[:-_PATIENCE]) < _TOLERANCE_BITS
         if stalled or len(removed) > most_layers:
-            return steps[: 2 * int(np.argmax(removed)) + 1], stalled
+            return steps[: 2 * int(np.argmax(removed)) + 1], stalled, removed
         fitted, held = marginal.forward(fitted)[0], marginal.forward(held)[0]
         axes = np.linalg.eigh((fitted @ fitted.T).astype(np.float64))[1]
         rotation = Linear(axes.T.copy(), axes, 0.0)
         steps.append(rotation)
         before = spacing_entropy(held).sum()
         fitted, held = rotation.forward(fitted)[0], rotation.forward(held)[0]
-        removed.append(removed[-1] + (before - spacing_entropy(held).sum()) / d / LN2)
+        removed.append(removed[-1] + float(before - spacing_entropy(held).sum()) / d / LN2)

@@ -16,6 +16,7 @@ from rgdask.methods.model import Model
 from rgdask.methods.student import fit_student
 from rgdask.neighborhoods.vectors import Vectors
 from rgdask.settings import Word
+from rgdask.signals.dither import dither_noise
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Radii(Statistic):
         counts = np.zeros(radial.BINS, np.int64)
         single = frame.single_precision and vectors.allows_float32
         for batch in vectors.batches(frame.mean, np.float32 if single else np.float64, "K"):
+            if frame.lattice is not None:
+                batch += dither_noise(batch, frame.lattice)
             radial.add_to_radial_histogram(counts, radial.squared_radii(frame.whiten_in_place(batch)))
         return counts
 

@@ -10,8 +10,10 @@ from scipy.linalg import lapack
 from rgdask.neighborhoods.neighborhood import Neighborhood, Window
 from rgdask.neighborhoods.vectors import Vectors
 from rgdask.numerics import kernel
+from rgdask.signals.dither import lattices_of
 from rgdask.signals.precision import Precision
 
+_PROBED_FOR_A_LATTICE = 512
 _FEWEST_FOR_FLOAT32 = 10_000
 _NARROWEST_IN_FLOAT32 = 1e-3  # eigenvalue of the correlations, at which the whitening is right to about 1e-4
 
@@ -23,6 +25,7 @@ class Moments:
     scatter: np.ndarray  # the sum of outer products about the mean
     precision: Precision | None = None  # of stored columns; computed values are taken as float64
     bulk: np.ndarray | float = np.inf  # about the width of the middle half of each stored column, where it has one
+    lattice: np.ndarray | float = 0.0  # the step of each stored column, as `lattices_of` gives it
 
     def __add__(self, other: "Moments") -> "Moments":
         if not (self.count and other.count):
@@ -31,7 +34,8 @@ class Moments:
         between = np.outer(gap, gap) * (self.count * other.count / count)
         precision = self.precision + other.precision if self.precision and other.precision else None
         mean, scatter = self.mean + gap * (other.count / count), self.scatter + other.scatter + between
-        return Moments(count, mean, scatter, precision, (self.bulk * self.count + other.bulk * other.count) / count)
+        bulk = (self.bulk * self.count + other.bulk * other.count) / count
+        return Moments(count, mean, scatter, precision, bulk, np.minimum(self.lattice, other.lattice))
 
     @property
     def covariance(self) -> np.ndarray:
@@ -45,11 +49,14 @@ def moments_of(vectors: Vectors) -> Moments:
     # Sums are taken about a median: it is near the mean, and leaves a constant column exactly zero.
     few = np.sort(vectors.pick(slice(None, None, max(1, n // 32))).array(), axis=1)
     centre, bulk = few[:, few.shape[1] // 2].copy(), _bulk(few) if vectors.as_stored else np.inf
+    lattice: np.ndarray | float = 0.0
+    if vectors.as_stored:
+        lattice = lattices_of(vectors.pick(slice(None, None, max(1, n // _PROBED_FOR_A_LATTICE))).array())
     window, *others = vectors.neighborhood.windows
     plain = not (others or vectors.neighborhood.centred) and window.step == 1
     overlapping = plain and min(window.height, window.width) > 1 and n > 5000
     if wide := _sums_in_float32(vectors, centre):  # no column is redundant then, however it was rounded
-        return _about(centre, n, *wide, Precision.single(d), bulk)
+        return _about(centre, n, *wide, Precision.single(d), bulk, lattice)
     if overlapping and np.count_nonzero(np.diff(vectors.positions) != 1) < n // 32:
         centre[:] = np.median(centre)
         sums, products = _sums_by_shifting(vectors.signal[window.band] - centre[0], vectors.positions, window)
@@ -57,7 +64,7 @@ def moments_of(vectors: Vectors) -> Moments:
         sums, products = _sums(vectors, centre)
     columns = vectors.neighborhood.taps[2] if others else slice(None)
     precision = Precision.of(vectors.signal[0][:, columns]) if vectors.as_stored else None
-    return _about(centre, n, sums, products, precision, bulk)
+    return _about(centre, n, sums, products, precision, bulk, lattice)
 
 
 def _bulk(ordered: np.ndarray) -> np.ndarray:

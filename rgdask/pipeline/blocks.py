@@ -26,28 +26,36 @@ class Cut:
     in_item: list[Population]
     in_corpus: Population | None
 
-    def together(self, dithered: bool) -> Vectors:
-        """From the tiles laid one below the other. They are a part of the corpus, or else there is just one."""
+    def together(self, measured: bool) -> Vectors:
+        """Return the vectors of all the tiles, which are a part of the corpus, or else there is just one."""
         assert self.in_corpus or len(self.in_item) == 1
-        return self._vectors(slice(None), self.in_corpus or self.in_item[0], dithered)
+        return self._vectors(slice(None), self.in_corpus or self.in_item[0], measured)
 
-    def of_tile(self, at: int, dithered: bool) -> Vectors:
-        return self._vectors(slice(at, at + 1), self.in_item[at], dithered)
+    def of_tile(self, at: int, measured: bool) -> Vectors:
+        return self._vectors(slice(at, at + 1), self.in_item[at], measured)
 
-    def _vectors(self, tiles: slice, population: Population, dithered: bool) -> Vectors:
+    def _vectors(self, tiles: slice, population: Population, measured: bool) -> Vectors:
+        """Return the vectors of these tiles, laid one below the other, for a fit or else to be `measured`.
+
+        Quantised images and sounds are dithered for both. A table's fit begins with its exact values, which show the
+        columns that are redundant, and its `Frame` dithers them for what follows.
+        """
+
         def signal(values: np.ndarray) -> np.ndarray:
             return np.ascontiguousarray(values[:, tiles]).reshape(len(values), -1, values.shape[-1])
 
         stack, taken = self.stack, self.taken[tiles]
         is_table, positions = stack.preprocessing.kind.columns_are_variables, taken.ravel().nonzero()[0]
-        plain = Vectors(
+        vectors = Vectors(
             signal(stack.bands.values), self.neighborhood, positions, population, is_table, tiles=len(taken)
         )
-        if not dithered or stack.preprocessing.filter.filters:
-            return plain
-        atoms = np.count_nonzero(taken, axis=(1, 2)) @ stack.atoms(self.neighborhood)[tiles] / max(len(plain), 1)
-        undithered = plain.signal if is_table else None
-        return replace(plain, signal=signal(stack.dithered[0]), atoms=atoms, undithered=undithered)
+        if not stack.preprocessing.may_be_quantised or (is_table and not measured):
+            return vectors
+        dithered = replace(vectors, signal=signal(stack.dithered))
+        if not measured:
+            return dithered
+        atoms = np.count_nonzero(taken, axis=(1, 2)) @ stack.atoms(self.neighborhood)[tiles] / max(len(vectors), 1)
+        return replace(dithered, atoms=atoms, undithered=vectors.signal if is_table else None)
 
 
 @dataclass(frozen=True)
@@ -58,12 +66,12 @@ class Alone:
     at: int
 
     @cached_property
-    def _plain(self) -> Vectors:
-        return self.cut.of_tile(self.at, dithered=False)
+    def _fitted(self) -> Vectors:
+        return self.cut.of_tile(self.at, measured=False)
 
-    def vectors(self, neighborhood: Neighborhood, dithered: bool = False) -> list[Vectors]:
-        differs = dithered and not self.cut.stack.preprocessing.filter.filters
-        return [self.cut.of_tile(self.at, dithered) if differs else self._plain]
+    def vectors(self, neighborhood: Neighborhood, measured: bool = False) -> list[Vectors]:
+        differs = measured and self.cut.stack.preprocessing.may_be_quantised
+        return [self.cut.of_tile(self.at, measured) if differs else self._fitted]
 
 
 @dataclass(frozen=True)
@@ -82,10 +90,13 @@ class Block:
     def stacks(self) -> list[Stack]:
         return [self._filtered(tiles, raw) for tiles, raw in read(self.tiles, self.preprocessing)]
 
-    def filtered_once(self) -> Iterator[tuple[Tile, Bands]]:
-        """For those who need each tile only once, and should not keep it."""
+    def filtered_once(self, dithered: bool = False) -> Iterator[tuple[Tile, Bands]]:
+        """Yield each tile with its bands, for those who need it only once and should not keep it."""
         for tiles, raw in read(self.tiles, self.preprocessing):
-            yield from self._filtered(tiles, raw)
+            stack = self._filtered(tiles, raw)
+            if dithered and self.preprocessing.may_be_quantised:
+                stack = replace(stack, bands=replace(stack.bands, values=stack.dithered))
+            yield from stack
 
     def _filtered(self, tiles: list[Tile], raw: Raw) -> Stack:
         preprocessing = self.preprocessing
@@ -119,6 +130,6 @@ class Block:
     def each_item(self, neighborhood: Neighborhood) -> Iterator[Alone]:
         return (Alone(cut, at) for cut in self.cuts(neighborhood) for at in range(len(cut.taken)))
 
-    def vectors(self, neighborhood: Neighborhood, dithered: bool = False) -> Iterator[Vectors]:
-        """Those that share a fit. Models are fitted to the values as they are, which is how they will be applied."""
-        return (cut.together(dithered) for cut in self.cuts(neighborhood))
+    def vectors(self, neighborhood: Neighborhood, measured: bool = False) -> Iterator[Vectors]:
+        """Yield the vectors that share a fit, stack by stack."""
+        return (cut.together(measured) for cut in self.cuts(neighborhood))

@@ -170,7 +170,7 @@ def _moments(block: Any, neighborhood: Neighborhood) -> Moments | None:
 
 
 def _statistic(block: Any, neighborhood: Neighborhood, statistic: Statistic, frame: Frame) -> Any:
-    return add_all(statistic.of(vectors, frame) for vectors in block.vectors(neighborhood, statistic.fits_dithered))
+    return add_all(statistic.of(vectors, frame) for vectors in block.vectors(neighborhood))
 
 
 def _own_sum(
@@ -178,7 +178,7 @@ def _own_sum(
 ) -> Any:
     if (count := method.minibatch(state.value)) == 0:
         return None
-    tiles = block.vectors(neighborhood, method.fits_dithered)
+    tiles = block.vectors(neighborhood)
     if count:
         tiles = (share_of_draw(own, frame, round(count / share), method.random_state, "pass", passes) for own in tiles)
     return add_all(method.gather(state.value, own, frame) for own in tiles)

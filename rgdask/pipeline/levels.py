@@ -17,7 +17,8 @@ _FIRST_VALUES = 64  # which nearly always show that an item is not constant
 
 def raw_sums(tile: Tile, raw: Raw, preprocessing: Preprocessing) -> dict[str, np.ndarray]:
     """`tile` is any of the stack's."""
-    (live, counts), variables = tile.live(raw.values, raw.dead), _live_variables(raw, preprocessing)
+    live, counts = tile.live(preprocessing.intensities(raw.values), raw.dead)
+    variables = _live_variables(raw, preprocessing)
     if not (varies := _varies(variables[..., :_FIRST_VALUES])).all():
         varies = _varies(variables)
     return {"live": counts.sum(axis=0), "total": sum(live.sum(axis=2)), "varies": varies.astype(int)}

@@ -33,11 +33,11 @@ class Measuring:
             yield from (Seen(0) for _ in range(len(block.tiles)))
             return
         for cut in block.cuts(self.neighborhood):
-            tiles = [self.add(Seen(0), cut.of_tile(at, dithered=True), models) for at in range(len(cut.taken))]
+            tiles = [self.add(Seen(0), cut.of_tile(at, measured=True), models) for at in range(len(cut.taken))]
             if pool is not None:
                 sums = [own.sums for own in tiles]
                 known = None if any(own is None for own in sums) else add_all(sums)
-                self.add(pool, cut.together(dithered=True), models, known)
+                self.add(pool, cut.together(measured=True), models, known)
             yield from tiles
 
     def add(self, seen: Seen, vectors: Vectors, models: list[Model], sums: Any = None) -> Seen:
@@ -95,5 +95,5 @@ def see_tile(block: Block, measuring: Measuring, fits: Fits, pooled: bool) -> di
 
 def see_alone(block: Block | Alone, measuring: Measuring, fits: Fits) -> Seen:
     """For one item, or a part of one, under its own fits."""
-    (vectors,) = block.vectors(measuring.neighborhood, dithered=True)
+    (vectors,) = block.vectors(measuring.neighborhood, measured=True)
     return measuring.add(Seen(0), vectors, _models(fits))

@@ -3,7 +3,7 @@
 Items of one shape and rate go together, as a stack. No value of one depends on the others.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,8 +14,10 @@ from rgdask.corpus.kinds import Kind
 from rgdask.errors import InputError
 from rgdask.filters import Filter
 from rgdask.pipeline.bands import Band, bands_of
+from rgdask.signals import srgb
 from rgdask.signals.levels import at_rounding_level, finest_change, quantisation_step
 from rgdask.signals.masks import widened
+from rgdask.signals.surrogate import with_random_phases
 
 _SHARE_TRIED_FOR_LEAKS = 32
 
@@ -49,6 +51,7 @@ class Preprocessing:
     filter: Filter
     channels: tuple[str, ...] = ("",)  # the names of those that are studied together
     reach: int = 0  # the rows that a vector may span, if that is more than the kind provides for
+    surrogate_seed: int = 0
 
     def __post_init__(self) -> None:
         self.filter.check(self.rate)
@@ -71,14 +74,30 @@ class Preprocessing:
         return self.kind.columns_are_variables or self.filter.centres_patches
 
     @property
+    def is_surrogate(self) -> bool:
+        return self.kind.surrogate != "none"
+
+    @property
+    def may_be_quantised(self) -> bool:
+        """Whether the bands keep the levels of the stored values, which then need dithering to have a density."""
+        return not (self.filter.filters or self.is_surrogate)
+
+    @property
     def shows_lattice(self) -> bool:
         """Whether the bands are the stored values themselves, with their even steps."""
-        return not (self.filter.filters or self.kind.log_floor())
+        return self.may_be_quantised and not (self.kind.log_floor() or self.kind.undoes_srgb)
 
     @cached_property
     def filter_margins(self) -> tuple[int, int] | None:
+        # Tiles would each keep their own level, and a surrogate must have the same level throughout.
+        if self.is_surrogate:
+            return None
         margins = [band.filter.margins(self.rate) for band in self.bands]
         return None if None in margins else tuple(map(max, zip(*margins, strict=True)))  # type: ignore[return-value]
+
+    def intensities(self, values: np.ndarray) -> np.ndarray:
+        """Return what raw values stand for: themselves, or under `corpus.linear` the light that they code."""
+        return srgb.to_light(values) if self.kind.undoes_srgb else values
 
     def margins(self, item: Item) -> tuple[int, int] | None:
         """The rows that a tile needs before and after its own, or None if the item cannot be tiled."""
@@ -97,11 +116,11 @@ class Preprocessing:
     def respond(self, raw: Raw, means: np.ndarray) -> Bands:
         """`means` are those of the whole items' live values."""
         channels, own_rate = range(len(raw.values)), raw.items[0].own_rate
-        responses = [self._filtered(self._compressed(raw, channel, means)) for channel in channels]
+        responses = [self._filtered(signal) for signal in self._before_the_filter(raw, means)]
         values = np.concatenate(responses) if len(responses) > 1 else responses[0]
         del responses
         undefined, dead = np.empty(values.shape, bool), np.empty(values.shape, bool)
-        judged = self.kind.flat == "exclude" and self.filter.filters
+        judged = self.kind.flat == "exclude" and self.filter.filters and not self.is_surrogate
         per_step = [self._per_step(raw, channel) for channel in channels if judged]
         for at, band in enumerate(self.bands):
             filter, channel = band.filter, band.channel
@@ -119,6 +138,15 @@ class Preprocessing:
                     own |= self._only_leaks(filter, response, own)
         return Bands(values, undefined, dead)
 
+    def _before_the_filter(self, raw: Raw, means: np.ndarray) -> Iterable[np.ndarray]:
+        """Return the (item, row, column) values that the filter is given, for each channel."""
+        signals = (self._compressed(raw, channel, means) for channel in range(len(raw.values)))
+        if not self.is_surrogate:
+            return signals
+        axes = (1,) if self.kind.columns_are_variables or self.rate else (1, 2)
+        items = np.stack(list(signals), axis=1)
+        return list(np.stack([with_random_phases(item, axes, self.surrogate_seed) for item in items], axis=1))
+
     def _filtered(self, stack: np.ndarray) -> np.ndarray:
         """The bands of one channel."""
         count = len(self.bands) // len(self.channels)
@@ -134,7 +162,7 @@ class Preprocessing:
         return np.stack(list(map(checked, stack)), axis=1) if len(stack) > 1 else checked(stack[0])[:, None]
 
     def _compressed(self, raw: Raw, channel: int, means: np.ndarray) -> np.ndarray:
-        values = self.kind.filled(raw.values[channel], raw.missing[channel], raw.dead[channel])
+        values = self.intensities(self.kind.filled(raw.values[channel], raw.missing[channel], raw.dead[channel]))
         if not (floor := self.kind.log_floor()):
             return values
         if (negative := values.min(axis=(1, 2)) < 0).any():
@@ -148,10 +176,16 @@ class Preprocessing:
     def _per_step(self, raw: Raw, channel: int) -> tuple[np.ndarray, np.ndarray]:
         """What turns responses into quantisation steps, and which items have such steps."""
         steps = _by_item(list(map(self._step, raw.items, raw.values[channel])))
-        # To first order, the log divides a step by the value.
-        scale = np.where(raw.missing[channel], 0, raw.values[channel]) if self.kind.log_floor() else np.ones_like(steps)
+        scale = np.ones_like(steps)
+        if self.kind.log_floor() or self.kind.undoes_srgb:
+            scale = self.raw_per_response(np.where(raw.missing[channel], 0, raw.values[channel]))
         scale /= np.where(steps > 0, steps, 1e-30)
         return scale, steps > 0
+
+    def raw_per_response(self, values: np.ndarray) -> np.ndarray:
+        """Return how far each of these raw values must move for the filter's input to move by 1, to first order."""
+        scale = self.intensities(values) if self.kind.log_floor() else np.ones_like(values)
+        return scale / srgb.light_per_code(values) if self.kind.undoes_srgb else scale
 
     def _step(self, item: Item, values: np.ndarray) -> float:
         step = max(item.step, item.full_scale > 1) / item.full_scale  # which mixing and resampling hide

@@ -1,23 +1,35 @@
 """The report's figures: which plots go together, and what their captions say."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
 import xarray as xr
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from rgdask.config.experiments import EXPERIMENTS
 from rgdask.numerics import evenly
 from rgdask.report import plots
+from rgdask.report.comparisons import changes_the_vectors
 from rgdask.report.findings import suitability
-from rgdask.report.labels import EXTENT, MEASURE, experiments_in, extent_label, group_label, studies_in, telling_extent
-from rgdask.report.plots.common import described_fits, shown_band
+from rgdask.report.fit_tables import has_spectra
+from rgdask.report.labels import (
+    MEASURE,
+    as_typed,
+    experiments_in,
+    extent_label,
+    group_label,
+    item_noun,
+    label_of,
+    studies_in,
+    telling_extent,
+)
+from rgdask.report.layout import WIDTH, full_rows, grid, side_by_side
+from rgdask.report.plots.history import MOST_SOURCES, histories_of
 from rgdask.report.plots.trends import BAND_COORDINATES, MOST_GROUPS
-from rgdask.report.summary import measures_of, stored_summary
+from rgdask.report.shown import shown_band, typical_fit
+from rgdask.report.summary import gains_of, measures_of, stored_summary
 from rgdask.results.fits import NotFittedError, bands_in
 from rgdask.results.models import GLOBAL
 from rgdask.results.opening import config_in, kind_in, methods_in
@@ -36,8 +48,10 @@ STYLE = {
     "svg.hashsalt": "rgdask",
     "text.usetex": False,
 }
-_SHORTEST_FOR_A_SPECTRUM = 16
-_WIDTH = 7.2  # inches: two columns of a journal
+_CONDITIONAL = (
+    "each column scaled to its peak (blank under 50 pairs). A bow tie is dependence of variances; a level band is "
+    "none. Each axis is scaled so that 90% of values lie within ±1.645, as a standard normal's do."
+)
 
 
 @dataclass(frozen=True)
@@ -48,39 +62,23 @@ class Exhibit:
     figure: Figure
 
 
-def _grid(rows: int, columns: int, height: float, **options: bool) -> tuple[Figure, np.ndarray]:
-    figure = Figure(figsize=(min(_WIDTH, 3.2 * columns), height), layout="constrained")
-    return figure, figure.subplots(rows, columns, squeeze=False, **options)  # type: ignore[call-overload]
-
-
 def _few(values: list[int], most: int) -> list[int]:
     return [values[at] for at in evenly(len(values), most)]
-
-
-def _typical_fit(result: xr.DataTree, study: str) -> tuple[str, list[int]] | None:
-    """Of the kept fits with the most diagnostics, the one whose last method did middlingly; and where it has them."""
-    extents: dict[str, list[int]] = {}
-    for extent in result[study].dataset[EXTENT[study]].values.tolist():
-        for fit in described_fits(result, study, extent):
-            extents.setdefault(fit, []).append(extent)
-    fullest = [fit for fit in extents if len(extents[fit]) == max(map(len, extents.values()))]
-    if len(fullest) > 1 and config_in(result)["fit"] == "item":
-        values = measures_of(result, study)[MEASURE[study]].sel(item=fullest).values
-        fullest = [fullest[at] for at in np.argsort(np.ptp(values[:, 0], axis=-1))]
-    return (fullest[len(fullest) // 2], extents[fullest[len(fullest) // 2]]) if fullest else None
 
 
 def exhibits(whole: xr.DataTree) -> Iterator[Exhibit]:
     result = first_point(whole)
     studies = studies_in(result)
-    fits = {study: fit for study in studies if (fit := _typical_fit(result, study))}
+    fits = {study: fit for study in studies if (fit := typical_fit(result, study))}
     if panels := _panels(result):
         yield from (_sweep(whole, key, panels) for key in sweep_in(whole))
         yield from _groups(result, panels)
         yield from _bands(result, panels)
     if "band_pairs" in result.children:
         yield _band_pairs(result)
+        yield from _band_joint(result)
     if "patches" in studies:
+        yield from _gain_by_size(result)
         yield from _items_against_pca(result)
     if "pairs" in studies and measures_of(result, "pairs")["mi"].notnull().any():
         yield _lags(result)
@@ -94,13 +92,16 @@ def exhibits(whole: xr.DataTree) -> Iterator[Exhibit]:
     if "patches" in fits:
         yield _kurtosis(result, *fits["patches"])
         yield from _bases(result, *fits["patches"])
+        yield from _sources(result)
         yield from _mixture(result, *fits["patches"])
+        yield from _histories(result, fits["patches"][0])
 
 
-def _whose(result: xr.DataTree, study: str, fit: str) -> str:
-    band = "".join(f" In the band {name}." for name in shown_band(result, study).values())
+def _whose(result: xr.DataTree, study: str | None, fit: str) -> str:
+    """Say which fit a figure shows, and which band of `study`."""
+    band = "".join(f" In the band {name}." for name in shown_band(result, study).values()) if study else ""
     if fit == GLOBAL:
-        return f"All items{' that were fitted' * ('held_out' in result[study].coords)} together.{band}"
+        return f"All items{' that were fitted' if 'held_out' in result['corpus'].coords else ''} together.{band}"
     return f"{'One group' if config_in(result)['fit'] == 'group' else 'One typical item'}: {group_label(fit)}.{band}"
 
 
@@ -109,47 +110,36 @@ def _panels(result: xr.DataTree) -> list[dict[str, Any]]:
     panels: list[dict[str, Any]] = []
     for study in studies_in(result) or ["band_pairs"]:
         measures = result[study].to_dataset()
-        methods, word = set(measures["transform"].values), EXPERIMENTS[study].word
+        word = EXPERIMENTS[study].word
         place = {word: telling_extent(measures, study)} if word != "band" else {}
-        quantities = [MEASURE[study], *["gain"] * ("pca" in methods and bool(methods - {"raw", "pca"}))]
-        quantities += ["log_likelihood"] * ("log_likelihood" in measures and not panels)
-        panels += [place | {"quantity": own} for own in quantities if measures[MEASURE[study]].notnull().any()]
+        quantities = {MEASURE[study]: measures[MEASURE[study]], **gains_of(measures)}
+        if config_in(result)["fit"] == "item":  # where the own fits are the only ones
+            quantities = {name: values for name, values in quantities.items() if not name.endswith("_own")}
+        if "log_likelihood" in measures and not panels:
+            quantities["log_likelihood"] = measures["log_likelihood"]
+        panels += [place | {"quantity": name} for name, values in quantities.items() if values.notnull().any()]
     return panels
 
 
-def _side_by_side(draw: Callable[..., Axes], panels: list[dict[str, Any]]) -> Figure:
-    """With one legend for all."""
-    columns = 2 if len(panels) in (4, 8, 10) else min(3, len(panels))
-    rows, handles = -(-len(panels) // columns), dict[str, Any]()
-    figure, axes = _grid(rows, columns, 0.3 + 2.3 * rows)
-    for at, ax in enumerate(axes.flat):
-        if at >= len(panels):
-            ax.remove()
-            continue
-        lines, labels = draw(ax, **panels[at]).get_legend_handles_labels()
-        handles |= dict(zip(labels, lines, strict=True))
-        ax.get_legend().remove()
-    figure.legend(list(handles.values()), list(handles), loc="outside upper center", ncols=6)
-    return figure
-
-
 def _sweep(result: xr.DataTree, key: str, panels: list[dict[str, Any]]) -> Exhibit:
-    if key.startswith(("corpus.", "filter.")) and key != "corpus.test":  # densities of other values do not compare
+    if changes_the_vectors(key):
         panels = [panel for panel in panels if panel["quantity"] != "log_likelihood"]
-    figure = _side_by_side(partial(plots.against_sweep, result, key=key), panels)
+    figure = side_by_side(partial(plots.against_sweep, result, key=key), panels)
     caption = "Means over items with their 95% intervals."
     if len(sweep_in(result)) > 1:
         caption += " The other swept settings have their first values."
-    return Exhibit(f"sweep_{dimension_of(key)}", f"Against {key}", caption, figure)
+    return Exhibit(f"sweep_{dimension_of(key)}", f"Against the setting {key}", caption, figure)
 
 
 def _groups(result: xr.DataTree, panels: list[dict[str, Any]]) -> Iterator[Exhibit]:
     if (count := stored_summary(result, experiments_in(result)[0]).sizes["group"] - 1) > 1:
         caption = (
-            "Means over each group's items with their 95% intervals."
-            + f" The first {MOST_GROUPS} of {count:,} groups." * (count > MOST_GROUPS)
+            f"Each dot is one {item_noun(result)}, beside its group's mean and 95% interval. The tests between groups "
+            "are corrected for their number. Only own fits are free of differences in level."
         )
-        yield Exhibit("groups", "Groups", caption, _side_by_side(partial(plots.against_groups, result), panels))
+        if count > MOST_GROUPS:
+            caption += f" The first {MOST_GROUPS} of {count:,} groups."
+        yield Exhibit("groups", "Groups", caption, side_by_side(partial(plots.against_groups, result), panels))
 
 
 def _bands(result: xr.DataTree, panels: list[dict[str, Any]]) -> Iterator[Exhibit]:
@@ -164,25 +154,25 @@ def _bands(result: xr.DataTree, panels: list[dict[str, Any]]) -> Iterator[Exhibi
             if name in own and own[name].dims == ("band",) and len(set(own[name].values)) > 1
         ] or ["band"]
 
+    panels = [panel for panel in panels if not panel["quantity"].endswith("_own")]
     if drawn := [
         panel | {"along": along} for panel in panels for along in (*BAND_COORDINATES, "band") if along in varying(panel)
     ]:
         caption = (
             "Means over items with their 95% intervals. Each item has its mean over the bands that share that value."
         )
-        yield Exhibit("bands", "From band to band", caption, _side_by_side(partial(plots.against_bands, result), drawn))
+        yield Exhibit("bands", "From band to band", caption, side_by_side(partial(plots.against_bands, result), drawn))
 
 
 def _band_pairs(result: xr.DataTree) -> Exhibit:
     values = result["band_pairs"].dataset["mi"]
     is_measured = values.notnull().any(["item", "band", "other_band"]).values
     methods = values["transform"].values[is_measured | ~is_measured.any()][:12]
-    columns = 2 if len(methods) == 4 else min(3, len(methods))
-    figure, axes = _grid(rows := -(-len(methods) // columns), columns, (2.9 if columns == 2 else 2.3) * rows)
-    for at, ax in enumerate(axes.flat):
-        plots.band_matrix(result, ax, method=methods[at]) if at < len(methods) else ax.remove()
-    bar = figure.colorbar(axes[0, 0].images[0], ax=list(axes.flat[: len(methods)]), label="MI left (bits)", shrink=0.7)
-    bar.set_ticks([tick for tick in bar.get_ticks() if tick <= axes[0, 0].images[0].norm.vmax])
+    figure, axes = full_rows(len(methods), 2.9 if len(methods) == 4 else 2.3)
+    for ax, method in zip(axes, methods, strict=True):
+        plots.band_matrix(result, ax, method=method)
+    bar = figure.colorbar(axes[0].images[0], ax=axes, label="MI left (bits)", shrink=0.7)
+    bar.set_ticks([tick for tick in bar.get_ticks() if tick <= axes[0].images[0].norm.vmax])
     caption = (
         "The mutual information between every two at the same place, before and after each method: the mean "
         "over items. White has no estimate."
@@ -192,37 +182,67 @@ def _band_pairs(result: xr.DataTree) -> Exhibit:
     )
 
 
+def _band_joint(result: xr.DataTree) -> Iterator[Exhibit]:
+    if "/diagnostics/band_pairs" not in result.groups:
+        return
+    kept = result["diagnostics/band_pairs"].to_dataset()
+    is_kept = kept["joint_counts"].notnull().any(["signal", "first", "second"])
+    fit = kept["fit"].values[is_kept.sum("pair").values.argmax()]
+    pairs = kept.isel(pair=is_kept.sel(fit=fit).values)
+    figure, axes = grid(2, pairs.sizes["pair"], 3.9, widest_column=2.2, sharex=True, sharey=True)
+    for column, *bands in zip(axes.T, pairs["band"].values, pairs["other_band"].values, strict=True):
+        for ax, signal, title in zip(column, ("raw", "rg"), ("raw", "after RG"), strict=True):
+            plots.conditional_histogram(result, ax, band=bands, signal=signal, item=fit)
+            first, second = (as_typed(band[:20]) for band in bands) if signal == "raw" else ("first", "second")
+            ax.set(title=title, xlabel=first, ylabel=second)
+    parts = "columns" if kind_in(result).columns_are_variables else "bands"
+    caption = f"Histograms of one of two {parts} given the other, {_CONDITIONAL} {_whose(result, None, fit)}"
+    yield Exhibit("band_joint", f"Two {parts} before and after RG", caption, figure)
+
+
 def _example(result: xr.DataTree) -> Exhibit:
     about = result["example"].attrs
     figure = Figure(
-        figsize=(_WIDTH, 4.2 if (is_sound := bool(kind_in(result).asked_rate())) else 2.4), layout="constrained"
+        figsize=(WIDTH, 4.2 if (is_sound := bool(kind_in(result).asked_rate())) else 2.4), layout="constrained"
     )
     axes = figure.subplots(3, 1, sharex=True) if is_sound else figure.subplots(1, 3)
     for ax, signal in zip(axes, ("before", "after", "log_density"), strict=True):
         plots.example(result, ax, signal=signal).label_outer()
     where = f"{about['experiment']} at {extent_label(result, about['experiment'], about['extent'])}"
     band = f", in the band {about['band']}" if about["band"] else ""
+    corpus, item = result["corpus"].dataset, about["item"]
+    if "held_out" in corpus.coords and corpus["held_out"].sel(item=item):
+        item = f"the held-out {item_noun(result)} {item}"
     caption = (
-        f"A part of {about['item']}{band}. RG of {where} is turned "
+        f"A part of {item}{band}. RG of {where} is turned "
         "to the ZCA basis and averaged where they overlap. The log density is low where the model is surprised."
     )
     return Exhibit("example", "One item before and after RG", caption, figure)
 
 
+def _gain_by_size(result: xr.DataTree) -> Iterator[Exhibit]:
+    panels = [panel for panel in _panels(result) if "size" in panel and panel["quantity"] != "log_likelihood"]
+    if panels and result["patches"].sizes["patch_size"] > 1:
+        figure = side_by_side(
+            partial(plots.against_size, result), [{"quantity": panel["quantity"]} for panel in panels]
+        )
+        caption = "Means over items with their 95% intervals."
+        yield Exhibit("gain_by_size", "From small patches to large", caption, figure)
+
+
 def _items_against_pca(result: xr.DataTree) -> Iterator[Exhibit]:
     values = measures_of(result, "patches")["delta_i"]
     sizes = values["patch_size"].values[values.notnull().any(["item", "transform"]).values].tolist()[:12]
-    if sizes and "pca" in values["transform"].values and values.sizes["transform"] > 1:
-        rows = -(-len(sizes) // 3)
-        figure, axes = _grid(rows, min(3, len(sizes)), 2.7 * rows)
-        for at, ax in enumerate(axes.flat):
-            plots.delta_i_against_pca(result, ax, size=sizes[at]) if at < len(sizes) else ax.remove()
+    if sizes and label_of(values, "pca") and values.sizes["transform"] > 1:
+        figure, axes = full_rows(len(sizes), 2.7)
+        for ax, size in zip(axes, sizes, strict=True):
+            plots.delta_i_against_pca(result, ax, size=size)
         caption = "Each point is one item. Its height above the dashed line is its gain over the better of PCA and raw."
         yield Exhibit("delta_i", "Dependence removed from each item", caption, figure)
 
 
 def _lags(result: xr.DataTree) -> Exhibit:
-    figure, axes = _grid(1, 2, 3.0)
+    figure, axes = grid(1, 2, 3.0)
     for share, ax in enumerate(axes.flat):
         handles = plots.mi_by_lag(result, ax, share=bool(share)).get_legend_handles_labels()
         ax.get_legend().remove()
@@ -236,7 +256,7 @@ def _lags(result: xr.DataTree) -> Exhibit:
 
 
 def _radial(result: xr.DataTree, study: str, fit: str, extents: list[int]) -> Exhibit:
-    figure, axes = _grid(1, 3, 2.4)
+    figure, axes = grid(1, 3, 2.4)
     extent = extents[(len(extents) - 1) // 2 if study == "patches" else 0]
     size, lag = (extent, None) if study == "patches" else (None, extent)
     for plot, ax in zip((plots.radial_density, plots.radial_map, plots.log_marginals), axes.flat, strict=True):
@@ -251,7 +271,7 @@ def _radial(result: xr.DataTree, study: str, fit: str, extents: list[int]) -> Ex
 
 def _joint(result: xr.DataTree, fit: str, lags: list[int]) -> Exhibit:
     lags = _few(lags, 3)
-    figure, axes = _grid(len(lags), 4, 0.6 + 1.7 * len(lags), sharex=True, sharey=True)
+    figure, axes = grid(len(lags), 4, 0.6 + 1.7 * len(lags), sharex=True, sharey=True)
     for row, lag in zip(axes, lags, strict=True):
         for at, (signal, label) in enumerate((("raw", "raw"), ("rg", "after RG"))):
             plots.joint_contours(result, row[2 * at], lag=lag, signal=signal, item=fit)
@@ -262,22 +282,20 @@ def _joint(result: xr.DataTree, fit: str, lags: list[int]) -> Exhibit:
     for ax in axes[-1]:
         ax.set_xlabel("first")
     caption = (
-        "Contours around 25, 50, 75 and 90% of the pairs, and histograms of the second given the first, each column "
-        "scaled to its peak (blank under 50 pairs). A bow tie is dependence of variances; a level band is none. "
-        f"Each axis is scaled so that 90% of values lie within ±1.645, as a standard normal's do. "
-        f"{_whose(result, 'pairs', fit)}"
+        f"Contours around 25, 50, 75 and 90% of the pairs, and histograms of the second given the first, "
+        f"{_CONDITIONAL} {_whose(result, 'pairs', fit)}"
     )
     return Exhibit("joint", "Pairs before and after RG", caption, figure)
 
 
 def _kurtosis(result: xr.DataTree, fit: str, sizes: list[int]) -> Exhibit:
     sizes = _few(sizes, 3)
-    figure, axes = _grid(1, len(sizes), 2.4)
+    figure, axes = grid(1, len(sizes), 2.4)
     for ax, size in zip(axes.flat, sizes, strict=True):
         plots.projection_kurtosis(result, ax, size=size, item=fit)
     levelled = fit == GLOBAL and result.attrs["format_version"] > 1 and not bands_in(result, "patches")
     whose = "All items together, each scaled to the same level." if levelled else _whose(result, "patches", fit)
-    basis = "ICA" if "ica" in result["patches"].dataset["transform"].values else "PCA"
+    basis = "ICA" if label_of(result["patches"].dataset, "ica") else "PCA"
     caption = (
         "The sphericalised copy keeps each whitened vector's length and draws its direction anew: RG's model. The "
         f"factorialised copy shuffles each {basis} component by itself: a model of independent components. "
@@ -287,19 +305,15 @@ def _kurtosis(result: xr.DataTree, fit: str, sizes: list[int]) -> Exhibit:
 
 
 def _bases(result: xr.DataTree, fit: str, sizes: list[int]) -> Iterator[Exhibit]:
-    if methods := [method for method in ("pca", "ica") if method in result["patches"].dataset["transform"].values]:
-        figure, axes = _grid(1, len(methods), 3.4)
+    if methods := [label for role in ("pca", "ica") if (label := label_of(result["patches"].dataset, role))]:
+        figure, axes = grid(1, len(methods), 3.4)
         for ax, method in zip(axes.flat, methods, strict=True):
             plots.basis_functions(result, ax, method=method, size=sizes[-1], item=fit)
         size = extent_label(result, "patches", sizes[-1])
         caption = f"At {size}, strongest first, each scaled to its own peak. {_whose(result, 'patches', fit)}"
         yield Exhibit("bases", "Basis functions", caption, figure)
-        if (
-            kind_in(result).asked_rate()
-            and sizes[-1] >= _SHORTEST_FOR_A_SPECTRUM
-            and config_in(result)["patches"].get("bands") != "together"
-        ):
-            figure, axes = _grid(1, len(methods), 2.8, sharey=True)
+        if kind_in(result).asked_rate() and has_spectra(result, sizes[-1]):
+            figure, axes = grid(1, len(methods), 2.8, sharey=True)
             for ax, method in zip(axes.flat, methods, strict=True):
                 plots.bandwidths(result, ax, method=method, size=sizes[-1], item=fit)
             caption = (
@@ -309,13 +323,44 @@ def _bases(result: xr.DataTree, fit: str, sizes: list[int]) -> Iterator[Exhibit]
             yield Exhibit("bandwidths", "Bandwidth against centre frequency", caption, figure)
 
 
+def _sources(result: xr.DataTree) -> Iterator[Exhibit]:
+    if "excerpt" not in result.children:
+        return
+    count = min(result["excerpt"].sizes["feature"], MOST_SOURCES)
+    figure = Figure(figsize=(WIDTH, 0.8 + max(0.28 * count, 1.6)), layout="constrained")
+    try:
+        plots.sources(result, figure.subplots(), method=str(label_of(result["patches"].dataset, "ica")))
+    except NotFittedError:  # the table of problems says why
+        return
+    caption = (
+        f"The strongest sources in the first rows of {result['excerpt'].attrs['item']}, each scaled to its own peak. "
+        "`rgdask apply RESULT sources.csv --method ica` writes them all."
+    )
+    yield Exhibit("sources", "The sources that ICA separates", caption, figure)
+
+
+def _histories(result: xr.DataTree, fit: str) -> Iterator[Exhibit]:
+    """Draw the fits of our own methods, since the report may be unable to load a user's."""
+    ours = [name for name, entry in methods_in(result).items() if entry["method"] in ("ica", "mixture", "rbig")]
+    methods = [method for method in ours if histories_of(result, method, None, fit)]
+    if methods:
+        figure, axes = full_rows(len(methods), 2.4)
+        for ax, method in zip(axes, methods, strict=True):
+            plots.fit_history(result, ax, method=method, item=fit)
+        caption = (
+            "What each search had gained since its start, on vectors that it held out to decide when to stop. "
+            f"A line that still rises at its end was cut short. {_whose(result, 'patches', fit)}"
+        )
+        yield Exhibit("history", "How the fits went", caption, figure)
+
+
 def _mixture(result: xr.DataTree, fit: str, sizes: list[int]) -> Iterator[Exhibit]:
     methods = [name for name, own in methods_in(result).items() if own["method"] == "mixture"]
     if not methods:
         return
     about = result["example"].attrs if "example" in result.children and not kind_in(result).asked_rate() else {}
     size, has_map = about.get("extent") if about.get("extent") in sizes else sizes[-1], about.get("extent") in sizes
-    figure, axes = _grid(1, 2 + has_map, 3.0)
+    figure, axes = grid(1, 2 + has_map, 3.0)
     try:
         for ax, show in zip(axes.flat, ("samples", "axes"), strict=False):
             plots.mixture_components(result, ax, method=methods[0], show=show, size=size, item=fit)

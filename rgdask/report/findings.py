@@ -6,16 +6,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from rgdask.report import differences
+from rgdask.report.comparisons import compare_methods
 from rgdask.report.labels import (
     EXTENT,
     MEASURE,
     bits,
     extent_label,
     filter_label,
-    group_label,
     item_noun,
+    label_of,
     method_label,
-    quantity_label,
     studies_in,
     telling_extent,
 )
@@ -29,8 +30,8 @@ from rgdask.report.summary import (
     origins_of,
     removed_by,
     stored_summary,
+    summarised_items,
 )
-from rgdask.report.tables import p_label
 from rgdask.results.fits import bands_in
 from rgdask.results.opening import config_in, kind_in
 from rgdask.results.points import first_point, sweep_in
@@ -39,20 +40,30 @@ _SUITED_ABOVE_BITS = 0.01
 
 
 def headline(whole: xr.DataTree) -> str:
-    """The main finding, then on further lines what qualifies it."""
+    """Return the main finding, and on further lines what qualifies it."""
     lines, result = [], first_point(whole)
     for study in studies_in(result):
         measures = measures_of(result, study)
         at = measures.sel({EXTENT[study]: telling_extent(measures, study)})
         if (found := at[MEASURE[study]].notnull()).any():
             at = at.isel(item=found.any("transform").values, transform=found.any("item").values)
-            lines += [f"{(_patches if study == 'patches' else _pairs)(result, at)} {_winner(at, study)}".strip()]
-            lines += [*_likeliest(at), *_own_fits(result, at, study), *_groups(result, study)]
-    lines += _across(result) if "band_pairs" in result.children else []
-    none = f"No {item_noun(result)} of {result['corpus'].sizes['item']:,} supports an estimate; the reasons are below."
-    point = ", ".join(f"{key} {json.dumps(values[0])}" for key, values in sweep_in(whole).items())
-    conditions = _conditions(result) + f" This is the sweep's first point: {point}." * bool(point)
-    return "\n".join([*(lines or [none]), conditions])
+            amounts = _patches(result, at) if study == "patches" else _pairs(result, at)
+            lines.append(f"{amounts} {_winner(at, study)}".strip())
+            lines += [*_likeliest(at), *_own_fits(result, at, study), *differences.between_groups(result, study)]
+    if lines:
+        lines += differences.from_level(result, studies_in(result)[0])
+    if "band_pairs" in result.children:
+        lines += _across(result)
+    if not lines:
+        count = result["corpus"].sizes["item"]
+        lines.append(f"No {item_noun(result)} of {count:,} supports an estimate; the reasons are below.")
+    lines.append(_conditions(result))
+    if sweep := sweep_in(whole):
+        point = ", ".join(f"{key} {json.dumps(values[0])}" for key, values in sweep.items())
+        lines[-1] += f" This is the sweep's first point: {point}."
+        for study in studies_in(whole):
+            lines += differences.between_points(whole, study)
+    return "\n".join(lines)
 
 
 def _likeliest(at: xr.Dataset) -> list[str]:
@@ -63,35 +74,26 @@ def _likeliest(at: xr.Dataset) -> list[str]:
     return [f"As models of the data, by log-likelihood in bits per component, they rank {ranked}."]
 
 
-def _groups(result: xr.DataTree, study: str) -> list[str]:
-    if f"/comparisons/{study}/groups" not in result.groups:
-        return []
-    data = result[f"comparisons/{study}/groups"].to_dataset()
-    has_gain = "gain" in data["quantity"] and data["p_value"].sel(quantity="gain").notnull().any()
-    name = "gain" if has_gain else MEASURE[study]
-    data = data.sel(quantity=name)
-    if not (tests := int(data["p_value"].count()) // 2):
-        return ["A group needs two files to be compared."]
-    best = data.isel(data["p_uncorrected"].where(data["difference"] >= 0).argmin(...))  # type: ignore[arg-type]
-    where = extent_label(result, study, int(best[EXTENT[study]]))
-    where += f" in {best['band'].item()}" if "band" in best.coords else ""
-    words = quantity_label(name)
-    what = f"{method_label(best['transform'].item())}'s {words} at {where}"
-    first, other = (group_label(best[dim].item()) for dim in ("group", "other_group"))
-    found = int((data["p_value"] < 0.05).sum()) // 2
-    difference = bits(best["difference"], best["interval"], "+")
-    return [
-        f"Groups differ in {found:,} of {tests:,} comparisons of {words}. The clearest difference is in {what}: "
-        f"{first} less {other} is {difference} (corrected p: {p_label(float(best['p_value']))})."
-    ]
-
-
 def _across(result: xr.DataTree) -> list[str]:
     means = stored_summary(result, "band_pairs")["mi"].sel(group=ALL)
     if means.sel(transform="raw").isnull().all():
         return []
-    count, parts = means.sizes["band"], "columns" if kind_in(result).columns_are_variables else "bands"
-    return [f"Pairs of the {count} {parts} {_shared(means.to_series().groupby('transform').mean().dropna())}."]
+    count, left = means.sizes["band"], _shared(means.to_series().groupby("transform").mean().dropna())
+    if kind_in(result).columns_are_variables:
+        return [f"Pairs of the {count} columns {left}."]
+    beyond = _beyond_correlation(summarised_items(result["band_pairs"].to_dataset()))
+    cause = ", which filters that overlap give even to white noise" if _is_filtered(result) else ""
+    return [f"Pairs of the {count} bands have {beyond} beyond their correlation{cause}. With it they {left}."]
+
+
+def _is_filtered(result: xr.DataTree) -> bool:
+    return config_in(result)["filter"]["kind"] not in ("none", "dc")
+
+
+def _beyond_correlation(pairs: xr.Dataset) -> str:
+    """Return the mean information of raw pairs less that of Gaussian pairs with their correlation, in words."""
+    excess = pairs["mi"].sel(transform="raw", drop=True) - pairs["mi_gaussian"]
+    return f"{float(excess.to_series().mean()):z.3f} bits in common"
 
 
 def _counted(result: xr.DataTree, at: xr.Dataset) -> str:
@@ -116,10 +118,10 @@ def joined_by_and(words: list[str]) -> str:
 
 def _patches(result: xr.DataTree, at: xr.Dataset) -> str:
     amounts, over = at["delta_i"], ""
-    if "pca" in at["transform"].values and at.sizes["transform"] > 1:
-        helps = amounts.sel(transform="pca") >= 0
+    if (pca := label_of(at, "pca")) and at.sizes["transform"] > 1:
+        helps = amounts.sel(transform=pca) >= 0
         over = " more than PCA" if helps.all() else " more than the better of PCA and raw"
-        amounts = gain_of(amounts).drop_sel(transform="pca")
+        amounts = gain_of(amounts).drop_sel(transform=pca)
     means = amounts.mean("item").to_series().sort_values(ascending=False)
     (first, most), *others = means.items()
     ranked = [f"{method_label(method)} {mean:z.3f}" for method, mean in others]
@@ -133,7 +135,11 @@ def _patches(result: xr.DataTree, at: xr.Dataset) -> str:
 
 def _pairs(result: xr.DataTree, at: xr.Dataset) -> str:
     lag = extent_label(result, "pairs", int(at["lag"]))
-    return f"In {_counted(result, at)}, pairs {lag} apart {_shared(at['mi'].mean('item').to_series())}."
+    opening, left = f"In {_counted(result, at)}, pairs {lag} apart", _shared(at["mi"].mean("item").to_series())
+    if not (_is_filtered(result) and label_of(at, "raw")):
+        return f"{opening} {left}."
+    beyond = _beyond_correlation(at)
+    return f"{opening} have {beyond} beyond their correlation, which the filter alone can give. With it they {left}."
 
 
 def _shared(means: pd.Series) -> str:
@@ -147,38 +153,45 @@ def _shared(means: pd.Series) -> str:
 
 
 def _winner(at: xr.Dataset, study: str) -> str:
-    """Named only where its paired interval against every rival, doing nothing included, excludes zero."""
-    removed = removed_by(at[MEASURE[study]]).to_pandas().assign(raw=0.0)
-    best = removed.mean().idxmax()
-    leads = removed.drop(columns=best).rsub(removed[best], axis=0)
-    lead, interval = (own[0] for own in mean_and_interval(leads.to_numpy(), origins_of(at)))
-    if np.isnan(interval).any():
-        return "One source gives no interval, so no method is named best."
+    """Name the best method, but only where its interval against every rival, doing nothing included, excludes zero.
+
+    The intervals are those of the tables: of the methods compared, and against doing nothing that of the mean ΔI.
+    """
+    means = removed_by(at[MEASURE[study]]).to_pandas().assign(raw=0.0).mean()
+    best = means.idxmax()
     if best == "raw":
         return "No method does better than doing nothing."
-    rivals = ["doing nothing" if name == "raw" else method_label(name) for name in leads.columns]
-    differences = [f"{rival} ({bits(*own)})" for rival, *own in zip(rivals, lead, interval, strict=True)]
+    compared = compare_methods(at, study).sel(quantity=MEASURE[study], group=ALL, transform=best)
+    leads = compared[["difference", "interval"]].drop_sel(other_transform=best).to_dataframe()
+    if study == "patches":
+        mean, width = mean_and_interval(at["delta_i"].sel(transform=best).values, origins_of(at))
+        leads.loc["raw", ["difference", "interval"]] = mean[0], width[0]
+    lead, interval = leads["difference"].to_numpy() * (1 if study == "patches" else -1), leads["interval"].to_numpy()
+    if np.isnan(interval).any():
+        return "One source gives no interval, so no method is named best."
+    rivals = ["doing nothing" if name == "raw" else method_label(name) for name in leads.index]
+    margins = [f"{rival} ({bits(*amount)})" for rival, *amount in zip(rivals, lead, interval, strict=True)]
     level = np.flatnonzero(lead <= np.maximum(interval, MARGIN_BITS[MEASURE[study]]))
     label = method_label(best)
     if len(level):
-        return f"Paired differences do not tell {label} from {' or '.join(differences[at] for at in level)}."
-    return f"{label} does best, and paired differences tell it from the next, {differences[np.argmin(lead)]}."
+        return f"Paired differences do not tell {label} from {' or '.join(margins[at] for at in level)}."
+    return f"{label} does best, and paired differences tell it from the next, {margins[np.argmin(lead)]}."
 
 
 def _own_fits(result: xr.DataTree, at: xr.Dataset, study: str) -> list[str]:
-    name = MEASURE[study]
-    if f"{name}_own" not in at or "rg" not in at["transform"].values or result["corpus"].sizes["item"] == 1:
+    name, rg = MEASURE[study], label_of(at, "rg")
+    if f"{name}_own" not in at or not rg or result["corpus"].sizes["item"] == 1:
         return []
     if bands_in(result, study):
-        at = measures_of(result, study, with_own_fits=True).sel({EXTENT[study]: at[EXTENT[study]].item()})
-    both = np.column_stack([gain_of(removed_by(at[key])).sel(transform="rg") for key in (f"{name}_own", name)])
+        at = measures_of(result, study, own_fits_too=True).sel({EXTENT[study]: at[EXTENT[study]].item()})
+    both = np.column_stack([gain_of(removed_by(at[key])).sel(transform=rg) for key in (f"{name}_own", name)])
     complete = np.isfinite(both).all(axis=1)
     if not complete.any():
         return []
     (own, shared), (interval, _) = (row[0] for row in mean_and_interval(both[complete], origins_of(at)[complete]))
     noun, rms = item_noun(result), at["rms"].values[complete]
     some = f" (the {complete.sum():,} that allow one)" * (not complete.all())
-    verb = "gains" if "pca" in at["transform"].values else "removes"
+    verb = "gains" if label_of(at, "pca") else "removes"
     levelled = config_in(result)["corpus"]["normalize"] == "rms"
     cause = "in shape" if levelled else f"in level (the RMS spans a factor of {rms.max() / rms.min():.3g}) and in shape"
     gap = f"{shared - own:+z.3f} comes from" if round(shared - own, 3) >= 0 else f"{own - shared:.3f} is lost to"
@@ -203,13 +216,14 @@ def _conditions(result: xr.DataTree) -> str:
 
 def suitability(result: xr.DataTree, size: int) -> str:
     """Whether RG suits the patches, judged within items, where differences between them can neither help nor harm."""
-    at = measures_of(result, "patches", with_own_fits=True).sel(patch_size=size)
+    at = measures_of(result, "patches", own_fits_too=True).sel(patch_size=size)
     own = at.get("delta_i" if config_in(result)["fit"] == "item" else "delta_i_own")
-    if own is None or not {"pca", "rg"} <= set(at["transform"].values) or own.isnull().all():
+    pca, ica, rg = (label_of(at, role) for role in ("pca", "ica", "rg"))
+    if own is None or not (pca and rg) or own.isnull().all():
         return ""
-    columns = [gain_of(own).sel(transform="rg")]
-    if "ica" in at["transform"].values:  # a shared fit of ICA does no better than each item's own would
-        columns.append(own.sel(transform="rg") - at["delta_i"].sel(transform="ica"))
+    columns = [gain_of(own).sel(transform=rg)]
+    if ica:  # a shared fit of ICA does no better than each item's own would
+        columns.append(own.sel(transform=rg) - at["delta_i"].sel(transform=ica))
     means, intervals = (row[0] for row in mean_and_interval(np.column_stack(columns), origins_of(at)))
     margins = np.fmax(intervals, _SUITED_ABOVE_BITS)
     if len(means) > 1 and means[1] < -margins[1]:

@@ -18,6 +18,37 @@ EXTENT = {name: experiment.axis for name, experiment in EXPERIMENTS.items()}
 # For methods under a name of the user's: Tol's muted colours, beside Okabe and Ito's for ours.
 _SPARE_COLOURS = ["#332288", "#AA4499", "#117733", "#999933", "#882255", "#44AA99", "#CC6677", "#DDCC77"]
 _SPARE_STYLES = list(zip(_SPARE_COLOURS, "*phd8H1x", strict=True))
+_SETTINGS = {
+    "corpus.limit": "items studied",
+    "corpus.test": "share held out",
+    "corpus.flat": "flat regions",
+    "corpus.normalize": "scaling of each item",
+    "corpus.crop": "side of the crop (pixels)",
+    "corpus.linear": "sRGB's curve undone",
+    "corpus.log": "logarithm taken",
+    "corpus.floor": "floor (share of the mean intensity)",
+    "corpus.rate": "sample rate (Hz)",
+    "corpus.segment": "length of a segment (s)",
+    "filter.kind": "filter",
+    "filter.band": "passband (π radians per pixel)",
+    "filter.edge": "width of the filter's edge (octaves)",
+    "filter.frequency": "centre frequency (Hz)",
+    "patches.samples": "patches of each item",
+    "patches.bands": "bands in a patch",
+    "pairs.samples": "pairs behind an estimate",
+    "pairs.neighbors": "nearest neighbours k",
+    "pairs.across": "pairs across bands",
+    "ica.algorithm": "ICA's algorithm",
+    "ica.contrast": "FastICA's contrast",
+    "ica.samples": "vectors in ICA's fit",
+    "fit": "scope of the fit",
+    "p": "exponent p",
+    "n_components": "components",
+    "max_iter": "most minibatches",
+    "max_layers": "most layers",
+    "max_samples": "vectors in the fit",
+    "random_state": "seed",
+}
 
 
 def experiments_in(result: xr.DataTree) -> list[str]:
@@ -31,6 +62,49 @@ def studies_in(result: xr.DataTree) -> list[str]:
 
 def title_of(study: str) -> str:
     return "Pairs across bands" if EXPERIMENTS[study].is_across else study.capitalize()
+
+
+def label_of(values: xr.Dataset | xr.DataArray, role: str) -> str | None:
+    """Return the label of the result's pca, ica or rg, whatever the config named it; None if it has none."""
+    roles = values.coords.get("transform_role", values["transform"]).values.tolist()
+    return str(values["transform"].values[roles.index(role)]) if role in roles else None
+
+
+def baselines_in(values: xr.Dataset | xr.DataArray) -> list[str]:
+    """Return the labels of the methods that gains are over, and that have no gain themselves."""
+    return [label for role in ("raw", "pca") if (label := label_of(values, role))]
+
+
+def unit_noun(result: xr.DataTree) -> str:
+    """Return, in the plural, what intervals and tests take to be independent."""
+    unit, corpus = config_in(result)["corpus"].get("unit"), result["corpus"].dataset
+    if unit and unit.lower() not in ("item", "file", "group"):
+        return f"values of {unit}"
+    if unit:
+        return f"{item_noun(result) if unit.lower() == 'item' else unit.lower()}s"
+    is_position = "origin" in corpus.coords and str(corpus["origin"].values.flat[0]).rpartition("#")[2].isdigit()
+    return "items of the array" if is_position else "files"
+
+
+def setting_label(key: str) -> str:
+    """Return a config's key in words, with its units."""
+    *path, name = key.split(".")
+    if path[:1] == ["methods"]:
+        return f"{_SETTINGS.get(name, name.replace('_', ' '))} of {method_label('.'.join(path[1:]))}"
+    return _SETTINGS.get(key, name.replace("_", " "))
+
+
+def setting_value_label(value: object) -> str:
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def p_label(p_value: float) -> str:
+    if np.isnan(p_value):
+        return "n/a"
+    # Rounded down, so that a p under 0.05 never reads as 0.050.
+    return "< 0.001" if p_value < 0.001 else f"{np.floor(1000 * p_value) / 1000:.3f}"
 
 
 def group_label(group: str) -> str:
@@ -73,6 +147,8 @@ def filter_label(result: xr.DataTree) -> str:
 
 
 def quantity_label(name: str) -> str:
+    if name.endswith("_own"):
+        return f"own-fit {quantity_label(name.removesuffix('_own'))}"
     return {"delta_i": "ΔI", "mi": "MI left", "log_likelihood": "likelihood"}.get(name, name)
 
 

@@ -12,17 +12,19 @@ from typing import Any
 import xarray as xr
 
 from rgdask.errors import InputError
-from rgdask.report import checks, findings, tables
+from rgdask.report import checks, findings, fit_tables, tables
 from rgdask.report.exports import check_tables_replaceable, write_tables
 from rgdask.report.labels import experiments_in
 from rgdask.report.paragraph import methods_paragraph
 from rgdask.results.opening import config_in
+from rgdask.results.points import sweep_in
 from rgdask.storage import locations
 
 _GENERATOR = b'<meta name="generator" content="rgdask'
 _FORMATS = {"pdf": {"Creator": "rgdask", "CreationDate": None}, "svg": {"Creator": "rgdask", "Date": None}}
 _FIGURE_FILE = re.compile(
-    r"(delta_i|mi_by_lag|radial|joint|kurtosis|bases|bandwidths|bands|band_pairs|example|mixture|groups|sweep_.+)\.(pdf|svg)"
+    r"(delta_i|gain_by_size|mi_by_lag|radial|joint|kurtosis|bases|bandwidths|bands|band_pairs|band_joint|example|"
+    r"history|sources|mixture|groups|sweep_.+)\.(pdf|svg)"
 )
 
 
@@ -68,20 +70,14 @@ def write_report(result: xr.DataTree, path: str | os.PathLike[str]) -> str:
     check_report_replaceable(url)
     studies = experiments_in(result)
     summaries = [tables.summary_table(result, study, 6 if study == "pairs" else 64) for study in studies]
-    groups = [
-        own
-        for study in studies
-        for own in (tables.group_table(result, study), tables.comparison_table(result, study, "groups"))
-        if own
-    ]
-    details = [
-        own
-        for study in studies
-        for own in (tables.comparison_table(result, study, "methods"), tables.item_table(result, study))
-        if own
-    ]
+    groups, details = [], []
+    for study in studies:
+        groups += [tables.group_table(result, study), tables.comparison_table(result, study, "groups")]
+        groups += [tables.comparison_table(result, study, key) for key in sweep_in(result)]
+        details += [tables.comparison_table(result, study, "methods"), tables.item_table(result, study)]
+    details += [*fit_tables.parameter_tables(result), fit_tables.bandwidth_table(result)]
     problems = tables.problem_table(result)
-    write_tables([*summaries, *groups, *details, *filter(None, [problems])], locations.beside(url, ".tables"))
+    write_tables(list(filter(None, [*summaries, *groups, *details, problems])), locations.beside(url, ".tables"))
     template = jinja2.Template((files("rgdask") / "templates" / "report.html").read_text("utf-8"), autoescape=True)
     page = template.render(
         signature=result.attrs["signature"],
@@ -91,10 +87,10 @@ def write_report(result: xr.DataTree, path: str | os.PathLike[str]) -> str:
         summaries=summaries,
         notes=checks.notes(result),
         figures=_write_figures(result, url),
-        groups=groups,
+        groups=list(filter(None, groups)),
         problems=problems,
         paragraph=methods_paragraph(result),
-        details=details,
+        details=list(filter(None, details)),
         config=json.dumps(config_in(result), indent=2, ensure_ascii=False),
         versions=json.loads(result.attrs["versions"]),
     )

@@ -4,8 +4,9 @@ import json
 
 import xarray as xr
 
+from rgdask.information.entropy import FEWEST_FOR_HISTOGRAM
 from rgdask.report.findings import joined_by_and
-from rgdask.report.labels import EXTENT, extent_label, filter_label, item_noun
+from rgdask.report.labels import EXTENT, extent_label, filter_label, item_noun, unit_noun
 from rgdask.results.opening import config_in, kind_in, methods_in
 from rgdask.results.points import first_point, sweep_in
 
@@ -31,16 +32,20 @@ def methods_paragraph(whole: xr.DataTree) -> str:
     steps = [f"a central crop of {crop}×{crop}"] if (crop := config["corpus"].get("crop")) else []
     steps += [*kind.describe(), filter_label(result)]
     sentences = [f"We analysed {count:,} {noun}{'s' * (count != 1)}{rate}, with {joined_by_and(steps)}."]
+    if kind.log_floor():
+        sentences.append(
+            f"Before the log, values under {100 * kind.log_floor():g}% of an image's mean were raised to that."
+        )
     if kind.flat == "exclude" and not kind.columns_are_variables:
         sentences.append("Flat, silent and missing regions were left out.")
     methods = joined_by_and([_method(own) for own in methods_in(result).values()])
-    sentences += [f"We compared {methods}, {_fitted(result)}.", *_measured(result)]
+    sentences += [f"We compared {methods}, {_fitted(result)}.", *_sampled(result), *_measured(result)]
     if "origin" in corpus.coords and len(set(corpus["origin"].values[:100_000])) > 1:
-        sentences.append("Intervals are 95% intervals of the mean, from a jackknife over files.")
+        sentences.append(f"Intervals are 95% intervals of the mean, from a jackknife over {unit_noun(result)}.")
     if "comparisons" in result.children and count > 1:
         groups = any(path.endswith("/groups") for path in result.groups)
         tests = "Methods were compared by paired t tests" + ", and groups by Welch's t tests" * groups
-        sentences.append(f"{tests}, with files as the unit and Holm's correction.")
+        sentences.append(f"{tests}, with {unit_noun(result)} as the unit and Bonferroni's correction.")
     if sweep := sweep_in(whole):
         swept = joined_by_and([f"{key} ({', '.join(map(json.dumps, values))})" for key, values in sweep.items()])
         sentences.append(
@@ -66,8 +71,38 @@ def _fitted(result: xr.DataTree) -> str:
     within = " within each group" * (config["fit"] == "group")
     return (
         f"fitted{within} to {corpus.sizes['item'] - held:,} of the {noun}s and measured on the {held:,} "
-        "others, with no file on both sides"
+        f"others, with none of the {unit_noun(result)} on both sides"
     )
+
+
+def _sampled(result: xr.DataTree) -> list[str]:
+    """Say which vectors were taken, and which of those the iterative methods were fitted to."""
+    config, kind, sentences = config_in(result), kind_in(result), []
+    if "patches" in result.children:
+        every = "row" if kind.columns_are_variables else "overlapping patch"
+        most = config["patches"].get("samples")
+        taken = f"up to {most:,} vectors of each {kind.noun}, drawn at random" if most else f"every {every}"
+        sentences.append(f"We took {taken}.")
+    searches = {entry["method"] for entry in methods_in(result).values()} & {"ica", "ica+rg", "lp", "dn", "rbig"}
+    if searches and not config["model"]:
+        search = f"a random sample of at most {config['ica']['samples'] or 100_000:,} vectors"
+        algorithms = [f"{config['ica']['algorithm']} for patches"] if "patches" in result.children else []
+        algorithms += ["radical for pairs"] if config["pairs"] else []
+        by = f", and ICA's algorithm was {joined_by_and(algorithms)}" if searches - {"dn", "rbig"} else ""
+        sentences.append(f"Unless their settings say otherwise, iterative fits used {search}{by}.")
+    if config["filter"]["kind"] in ("none", "dc"):
+        sentences.append("Quantised values were dithered uniformly by one step.")
+    return sentences
+
+
+def _entropy_estimator(result: xr.DataTree) -> str:
+    counts = result["patches"].dataset["n_vectors"].values
+    histograms, spacings = "histograms with Grassberger's correction", "m-spacings"
+    if config_in(result)["filter"]["kind"] in ("none", "dc") or counts.max() < FEWEST_FOR_HISTOGRAM:
+        return spacings
+    if counts[counts > 0].min() >= FEWEST_FOR_HISTOGRAM:
+        return histograms
+    return f"{histograms}, or {spacings} for under {FEWEST_FOR_HISTOGRAM:,} vectors"
 
 
 def _measured(result: xr.DataTree) -> list[str]:
@@ -81,7 +116,8 @@ def _measured(result: xr.DataTree) -> list[str]:
         in_bands = _IN_BANDS.get(config["patches"].get("bands"), "")
         sentences.append(
             f"For vectors of {extents('patches')}{in_bands}, the multi-information that each method removes "
-            "was estimated from marginal entropies and the Jacobian, in bits per component."
+            "was estimated in bits per component from the Jacobian and from marginal entropies, by "
+            f"{_entropy_estimator(result)}."
         )
     pairs = [f"{extents('pairs')} apart"] if "pairs" in result.children else []
     if "band_pairs" in result.children:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rgdask.report.labels import further_measures
+from rgdask.report.labels import baselines_in, further_measures, label_of
 from rgdask.report.means import mean_and_interval
 from rgdask.results.fits import bands_in, choose_band
 
@@ -26,9 +26,33 @@ def removed_by(values: xr.DataArray) -> xr.DataArray:
 
 def gain_of(removed: xr.DataArray) -> xr.DataArray:
     """Beyond the better of PCA and doing nothing: undoing the dependence that PCA added is no gain."""
-    if "pca" not in removed["transform"].values:
+    if not (pca := label_of(removed, "pca")):
         return removed
-    return removed - removed.sel(transform="pca", drop=True).clip(min=0)
+    return removed - removed.sel(transform=pca, drop=True).clip(min=0)
+
+
+def with_own_fits(measures: xr.Dataset) -> xr.DataArray | None:
+    """Return the main measure under each item's own fit, which under `fit: item` is the only fit there is."""
+    name = main_measure(measures)
+    beside_a_shared_fit, errors = measures.get(f"{name}_own"), measures.get(f"{name}_se")
+    if errors is None:
+        return beside_a_shared_fit
+    if beside_a_shared_fit is None:
+        return measures[name]
+    return beside_a_shared_fit.fillna(measures[name].where(errors.notnull()))  # a sweep of `fit` has both
+
+
+def gains_of(measures: xr.Dataset) -> dict[str, xr.DataArray]:
+    """Return each item's `gain` and `gain_own`. Without PCA there is no gain, and the own fits' measure stands in."""
+    name, own_fits = main_measure(measures), with_own_fits(measures)
+    if not label_of(measures, "pca"):
+        return {} if own_fits is None else {f"{name}_own": own_fits.where(own_fits["transform"] != "raw")}
+    has_gain = ~measures["transform"].isin(baselines_in(measures))
+    return {
+        key: gain_of(removed_by(values)).where(has_gain).assign_attrs(measures[name].attrs)
+        for key, values in (("gain", measures[name]), ("gain_own", own_fits))
+        if values is not None
+    }
 
 
 def origins_of(measures: xr.Dataset) -> np.ndarray:
@@ -52,7 +76,7 @@ def with_all(groups: list[str]) -> list[str]:
     return [ALL, *(f"{label}/" if label == ALL else label for label in groups)]
 
 
-def measures_of(result: xr.DataTree, study: str, band: str | None = None, with_own_fits: bool = False) -> xr.Dataset:
+def measures_of(result: xr.DataTree, study: str, band: str | None = None, own_fits_too: bool = False) -> xr.Dataset:
     """Of the items that summaries are over: in one band, or else as each item's mean over its bands."""
     measures = summarised_items(result[study].to_dataset())
     if "band" not in measures.dims or "other_band" in measures.dims:
@@ -60,7 +84,8 @@ def measures_of(result: xr.DataTree, study: str, band: str | None = None, with_o
     if band is not None:
         return measures.sel(band=choose_band(result, study, band))
     name = main_measure(measures)
-    compared = [measures[own].notnull() for own in (name, *[f"{name}_own"] * with_own_fits) if own in measures]
+    names = [name, f"{name}_own"] if own_fits_too else [name]
+    compared = [measures[key].notnull() for key in names if key in measures]
     # Bands that some of an item's methods lack are left out of all, so that the means can be compared.
     common = np.all([(own | ~own.any("band")).all("transform") & own.any("transform") for own in compared], axis=0)
     weights = measures[name].isel(transform=0, drop=True).copy(data=common.astype(float))
@@ -88,7 +113,7 @@ def summarize(measures: xr.Dataset) -> xr.Dataset:
     values, groups, origins = measures[name], measures["group"].values, origins_of(measures)
     groups, found = pd.factorize(groups, sort=True)
     labels = list(found) if len(found) > 1 else []
-    has_pca, units = "pca" in values["transform"].values, values.attrs["units"]
+    pca, units = label_of(values, "pca"), values.attrs["units"]
 
     def averaged(array: xr.DataArray) -> np.ndarray:
         flat = array.values.reshape(len(groups), -1)
@@ -111,12 +136,12 @@ def summarize(measures: xr.Dataset) -> xr.Dataset:
         if (own := measures.get(name + suffix)) is None:
             continue
         add_mean(name + suffix, own, own.attrs["long_name"], units)
-        if has_pca:
+        if pca:
             add_mean(f"gain{suffix}", gain_of(removed_by(own)), f"gain over the better of PCA and raw{fit}", units)
     for key in further_measures(measures):
         add_mean(key, measures[key], measures[key].attrs["long_name"], measures[key].attrs["units"])
     removed = removed_by(values)
-    rivals = {"raw": removed} | ({"pca": removed - removed.sel(transform="pca", drop=True)} if has_pca else {})
+    rivals = {"raw": removed} | ({"pca": removed - removed.sel(transform=pca, drop=True)} if pca else {})
     for rival, advantage in rivals.items():
         meaning = f"items left with over {MARGIN_BITS[name]} bits more than {rival}"
         variables[f"worse_than_{rival}"] = counted(advantage < -MARGIN_BITS[name]), meaning, "1"

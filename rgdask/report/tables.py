@@ -8,16 +8,22 @@ import pandas as pd
 import xarray as xr
 
 from rgdask.numerics import evenly
+from rgdask.report.comparisons import comparisons_in
 from rgdask.report.labels import (
     EXTENT,
     MEASURE,
+    baselines_in,
     experiments_in,
     extent_label,
     further_measures,
     group_label,
+    p_label,
     quantity_label,
+    setting_label,
+    setting_value_label,
     telling_extent,
     title_of,
+    unit_noun,
 )
 from rgdask.report.summary import ALL, MARGIN_BITS, stored_summary
 from rgdask.report.table import MOST_ROWS, Column, Table, each, estimate, labelled
@@ -36,12 +42,16 @@ _LIKELIHOOD = (
 )
 
 
-def _keys(result: xr.DataTree, study: str, data: xr.Dataset, *dims: str) -> dict[str, tuple[str, Column]]:
+def keys_of(result: xr.DataTree, study: str, data: xr.Dataset, *dims: str) -> dict[str, tuple[str, Column]]:
     """The swept dimensions, then those of `dims` that the data has; "..." stands for the experiment's own."""
     texts: dict[str, Any] = {"group": group_label, "other_group": group_label, "quantity": quantity_label}
     texts |= dict.fromkeys(["patch_size", "lag"], lambda extent: extent_label(result, study, extent))
-    headings = {dimension_of(key): key for key in sweep_in(result)}
-    order = [*headings, *(own for dim in dims for own in (["band", EXTENT[study]] if dim == "..." else [dim]))]
+    swept = {dimension_of(key): setting_label(key) for key in sweep_in(result)}
+    texts |= {prefix + dim: setting_value_label for dim in swept for prefix in ("", "other_")}
+    headings = swept | {f"other_{dim}": "against" for dim in swept}
+    order = [prefix + dim for dim in swept for prefix in ("", "other_")]
+    for dim in dims:
+        order += ["band", EXTENT[study]] if dim == "..." else [dim]
     return {
         dim: ((headings | _HEADINGS).get(dim, dim), each(dim) if dim == "item" else labelled(dim, texts.get(dim, str)))
         for dim in order
@@ -84,6 +94,21 @@ def _over(result: xr.DataTree, study: str) -> str:
     return "held-out items" if held.any("item").all() else "items (the held-out ones, where there are any)"
 
 
+def _gain(summary: xr.Dataset, name: str) -> Column:
+    """Return the column of a gain with its interval, which is blank for the methods that it is over."""
+    baselines, texts = (
+        baselines_in(summary),
+        estimate(name, f"{name}_interval", "+", "" if name == "gain_own" else "n/a"),
+    )
+
+    def column(frame: pd.DataFrame) -> Iterator[str]:
+        return (
+            "" if method in baselines else text for method, text in zip(frame["transform"], texts(frame), strict=True)
+        )
+
+    return column
+
+
 def summary_table(result: xr.DataTree, study: str, most_extents: int = 64, most_bands: int = 12) -> Table:
     """Patches lead with the gain, which hardly depends on the filter's edge, and pairs with what is left of raw."""
     summary, name = stored_summary(result, study).sel(group=ALL, drop=True), MEASURE[study]
@@ -94,17 +119,11 @@ def summary_table(result: xr.DataTree, study: str, most_extents: int = 64, most_
     }
     summary = summary.assign(pooled)
 
-    def gain(frame: pd.DataFrame) -> Iterator[str]:
-        texts = estimate("gain", "gain_interval", "+")(frame)
-        return (
-            "" if method in ("raw", "pca") else text for method, text in zip(frame["transform"], texts, strict=True)
-        )
-
     def worse(frame: pd.DataFrame) -> Iterator[str]:
         rows = zip(frame["transform"], frame["worse_than_raw"], frame["n_items"], strict=True)
         return ("" if method == "raw" else f"{count:,}/{total:,}" for method, count, total in rows)
 
-    gains, main = {"gain": gain} if "gain" in summary else {}, estimate(name, f"{name}_interval")
+    gains, main = {"gain": _gain(summary, "gain")} if "gain" in summary else {}, estimate(name, f"{name}_interval")
     columns: dict[str, Column] = gains | {"ΔI removed": main} if study == "patches" else {"MI left": main} | gains
     caption = f"Means over {_over(result, study)} ± 95% interval."
     caption += " Gain: the gain over PCA, or over raw in items where PCA adds dependence." * ("gain" in summary)
@@ -123,7 +142,7 @@ def summary_table(result: xr.DataTree, study: str, most_extents: int = 64, most_
         f"{study}_summary",
         f"{title_of(study)}, {summary[name].attrs['units']}",
         summary,
-        _keys(result, study, summary, "...", "transform"),
+        keys_of(result, study, summary, "...", "transform"),
         columns | {"worse": worse},
         caption,
         wanted=_once(summary),
@@ -136,45 +155,46 @@ def group_table(result: xr.DataTree, study: str, most_extents: int = 3, most_ban
     if not summary.sizes["group"]:
         return None
     name = MEASURE[study]
+    columns = {quantity_label(name): estimate(name, f"{name}_interval")}
+    columns |= {quantity_label(gain): _gain(summary, gain) for gain in ("gain", "gain_own") if gain in summary}
+    caption = f"In {summary[name].attrs['units']}: means over {_over(result, study)} ± 95% interval."
+    if "gain_own" in summary:
+        caption += " Only the own-fit gain is free of the differences in level between items."
     return Table(
         f"{study}_groups",
         f"{title_of(study)} by group",
         summary,
-        _keys(result, study, summary, "group", "..."),
-        {"items": each("n_items", "{:,}".format)},
-        f"{quantity_label(name)} in {summary[name].attrs['units']}: means over {_over(result, study)} ± 95% interval.",
-        by_method=estimate(name, f"{name}_interval"),
+        keys_of(result, study, summary, "group", "...", "transform"),
+        columns | {"items": each("n_items", "{:,}".format)},
+        caption,
         wanted=_once(summary),
         shown=_selection(result, study, summary, most_extents, most_bands),
     )
 
 
 def comparison_table(result: xr.DataTree, study: str, between: str, most_bands: int = 4) -> Table | None:
-    """`between` is "groups" or "methods"."""
-    if f"/comparisons/{study}/{between}" not in result.groups:
+    """Return the tests `between` "groups", "methods", or the values of a swept key."""
+    data = comparisons_in(result, study, dimension_of(between))
+    if data is None or data["p_value"].isnull().all():
         return None
-    data = result[f"comparisons/{study}/{between}"].to_dataset()
-    if data["p_value"].isnull().all():
-        return None
-    once, paired = _once(data), between == "methods"
-    dims = ("group", "...", "transform", "other_transform") if paired else ("group", "other_group", "...", "transform")
-    data = data.squeeze("group", drop=True) if data.sizes["group"] == 1 else data
-    test = "Paired t tests" if paired else "Welch's t tests"
+    if config_in(result)["fit"] == "item" and "fit" not in sweep_in(result):  # then they repeat the others
+        data = data.isel(quantity=[not name.endswith("_own") for name in data["quantity"].values])
+    once, shown = _once(data), _selection(result, study, data, 1, most_bands)
+    dims = ("group", "other_group", "...", "transform", "other_transform")
+    if between == "methods":
+        data, shown = data.squeeze("group", drop=True) if data.sizes["group"] == 1 else data, shown | {"group": [0]}
+    test = "Welch's t tests, paired where groups share units," if between == "groups" else "Paired t tests"
     return Table(
-        f"{study}_{between}_compared",
-        f"{title_of(study)}: {between} compared",
+        f"{study}_{dimension_of(between)}_compared",
+        f"{title_of(study)}: {between if between in ('groups', 'methods') else f'values of {between}'} compared",
         data,
-        _keys(result, study, data, "quantity", *dims),
+        keys_of(result, study, data, "quantity", *dims),
         {"difference": estimate("difference", "interval", "+"), "p": each("p_value", p_label)},
-        f"{test} over {_over(result, study)}, with files as the unit. The 95% intervals (Bonferroni) and p (Holm) are "
-        "corrected for all comparisons of that quantity.",
+        f"{test} over {_over(result, study)}, with {unit_noun(result)} as the unit. The 95% intervals and p are "
+        "corrected for the number of comparisons.",
         wanted=lambda frame: once(frame) & frame["difference"].notna(),
-        shown=_selection(result, study, data, 1, most_bands) | ({"group": [0]} if paired else {}),
+        shown=shown,
     )
-
-
-def p_label(p_value: float) -> str:
-    return "n/a" if np.isnan(p_value) else "< 0.001" if p_value < 0.001 else f"{p_value:.3f}"
 
 
 def item_table(result: xr.DataTree, study: str) -> Table:
@@ -189,7 +209,7 @@ def item_table(result: xr.DataTree, study: str) -> Table:
         f"{study}_items",
         f"{title_of(study)} by item",
         data,
-        _keys(result, study, data, "item", "..."),
+        keys_of(result, study, data, "item", "..."),
         columns,
         f"{quantity_label(name)} in {data[name].attrs['units']}{', ± one standard error' * (f'{name}_se' in data)}.",
         by_method=estimate(name, f"{name}_se"),

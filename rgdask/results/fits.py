@@ -79,7 +79,9 @@ def choose_method(result: xr.DataTree, method: str | type[Method]) -> str:
     if isinstance(method, type):
         found = [name for name, own in methods.items() if own["method"] == METHODS.name_of(method)]
     else:
-        found = [name for name in methods if name.lower() == str(method).strip().lower()]
+        word = str(method).strip().lower()
+        found = [name for name in methods if name.lower() == word]
+        found = found or [name for name, entry in methods.items() if entry["method"] == word]  # it was renamed
     if len(found) > 1:
         raise InputError(f"method: the result has several of that class. Name one of {listed(found)}")
     if not found:
@@ -133,6 +135,12 @@ class StoredFits:
             f"{f', not of {name}' * (name is not None)}. "
             "For any other item, or for new data, run the study with `fit: global`"
         )
+
+    def check_has_groups(self, group: str | None) -> None:
+        """Refuse a choice of group where the study did not fit each group by itself."""
+        if group is not None and not self._by_group:
+            fit = config_in(self.result)["fit"]
+            raise InputError(f"group: the result has `fit: {fit}`, and so no fit for {group}. Run it with `fit: group`")
 
     def row_of(self, name: str | None) -> int:
         """Of an item's fit, or of a group's."""

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,14 @@ from rgdask.runtime.ledger import padded
 from rgdask.storable import defined, name_of
 
 GLOBAL = "(global)"  # the name of a fit that all items share
-_MEANINGS = {"chain": "the steps in order, then the density", "layout": "types and shapes that NaN cannot mark"}
+_MEANINGS = {
+    "chain": "the steps in order, then the density",
+    "layout": "types and shapes that NaN cannot mark",
+    "deviations": "standard deviation of each column, where some are redundant",
+    "lattice": "quantisation step of each column, where they are dithered",
+    "history": "bits per component that the search had gained on held-out vectors",
+    "history_step": "step of the search at which its gain was checked",
+}
 
 
 def named(name: str, dims: Iterable[str]) -> str:
@@ -48,7 +55,12 @@ def arrays_of(model: Model | Failed) -> dict[str, Any]:
             values.setdefault(named(name, [f"{prefix}_step", *dims]), []).append(array.astype(float, copy=False))
             if not vars(type(part)).get("stored_as"):
                 layouts.setdefault(name, []).append([array.dtype.str, array.shape])
+    optional = {named("deviations", ["feature"]): model.deviations, named("lattice", ["feature"]): model.lattice}
+    if len(model.history):
+        steps, gains = np.array(model.history, float).T
+        optional |= {named("history_step", ["check"]): steps, named("history", ["check"]): gains}
     return {
+        **{name: array for name, array in optional.items() if array is not None},
         named("mean", ["feature"]): model.mean,
         named("redundant", ["feature"]): np.bincount(np.array(model.redundant, int), minlength=len(model.mean)) * 1.0,
         "spread": model.spread,
@@ -101,7 +113,20 @@ def model_from(arrays: Mapping[str, Any], classes: Mapping[str, type]) -> Model 
     redundant = np.flatnonzero(np.equal(arrays.get("redundant", []), 1)).tolist()
     spread = arrays.get("spread", np.linalg.norm(parts[0].mixing) / np.sqrt(len(mean)))  # format 1 has neither
     flags = bool(arrays["converged"]), bool(arrays["single_precision"])
-    return Model(mean, float(spread), tuple(parts[:-1]), parts[-1], *flags, redundant, discarded)
+    model = Model(mean, float(spread), tuple(parts[:-1]), parts[-1], *flags, redundant, discarded)
+    deviations, steps, gains = (_if_stored(arrays, name) for name in ("deviations", "history_step", "history"))
+    if redundant and deviations is None:  # results of 0.2 lack them, and a whitening's inverse has them
+        deviations = np.linalg.norm(model.linear.mixing, axis=1)
+    history = (
+        [] if steps is None or gains is None else list(zip(steps.astype(int).tolist(), gains.tolist(), strict=True))
+    )
+    return replace(model, deviations=deviations, lattice=_if_stored(arrays, "lattice"), history=history)
+
+
+def _if_stored(arrays: Mapping[str, Any], name: str) -> np.ndarray | None:
+    """Return one fit's array without its padding, or None if that fit has none."""
+    array = np.asarray(arrays.get(name, np.nan))
+    return None if np.isnan(array).all() else np.asarray(_trimmed(array))
 
 
 def _restored(array: np.ndarray, dtype: str, shape: list[int]) -> Any:

@@ -19,7 +19,7 @@ class Declaration(NamedTuple):
 DECLARED = {
     "item": Declaration(["item"], "path below the source folder"),
     "group": Declaration(["item"], "the metadata's group, or else the first subfolder"),
-    "origin": Declaration(["item"], "what the item is, or is a part of"),
+    "origin": Declaration(["item"], "the unit of independence that the item is, or is a part of"),
     "rms": Declaration(["item"], "root mean square after the filter, before normalising"),
     "held_out": Declaration(["item"], "whether the item was kept out of the fit"),
     "floored": Declaration(["item"], "share of live pixels that the floor raised"),
@@ -46,6 +46,8 @@ DECLARED = {
     "before": Declaration(["plane", "row", "column"], "a part of one item, filtered"),
     "after": Declaration(["plane", "row", "column"], "the same after RG in the ZCA basis, averaged over overlaps"),
     "log_density": Declaration(["row", "column"], "log density of the vectors there", "bits per component"),
+    "first_rows": Declaration(["row", "feature"], "the first rows of one table, for the report to draw their sources"),
+    "transform_role": Declaration(["transform"], "whether a method that the config renamed is the pca, ica or rg"),
     "tasks": Declaration(["stage"], "tasks of the run that finished the result"),
     "seconds": Declaration(["stage"], "time from first to last task", "s"),
     "core_seconds": Declaration(["stage"], "summed time of the tasks", "s"),

@@ -10,6 +10,7 @@ from rgdask.numerics import kernel, stream
 MOST_ATOM_BITS = 0.01  # per component, before ΔI is withheld
 _FEWEST_IN_AN_ATOM = 10
 _TALLEST_ORDINARY_LEVEL = 4
+_FEWEST_TO_RULE_OUT_A_LATTICE = 256  # so many values of 8 bits are sure to repeat
 _CHANCE_TIES, _LONGEST_RUN = 0.05, 7
 
 
@@ -21,6 +22,25 @@ def lattice_step(values: np.ndarray) -> float:
         return np.inf
     multiples = distinct / distinct.min()
     return float(distinct.min()) if np.abs(multiples - multiples.round()).max() < 0.01 else np.inf
+
+
+def lattices_of(probe: np.ndarray) -> np.ndarray:
+    """Return the step of each row of a (column, value) probe: 0 where it has none, and inf where it cannot tell.
+
+    The steps of several probes of the same columns merge by their minimum.
+    """
+    ordered = np.sort(probe, axis=1)
+    steps = np.full(len(probe), 0.0 if probe.shape[1] >= _FEWEST_TO_RULE_OUT_A_LATTICE else np.inf)
+    for column in np.flatnonzero((ordered[:, 1:] == ordered[:, :-1]).any(axis=1)):
+        step, is_constant = lattice_step(ordered[column]), ordered[column, 0] == ordered[column, -1]
+        steps[column] = step if step < np.inf or is_constant else 0
+    return steps
+
+
+def dither_noise(like: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Return uniform noise of one step for each of the (component, vector) values. It is seeded by `like`."""
+    rng = stream(0, "dither", zlib.crc32(np.ascontiguousarray(like[0]).data))
+    return (rng.random((len(steps), like.shape[1]), np.float32) - 0.5) * steps[:, None]
 
 
 @kernel()

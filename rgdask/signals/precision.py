@@ -9,7 +9,7 @@ from rgdask.numerics import kernel
 _PROBED_VECTORS = 2048
 _PROBED_GAPS = 16
 _SINGLE, _DOUBLE = float(np.finfo(np.float32).eps), float(np.finfo(np.float64).eps)
-_MOST_ROUNDING = 0.02  # of a column's deviation. Coarser levels, as of counts and flags, are exact values
+MOST_ROUNDING = 0.02  # of a column's deviation. Coarser levels, as of counts and flags, are exact values
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Precision:
         # A sum may have been taken over a larger offset than is left, which then shows as a fine lattice.
         summed = np.sqrt(len(mean)) * (arithmetic * (size / 2 + 32 * deviation) + 2 * step * (step < 1e-4 * deviation))
         stored = np.maximum(self.relative * size / 2, 0.45 * step)
-        return np.minimum(summed, _MOST_ROUNDING * deviation), np.minimum(stored, _MOST_ROUNDING * deviation)
+        return np.minimum(summed, MOST_ROUNDING * deviation), np.minimum(stored, MOST_ROUNDING * deviation)
 
 
 def _step(levels: np.ndarray, precision: float) -> float:

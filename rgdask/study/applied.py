@@ -147,7 +147,8 @@ class _Share:
         for batch in vectors.pick(defined).batches(model.mean):
             y, log_det = next(forward_each([model], batch))
             rows, defined = defined[: len(log_det)], defined[len(log_det) :]
-            piece["log_density"][rows] = model.log_density_at(batch, y, log_det)
+            log_density = model.log_density_at(batch, y, log_det)
+            piece["log_density"][rows] = np.where(model.strays(batch).any(axis=0), -np.inf, log_density)
             if model.density.has_components:
                 y, change, piece["mixture_component"][rows] = model.density.gaussianized(y)
                 log_det = log_det + change

@@ -6,6 +6,7 @@ import posixpath
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ import xarray as xr
 from rgdask.config import Config, load_config
 from rgdask.config.experiments import Place
 from rgdask.corpus.columns import named
+from rgdask.corpus.kinds import KINDS
+from rgdask.corpus.readers import suffix
 from rgdask.corpus.resolve import check_features, extent_of, signature_of, signatures_at
 from rgdask.errors import InputError, listed
 from rgdask.filters import FILTERS
@@ -31,7 +34,7 @@ from rgdask.runtime.resumable import Resumable
 from rgdask.storage import locations, stores
 from rgdask.storage.digests import digest
 from rgdask.storage.workspace import Workspace, restored
-from rgdask.study import session, sources, wav
+from rgdask.study import csv_file, session, sources, wav
 from rgdask.study.applied import Applied
 from rgdask.study.plan import Study, check_fits_items, plan_study, with_absolute_paths
 from rgdask.study.projection import project_apply
@@ -39,7 +42,10 @@ from rgdask.study.stages import readable_by_block
 from rgdask.study.stored_fit import check_filter_code
 from rgdask.study.survey import surveyed
 
-_OVERRIDABLE = ("cluster", "corpus.variable", "corpus.store", "corpus.unreadable")
+_OVERRIDABLE = ("cluster", "corpus.variable", "corpus.dims", "corpus.store", "corpus.unreadable")
+
+_FORMATS = {".wav": wav, ".csv": csv_file}
+_OTHER_FORMATS = (".npy", ".txt", ".mat", ".xlsx", ".json", ".bdf", ".fif", ".pkl")  # beside those that are read
 
 PathLike = str | os.PathLike[str]
 
@@ -79,7 +85,7 @@ def apply_model(
     result
         A finished study's store.
     output
-        The store to write; or a WAV file, for one recording, if it ends in .wav.
+        The store to write; or a table, if it ends in .csv; or a WAV file, for one recording, if it ends in .wav.
     method
         One of the study's methods, by its name or its class.
     size, lag
@@ -97,7 +103,7 @@ def apply_model(
     source
         Other data than the study's corpus.
     overrides
-        "key.path=value" for `cluster`, `corpus.variable`, `corpus.store` and `corpus.unreadable`.
+        "key.path=value" for `cluster`, `corpus.variable`, `corpus.dims`, `corpus.store` and `corpus.unreadable`.
     overwrite
         Whether to replace another applied dataset at `output`.
     quiet
@@ -106,23 +112,36 @@ def apply_model(
     Returns
     -------
     xarray.Dataset
-        The store, opened lazily; or the sound that was written, as `samples(time, channel)`.
+        The store or the table, opened lazily; or the sound that was written, as `samples(time, channel)`.
     """
     fitted, path = chosen_point(open_result(result), point)
     url = locations.absolute(result) + path
     fits = StoredFits(fitted, *choose_place(fitted, size, lag, band), choose_method(fitted, method))
     request = _Request(fits.experiment.name, fits.place, fits.method, stride, source is not None, item, group)
-    if not str(output).lower().endswith(".wav"):
+    fits.check_has_groups(group)
+    if (file_format := _format_of(str(output))) is None:
         return _apply(fits, url, output, source, overrides, request, overwrite, quiet)[0]
     output = locations.absolute(output)
-    wav.check_replaceable(output, overwrite)
+    file_format.check_replaceable(output, overwrite)
     work = f"{output}.rgdask-incoming"
-    store, request = f"{work}/vectors.zarr", replace(request, stride=stride or 1)
-    dataset, applied = _apply(fits, url, store, source, overrides, request, True, quiet, wav.check_one_recording)
+    if file_format is wav:
+        request = replace(request, stride=stride or 1)
+    store = f"{work}/vectors.zarr"
+    dataset, applied = _apply(fits, url, store, source, overrides, request, True, quiet, file_format.check_holds)
     assert applied
-    sound = wav.write(output, dataset, applied)
+    written: xr.Dataset = file_format.write(output, dataset, applied)
     locations.remove(work)
-    return sound
+    return written
+
+
+def _format_of(output: str) -> ModuleType | None:
+    """Return the module that writes such a file, or None for a Zarr store."""
+    ending = suffix(output.rstrip("/"))
+    if ending in _FORMATS:
+        return _FORMATS[ending]
+    if ending in _OTHER_FORMATS or any(ending in kind.readers for kind in KINDS.values()):
+        raise InputError(f"apply cannot write {ending} files. Give a name that ends in .zarr, .csv or .wav")
+    return None
 
 
 def _apply(
@@ -259,12 +278,13 @@ def _config(
         "model": url,
         "cluster": {},
         "methods": "pca",
+        "ica": {},
         "fit": "global",
         "sweep": {},
     }
     settings |= {"filter": stored["filter"] | {"kind": filter}, "patches": None, "pairs": None, section: cut}
-    new = {} if source is None else {"source": source, "limit": None}
-    settings["corpus"] = stored["corpus"] | dict.fromkeys(["store", "metadata", "group_by", "test"]) | new
+    new = {} if source is None else {"source": source, "limit": None, "surrogate": "none"}
+    settings["corpus"] = stored["corpus"] | dict.fromkeys(["store", "metadata", "group_by", "unit", "test"]) | new
     config = load_config(settings, overrides)
     if source is None and (held := _store_with_the_corpus(fits.result, url, config.corpus.store)):
         config = config.changed(corpus=config.corpus.changed(source=[held], store=None, variable=None))
@@ -288,4 +308,10 @@ def _store_with_the_corpus(result: xr.DataTree, url: str, given: str | None) -> 
 
 
 def _holds_every_item(store: str, result: xr.DataTree) -> bool:
-    return set(result["corpus"].dataset["origin"].values) <= set(stores.read_rows(store, "file").tolist())
+    """Return whether the store has the file of each of the result's items, whose name may go on after a #."""
+    files = set(stores.read_rows(store, "file").tolist())
+
+    def is_held(name: str) -> bool:
+        return name in files or ("#" in name and is_held(name.rpartition("#")[0]))
+
+    return all(map(is_held, result["corpus"].dataset["item"].values))

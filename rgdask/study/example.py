@@ -1,4 +1,4 @@
-"""A part of one item before and after RG, which a result keeps for its report."""
+"""The part of one item that a result keeps for its report to draw."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -18,10 +18,11 @@ from rgdask.pipeline.preprocessing import Bands
 from rgdask.runtime.resumable import Resumable
 from rgdask.runtime.tasks import InMemory, Task, Total
 from rgdask.study.own_fits import diagnosed_items
-from rgdask.study.plan import Cell, Framing
+from rgdask.study.plan import Cell, Framing, Plan
 from rgdask.study.survey import Blocks, Survey
 
 _MOST_VECTORS, _MOST_VALUES = 2**16, 2**22
+_ROWS_DRAWN, _SECONDS_DRAWN, _MOST_EXCERPTED = 1000, 4, 2**18
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,52 @@ class Example:
     attributes: dict[str, Any]
 
 
+@dataclass(frozen=True)
+class Excerpt:
+    """The first rows of one table, of which the report draws the sources that ICA separates."""
+
+    rows: np.ndarray
+    attributes: dict[str, Any]
+
+
+def _candidates(survey: Survey, plan: Plan) -> np.ndarray:
+    """Return the positions of the items that may be shown. Where some are held out, it is one of those."""
+    has_vectors = np.any([survey.used(neighborhood) > 0 for neighborhood in plan.neighborhoods.values()], axis=0)
+    held_out = np.flatnonzero(has_vectors & survey.study.held_out)
+    return held_out if len(held_out) else diagnosed_items(survey)[plan.name]
+
+
+def excerpt_of(survey: Survey, runner: Resumable) -> Excerpt | None:
+    """Return the excerpt of a study of tables that has ICA among its methods."""
+    study, plan = survey.study, survey.study.plans[0]
+    if not study.preprocessing.kind.columns_are_variables or plan.experiment.is_across or "ica" not in plan.roles:
+        return None
+    if not len(items := _candidates(survey, plan)):
+        return None
+    name, rate = study.catalog.items["name"][items[0]], int(study.catalog.items["rate"][items[0]])
+    blocks = Blocks(survey, study.tiling.blocks_of_item(items[0])[:1], False)
+    (rows,) = runner.results([Total("measure", blocks, _first_rows, name, max(_ROWS_DRAWN, _SECONDS_DRAWN * rate))])
+    return Excerpt(rows, {"item": name, "rate": rate})
+
+
+def _bands_of(block: Block, item: str) -> tuple[Block, Bands]:
+    block = replace(block, tiles=block.tiles.take(block.tiles["name"] == item))
+    ((_, bands),) = block.stacks[0]
+    return block, bands
+
+
+def _first_rows(block: Block, item: str, count: int) -> np.ndarray:
+    bands = _bands_of(block, item)[1]
+    count = min(count, _MOST_EXCERPTED // bands.values.shape[2])
+    return np.where(bands.undefined[0, :count], np.nan, bands.values[0, :count])
+
+
 def example_of(survey: Survey, models: Mapping[str, Mapping[Cell, Task]], runner: Resumable) -> Example | None:
     """With the fit among `models`, or else the item's own."""
     study, plan = survey.study, survey.study.plans[0]
     name = next((name for name, own in plan.methods.items() if isinstance(own, RG)), None)
     has_mixture = any(isinstance(own, Mixture) for own in plan.methods.values())  # whose figure colours this item
-    items = diagnosed_items(survey)[plan.name]
+    items = _candidates(survey, plan)
     if (
         not ((name or has_mixture) and len(items))
         or study.preprocessing.kind.columns_are_variables
@@ -53,7 +94,7 @@ def example_of(survey: Survey, models: Mapping[str, Mapping[Cell, Task]], runner
     shared = (models[fit][Cell(plan.name, place, str(name))] for fit, own in study.shared_fits.items() if item in own)
     model = next(shared, plan.methods[name]) if name else RG()
     (arrays,) = runner.results(
-        [Total("measure", Blocks(survey, blocks[:1], False), _excerpt, label, neighborhood, model)]
+        [Total("measure", Blocks(survey, blocks[:1], False), _before_and_after, label, neighborhood, model)]
     )
     planes = [study.preprocessing.bands[at].name for at in neighborhood.bands]
     attributes = {"item": label, "experiment": plan.name, "extent": extent, "band": place.band}
@@ -61,9 +102,10 @@ def example_of(survey: Survey, models: Mapping[str, Mapping[Cell, Task]], runner
     return Example(arrays, planes, attributes) if arrays else None
 
 
-def _excerpt(block: Block, item: str, neighborhood: Neighborhood, model: RG | Model | Failed) -> dict[str, np.ndarray]:
-    block = replace(block, tiles=block.tiles.take(block.tiles["name"] == item))
-    ((_, bands),) = block.stacks[0]
+def _before_and_after(
+    block: Block, item: str, neighborhood: Neighborhood, model: RG | Model | Failed
+) -> dict[str, np.ndarray]:
+    block, bands = _bands_of(block, item)
     if isinstance(model, RG):
         runner = InMemory()
         wanted = Data([block], neighborhood, Framing(block.preprocessing.in_subspace)), model

@@ -136,7 +136,7 @@ class ItemRows:
                 alone = _with_own_fits(plan, measure, estimates, compared)
                 meaning = f"{measure.long_name}, with the item's own fit"
                 variables[f"{measure.name}_own"] = described(alone, meaning, measure.units)
-        if plan.conditions.with_errors and "pca" in plan.methods:
+        if plan.conditions.with_errors and "pca" in plan.roles:
             gain, error = _gain(plan, estimates)
             variables["gain"] = described(gain, "gain over the better of PCA and raw", main.units)
             variables["gain_se"] = described(error, "standard error of the gain", main.units)
@@ -184,7 +184,7 @@ def _gain(plan: Plan, estimates: Table) -> tuple[np.ndarray, np.ndarray]:
     removed, stretches = cube(plan, estimates, main, main.name), cube(plan, estimates, main, "stretches")
     if "raw" in names:
         removed, stretches = (own[:, :, [names.index("raw")]] - own for own in (removed, stretches))
-    pca, its_stretches = (own[:, :, [names.index("pca")]] for own in (removed, stretches))
+    pca, its_stretches = (own[:, :, [names.index(plan.roles["pca"])]] for own in (removed, stretches))
     gain = removed - pca.clip(min=0)
     return gain, np.where(
         np.isnan(gain), np.nan, error_from_stretches(stretches - its_stretches * (pca > 0)[..., None])

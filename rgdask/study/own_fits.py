@@ -37,7 +37,7 @@ def own_columns(study: Study) -> dict[Cell, Column]:
                 Cell(plan.name, place, name): study.column(neighborhood, method)
                 for place, neighborhood in plan.neighborhoods.items()
                 for name, method in [*plan.kept_methods.items(), (DIAGNOSTICS, plan.diagnostics)]
-                if method
+                if name != DIAGNOSTICS or place in plan.diagnosed
             }
     return columns
 

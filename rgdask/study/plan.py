@@ -14,7 +14,8 @@ from rgdask.corpus.columns import Columns
 from rgdask.corpus.discover import absolute_sources
 from rgdask.corpus.metadata import content_of, with_metadata
 from rgdask.corpus.resolve import chosen
-from rgdask.corpus.splitting import held_out
+from rgdask.corpus.splitting import with_split
+from rgdask.corpus.units import with_copies_merged, with_units
 from rgdask.errors import InputError
 from rgdask.measures.base import Conditions, Measure
 from rgdask.measures.likelihood import LogLikelihood
@@ -25,6 +26,8 @@ from rgdask.methods.ica import ICA
 from rgdask.methods.rg import RG
 from rgdask.neighborhoods.moments import Moments
 from rgdask.neighborhoods.neighborhood import Neighborhood
+from rgdask.numerics import evenly
+from rgdask.pipeline.bands import relatives_of
 from rgdask.pipeline.measuring import Measuring
 from rgdask.pipeline.preprocessing import Preprocessing
 from rgdask.pipeline.tiles import Tiling
@@ -37,11 +40,15 @@ from rgdask.storage.digests import digest
 VECTORS_PER_COMPONENT = 100
 # So that a study which finished before there were these keys still counts as finished.
 LEFT_OUT_AT_DEFAULT: dict[str, dict[str, object]] = {
-    "corpus": {"channels": "mix", "columns": None, "metadata": None, "group_by": None, "test": None},
+    "corpus": {
+        **dict.fromkeys(["columns", "dims", "metadata", "group_by", "test", "unit"]),
+        **{"channels": "mix", "linear": False, "surrogate": "none"},
+    },
     "ica": {"passes": 0},
     "patches": {"bands": "each"},
     "pairs": {"direction": "row", "across": False},
 }
+_MOST_DIAGNOSED_PAIRS = 4
 DIAGNOSTICS = "(diagnostics)"  # in place of a method's name
 
 
@@ -54,7 +61,8 @@ class Plan:
     methods: dict[str, Method]  # by name, in the result's order
     measures: list[Measure]
     conditions: Conditions
-    diagnostics: Diagnostics | None
+    diagnostics: Diagnostics
+    diagnosed: list[Place]  # where the diagnostics are taken
 
     @property
     def name(self) -> str:
@@ -81,6 +89,11 @@ class Plan:
         values[:, grid < 0] = filler(values.dtype) if nothing is None else nothing
         return values
 
+    @cached_property
+    def roles(self) -> dict[str, str]:
+        """The labels of the methods that gains and findings speak of, by their role: raw, pca, ica or rg."""
+        return roles_among(self.methods)
+
     @property
     def methods_in_turn(self) -> dict[str, Method]:
         """In the order of `METHODS`, where neighbours share work."""
@@ -91,6 +104,17 @@ class Plan:
     def kept_methods(self) -> dict[str, Method]:
         """Those whose models are stored."""
         return {name: method for name, method in self.methods.items() if name not in self.experiment.baseline()}
+
+
+def roles_among(methods: dict[str, Method]) -> dict[str, str]:
+    """A role goes to the method of that name, or else to the first of its class that keeps every component."""
+    roles = {}
+    for role in ("raw", "pca", "ica", "rg"):
+        cls = METHODS.ours.get(role)
+        renamed = [label for label, method in methods.items() if type(method) is cls and not method.most_axes()]
+        if role in methods or renamed:
+            roles[role] = role if role in methods else renamed[0]
+    return roles
 
 
 class Cell(NamedTuple):
@@ -166,6 +190,14 @@ class Study:
     def neighborhoods(self) -> list[Neighborhood]:
         return list(dict.fromkeys(own for plan in self.plans for own in plan.neighborhoods.values()))
 
+    def knowing_copies(self, contents: np.ndarray) -> "Study":
+        """Return this study with items of equal `contents` in one unit, and on one side of the held-out split."""
+        corpus = self.config.corpus
+        if (merged := with_copies_merged(self.catalog, corpus, contents)) is self.catalog:
+            return self
+        catalog = with_split(merged, corpus, self.config.seed)
+        return replace(self, catalog=catalog, tiling=replace(self.tiling, items=catalog.items))
+
     def column(self, neighborhood: Neighborhood, method: Method, measuring: Measuring | None = None) -> Column:
         return Column(self.preprocessing, self.config.seed, neighborhood, method, measuring)
 
@@ -232,12 +264,12 @@ def plan_study(config: Config, whole: Catalog, names: Columns | None = None) -> 
     """`names` are the items of an earlier study, in place of those that `corpus.limit` draws."""
     kind = config.corpus.kind.at_rate(int(whole.items["rate"][0]))
     catalog = with_metadata(chosen(whole, config.corpus, config.seed, names), config.corpus)
-    if config.corpus.test:
-        held = held_out(catalog.items, config.corpus.test, config.seed)
-        catalog = replace(catalog, items=catalog.items.assign(held_out=held))
+    catalog = with_split(with_units(catalog, whole, config.corpus), config.corpus, config.seed)
     kind.check_limits(catalog.items)
     channels = None if kind.columns_are_variables else catalog.features
     preprocessing = Preprocessing(kind, config.filter, tuple(channels or [""]))
+    if preprocessing.is_surrogate:  # and only then, so that studies with other seeds share their survey
+        preprocessing = replace(preprocessing, surrogate_seed=config.seed)
     pairs = config.pairs and config.pairs.with_lags(preprocessing)
     config = config.changed(corpus=config.corpus.changed(kind=kind), pairs=pairs)
     plans = [_plan(config, experiment, catalog, preprocessing) for experiment in config.experiments]
@@ -260,7 +292,7 @@ def _plan(config: Config, experiment: Experiment, catalog: Catalog, preprocessin
         flat_kept=kind.flat == "keep",
         with_errors=config.fit == "item",
     )
-    ica = methods.get("ica")
+    ica = methods.get(roles_among(methods).get("ica", ""))
     diagnostics = Diagnostics(
         rg=config.completed(RG(), experiment),
         ica=ica if isinstance(ica, ICA) and not (ica.n_components or experiment.is_pair) else None,
@@ -268,9 +300,24 @@ def _plan(config: Config, experiment: Experiment, catalog: Catalog, preprocessin
         pooled=config.fit != "item",
     )
     main, *further = experiment.all_measures()
-    measures = [main, *[LogLikelihood()] * bool(config.corpus.test or config.model), *further]
-    diagnosed = None if experiment.is_across else config.completed(diagnostics, experiment)
-    return Plan(experiment, neighborhoods, experiment.baseline() | methods, measures, conditions, diagnosed)
+    measures = [main]
+    if config.corpus.test or config.model:  # a likelihood needs data that the fit has not seen
+        measures.append(LogLikelihood())
+    measures += further
+    diagnostics = config.completed(diagnostics, experiment)
+    diagnosed = _telling_pairs(list(neighborhoods), preprocessing) if experiment.is_across else list(neighborhoods)
+    return Plan(
+        experiment, neighborhoods, experiment.baseline() | methods, measures, conditions, diagnostics, diagnosed
+    )
+
+
+def _telling_pairs(places: list[Place], preprocessing: Preprocessing) -> list[Place]:
+    """Choose a few pairs across bands to draw: one band with its relatives, or else the first pairs of columns."""
+    bands = preprocessing.bands
+    shown = len(bands) // 2 if "frequency" in bands[0].coordinates else 0
+    pairs = [{bands[shown].name, bands[at].name} for at in relatives_of(shown, [band.coordinates for band in bands])]
+    related = [place for place in places if set(place) in pairs] or places[:_MOST_DIAGNOSED_PAIRS]
+    return [related[at] for at in evenly(len(related), _MOST_DIAGNOSED_PAIRS)]
 
 
 def check_fits_items(study: Study) -> None:

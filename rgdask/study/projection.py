@@ -1,6 +1,6 @@
 """What a study will cost, from shapes alone. Filters, methods and measures give their own rates."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -118,12 +118,12 @@ def _tile_needs(study: Study, loaded: np.ndarray) -> dict[str, float]:
     preprocessing = study.preprocessing
     chunk = max((source.chunk_bytes for source, _ in by_source(study.tiling.tiles)), default=0)
     tile = _BYTES_PER_TILE_VALUE * float(loaded.max())
-    can_be_tiled = preprocessing.filter_margins
-    remedy = (
-        "study a smaller part of each item, as with corpus.crop"
-        if can_be_tiled
-        else preprocessing.filter.untiled_remedy
-    )
+    if preprocessing.is_surrogate:
+        remedy = "a surrogate is made of each item whole, so set corpus.crop or corpus.segment"
+    elif preprocessing.filter_margins:
+        remedy = "study a smaller part of each item, as with corpus.crop"
+    else:
+        remedy = preprocessing.filter.untiled_remedy
     return defaultdict(float, {"store the source in smaller chunks" if 2 * chunk > tile else remedy: tile + 2 * chunk})
 
 
@@ -149,15 +149,11 @@ def _seconds(plan: Plan, methods: list[Method], d: int, used: np.ndarray, shared
 
 
 def _bytes(plan: Plan, d: int, vectors: int) -> dict[str, float]:
-    needs = Counter(
-        {
-            "lower ica.samples": max(
-                own.bytes_to_fit(d, vectors) for own in [*plan.methods.values(), plan.diagnostics] if own
-            )
-        }
-    )
+    fitted = [*plan.methods.values(), plan.diagnostics]
+    needs = defaultdict(float, {"lower ica.samples": max(method.bytes_to_fit(d, vectors) for method in fitted)})
     for measure in plan.measures:
-        needs.update(measure.bytes(d, vectors, len(plan.methods), plan.conditions))
+        for remedy, size in measure.bytes(d, vectors, len(plan.methods), plan.conditions).items():
+            needs[remedy] += size
     return dict(needs)
 
 

@@ -23,7 +23,7 @@ from rgdask.runtime.progress import Stage
 from rgdask.runtime.resumable import Resumable
 from rgdask.storage import stores
 from rgdask.storage.stores import variable
-from rgdask.study.example import Example
+from rgdask.study.example import Example, Excerpt
 from rgdask.study.item_rows import ItemRows, cube, model_groups, parts_by_group, reasons_in
 from rgdask.study.own_fits import diagnosed_items
 from rgdask.study.plan import DIAGNOSTICS, Cell, Column, Plan, Study
@@ -46,6 +46,7 @@ class Computed:
     shared: dict[Cell, Column]
     shared_fits: dict[str, dict[Cell, dict[str, Any]]]  # the arrays of each one's models and diagnostics
     example: Example | None
+    excerpt: Excerpt | None
 
 
 def write_result(
@@ -60,12 +61,15 @@ def write_result(
         groups["skipped"] = xr.Dataset(declared(cause=list(unreadable.values())), {"file": _text(list(unreadable))})
     if remarks := [(remark, name) for remark, names in study.catalog.remarks.items() for name in names]:
         groups["remarks"] = xr.Dataset(declared(remark=[own for own, _ in remarks], about=[own for _, own in remarks]))
+    measures = {}
     for plan in study.plans:
         groups[plan.name] = _all_items(plan, computed)
-        measures = _measures(draft, plan, study, groups[plan.name], written)
-        groups[f"summary/{plan.name}"] = summarize(measures)
-        groups |= {f"comparisons/{plan.name}/{between}": own for between, own in comparisons_of(measures).items()}
+        measures[plan.name] = _measures(draft, plan, study, groups[plan.name], written)
+        groups[f"summary/{plan.name}"] = summarize(measures[plan.name])
         groups |= _fits(plan, computed)
+    groups |= comparisons_of(measures)
+    if excerpt := computed.excerpt:
+        groups["excerpt"] = xr.Dataset(declared(first_rows=excerpt.rows), attrs=excerpt.attributes)
     if example := computed.example:
         groups["example"] = xr.Dataset(declared(**example.arrays), {"plane": _text(example.planes)}, example.attributes)
     stores.finish(draft, "result", groups, written)
@@ -163,6 +167,9 @@ def _all_items(plan: Plan, computed: Computed) -> xr.Dataset:
     """The experiment's coordinates, and its pooled estimates."""
     study, dims = computed.survey.study, list(plan.labels)
     coordinates, variables = _coordinates(plan, study) | {"transform": _text(list(plan.methods))}, {}
+    if any(role != label for role, label in plan.roles.items()):
+        role_of = {label: role for role, label in plan.roles.items()}
+        coordinates |= declared(transform_role=_text([role_of.get(label, "") for label in plan.methods]))
     if GLOBAL in computed.shared_fits:
         own = {cell: column for cell, column in computed.shared.items() if cell.experiment == plan.name}
         pooled = _rows_of(computed, own, np.array([len(study.catalog.items)]), [corpus_key(study)])
@@ -176,7 +183,7 @@ def _all_items(plan: Plan, computed: Computed) -> xr.Dataset:
 
 
 def _measures(draft: str, plan: Plan, study: Study, described: xr.Dataset, written: list[str]) -> xr.Dataset:
-    names = [measure.name + ending for measure in plan.measures for ending in ("", "_own")]
+    names = [measure.name + ending for measure in plan.measures for ending in ("", "_own", "_se")]
     paths = {name: f"{plan.name}/{name}" for name in names}
     measures = described.assign(
         {name: stores.read_variable(draft, path) for name, path in paths.items() if path in written}
@@ -192,7 +199,7 @@ def _fits(plan: Plan, computed: Computed) -> dict[str, xr.Dataset]:
     """The groups of the models, to which the regions have given each item's, and of the diagnostics."""
     study = computed.survey.study
     groups = {path: xr.Dataset(coords=_labels(part)) for path, (_, part) in parts_by_group(plan).items()}
-    cells = [Cell(plan.name, place, DIAGNOSTICS) for place in plan.neighborhoods if plan.diagnostics]
+    cells = [Cell(plan.name, place, DIAGNOSTICS) for place in plan.diagnosed]
     if study.per_item:
         items = diagnosed_items(computed.survey)[plan.name]
         fits, columns = study.catalog.items["name"][items].tolist(), {cell: computed.own[cell] for cell in cells}
@@ -205,10 +212,16 @@ def _fits(plan: Plan, computed: Computed) -> dict[str, xr.Dataset]:
     names = dict.fromkeys(name for cell in cells for name in rows.get(cell, {}))
     if not names:
         return groups
-    values = {
-        name: plan.arranged(padded([rows.get(cell, {}).get(name) for cell in cells]).swapaxes(0, 1)) for name in names
-    }
-    described, joint = xr.Dataset(declared(plan.labels, **values)), _centres(diagnostics.JOINT_EDGES)
+    values = {name: padded([rows.get(cell, {}).get(name) for cell in cells]).swapaxes(0, 1) for name in names}
+    if plan.experiment.is_across:  # of which only a few pairs are diagnosed
+        bands = {
+            "band": [place.band for place in plan.diagnosed],
+            "other_band": [place.extent for place in plan.diagnosed],
+        }
+        described = xr.Dataset(declared(["pair"], **values), {dim: ("pair", _text(bands[dim])) for dim in bands})
+    else:
+        described = xr.Dataset(declared(plan.labels, **{name: plan.arranged(values[name]) for name in names}))
+    joint = _centres(diagnostics.JOINT_EDGES)
     axes = {
         "radius": diagnostics.RADIUS_EDGES[:-1],
         "value": _centres(diagnostics.VALUE_EDGES),

@@ -45,7 +45,7 @@ def fit_shared(survey: Survey, stored: Mapping[Cell, Model], runner: Resumable) 
                 # Only our own methods are sure to begin by whitening, which the diagnostics need.
                 models = sorted((cell for cell in cells if cell in stored), key=lambda cell: not _whitens(cells[cell]))
                 data = Data(blocks, neighborhood, framing, known(Frame.of(stored[models[0]])) if models else None)
-                if plan.diagnostics and (not models or _whitens(cells[models[0]])):
+                if place in plan.diagnosed and (not models or _whitens(cells[models[0]])):
                     cells[Cell(plan.name, place, DIAGNOSTICS)] = plan.diagnostics
                 fits[name] |= {cell: (data, method) for cell, method in cells.items()}
                 given |= {fits[name][cell]: known(stored[cell]) for cell in models}

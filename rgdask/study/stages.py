@@ -8,7 +8,7 @@ from rgdask.corpus.rechunking import rechunked
 from rgdask.methods.model import Model
 from rgdask.runtime.ledger import Index, Ledger
 from rgdask.runtime.resumable import Resumable
-from rgdask.study.example import example_of
+from rgdask.study.example import example_of, excerpt_of
 from rgdask.study.own_fits import fit_each_item, own_columns, stored_form
 from rgdask.study.plan import DIAGNOSTICS, Cell, Column, Study
 from rgdask.study.result import Computed
@@ -28,7 +28,8 @@ def index_of(study: Study, ledger: Ledger) -> Index:
 def compute(study: Study, stored: dict[Cell, Model], runner: Resumable) -> tuple[Computed, dict[str, int]]:
     """Also counts what was there already. `stored` are an earlier result's models, under `model:`."""
     survey = surveyed(readable_by_block(study, runner), runner)
-    index = index_of(survey.study, Ledger(runner.checkpoints, "rows"))
+    study = survey.study  # which knows the copies among its items
+    index = index_of(study, Ledger(runner.checkpoints, "rows"))
     models = fit_shared(survey, stored, runner)
     own, shared = own_columns(study), shared_columns(survey, models)
     kept = _kept(index, [*own.values(), *shared.values()])
@@ -47,7 +48,8 @@ def compute(study: Study, stored: dict[Cell, Model], runner: Resumable) -> tuple
         name: {cell: stored_form(cell.method == DIAGNOSTICS, next(fitted)) for cell in own}
         for name, own in models.items()
     }
-    return Computed(survey, index, own, shared, fits, example_of(survey, models, runner)), kept
+    example, excerpt = example_of(survey, models, runner), excerpt_of(survey, runner)
+    return Computed(survey, index, own, shared, fits, example, excerpt), kept
 
 
 def _kept(index: Index, columns: list[Column]) -> dict[str, int]:

@@ -16,7 +16,8 @@ from rgdask.results.opening import config_in, methods_in
 from rgdask.runtime.keys import is_ours, outside_code
 from rgdask.study.plan import LEFT_OUT_AT_DEFAULT, Cell, Study
 
-_MAY_DIFFER = ("flat", "crop", "segment", "columns")  # they choose among the vectors; the columns' names are checked
+# These choose the vectors that are measured, and do not change their units. The columns' names are checked.
+_MAY_DIFFER = ("flat", "crop", "segment", "columns", "dims", "surrogate")
 
 
 def adopted(config: Config, earlier: xr.DataTree) -> Config:

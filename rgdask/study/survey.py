@@ -1,5 +1,6 @@
 """The first look at each item: its level, and how many of its vectors are flat, missing or usable."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,6 +20,7 @@ from rgdask.runtime.keys import Keyed, key_of
 from rgdask.runtime.ledger import Index, Ledger
 from rgdask.runtime.resumable import Resumable
 from rgdask.runtime.tasks import Total
+from rgdask.signals import srgb
 from rgdask.signals.levels import extremes
 from rgdask.study.plan import Study
 
@@ -45,15 +47,21 @@ class SurveyColumns:
 
 
 def _facts(tile: Tile, raw: Raw, floors: np.ndarray) -> dict[str, Any]:
-    """Each is by item."""
+    """Return what the report says of each item of a stack. `floors` are in the units of the raw values."""
     values, missing, dead = (own[:, :, tile.own] for own in (raw.values, raw.missing, raw.dead))
     floored = (values < floors[:, None, None]) & ~dead if floors.any() else np.zeros_like(dead)
     return {
         "values": np.full(len(floors), values[:, 0].size),
         "missing": _counts(missing.swapaxes(0, 1)),
         "floored": _counts(floored.swapaxes(0, 1)),
+        "content": [_digest(item) for item in values.swapaxes(0, 1)],
         "extremes": [extremes(own) for own in values.swapaxes(0, 1)],
     }
+
+
+def _digest(values: np.ndarray) -> int:
+    """Return 63 bits that only copies share. Those of an item's tiles are added up."""
+    return int.from_bytes(hashlib.sha256(np.ascontiguousarray(values).data).digest()[:8]) >> 1
 
 
 def _counts(masks: np.ndarray) -> list[int]:
@@ -69,7 +77,8 @@ def _survey_block(
         sums = raw_sums(tile, raw, preprocessing)
         means = mean_of(sums) if mean is None else mean
         bands = preprocessing.respond(raw, means)
-        facts = _facts(tile, raw, preprocessing.kind.log_floor() * means)
+        floors = preprocessing.kind.log_floor() * means
+        facts = _facts(tile, raw, srgb.to_codes(floors) if preprocessing.kind.undoes_srgb else floors)
         stacks[columns.sums].append(sums | band_sums(tile, bands) | facts)
         stacks[columns.steps].append({"steps": lattice_steps(raw, preprocessing)})
         for neighborhood, column in columns.counts.items():
@@ -131,7 +140,7 @@ class Survey:
     @classmethod
     def of(cls, study: Study, columns: SurveyColumns, index: Index, complete: bool) -> "Survey":
         tiling = study.tiling
-        rows = index.collect([columns.sums, *columns.counts.values()], complete, [*LEVEL_SUMS, "usable"])
+        rows = index.collect([columns.sums, *columns.counts.values()], complete, [*LEVEL_SUMS, "usable", "content"])
         sums = {name: tiling.by_item(values) for name, values in rows[columns.sums].items()}
         levels = {
             item: Level.of({name: sums[name][[item]] for name in LEVEL_SUMS}, study.preprocessing)
@@ -144,6 +153,8 @@ class Survey:
             steps = np.minimum(steps, own["steps"].min(axis=0))
             if (item := tiling.item_at(tiles[0])) in levels:
                 steps_of_item[item] = np.minimum(steps_of_item[item], own["steps"][0])
+        if complete:  # silence and blank frames are equal without being copies
+            study = study.knowing_copies(np.where(sums["varies"] > 0, sums["content"], 0))
         return cls(study, columns, index, usable, levels, steps_of_item, steps)
 
     def only(self, items: np.ndarray) -> "Survey":

@@ -11,6 +11,8 @@ import pandas as pd
 import xarray as xr
 
 from rgdask.config import Config
+from rgdask.config.experiments import EXPERIMENTS
+from rgdask.report.comparisons import compare_points
 from rgdask.results.opening import open_result
 from rgdask.results.points import dimension_of, labels_of
 from rgdask.runtime.ledger import filler
@@ -59,6 +61,8 @@ def write_sweep(draft: str, config: Config, signature: str) -> None:
     for path in dict.fromkeys(path for point in points for path in point.groups if path.split("/")[1] in _JOINED):
         parts = [point[path].to_dataset() if path in point.groups else xr.Dataset() for point in points]
         groups[path[1:]] = _joined(parts, labels) if any(part.data_vars for part in parts) else xr.Dataset()
+    experiments = {name: groups[name] for name in EXPERIMENTS if name in groups}
+    groups |= compare_points(experiments, config.resolved()["sweep"])
     stores.finish(draft, "result", groups, stores.written_below(draft))
 
 

@@ -33,7 +33,8 @@ def check_replaceable(url: str, overwrite: bool) -> None:
     raise InputError(f"{url} is not a WAV file of rgdask's, and is never replaced. Choose another path")
 
 
-def check_one_recording(applied: Applied) -> None:
+def check_holds(applied: Applied) -> None:
+    """Refuse what one WAV file cannot hold."""
     study = applied.study
     items, of_table = study.catalog.items, study.preprocessing.kind.columns_are_variables
     if not items["rate"][0]:

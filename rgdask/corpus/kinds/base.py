@@ -23,6 +23,8 @@ class Kind(Settings):
     flat: Annotated[Literal["exclude", "keep"], Word] = "exclude"
     normalize: Annotated[Literal["none", "rms"], Word] = "none"
     columns: Annotated[list[StrictInt | Text], Field(min_length=1, max_length=MOST_COMPONENTS), Several] | None = None
+    dims: Annotated[list[Text], Field(min_length=1, max_length=8), Several] | None = None
+    surrogate: Annotated[Literal["none", "phases"], Word] = "none"
 
     name: ClassVar[str]
     defaults: ClassVar[dict[str, Any]]  # of the config's other keys
@@ -40,6 +42,7 @@ class Kind(Settings):
     centred: ClassVar[bool] = False  # whether an unfiltered item loses its mean
     columns_are_variables: ClassVar[bool] = False  # each with its own units and rounding, and perhaps redundant
     may_be_slow: ClassVar[bool] = False  # whether unfiltered neighbours can be too alike to count as samples
+    level_word: ClassVar[str] = "level"  # for the RMS of a filtered item
     constant_reason: ClassVar[str] = "constant"
     dead_reason: ClassVar[str] = "no vector is clear of flat regions"
     places: ClassVar[dict[str, str]] = {"position": "first sample or row in the file"}  # of a vector: row, column
@@ -51,9 +54,14 @@ class Kind(Settings):
         raise NotImplementedError
 
     @property
+    def asks_for_channels(self) -> bool:
+        """Whether the config chooses among channels, so that an array is expected to have an axis of them."""
+        return False
+
+    @property
     def keeps_channels(self) -> bool:
         """Whether channels are read and stored apart, and not mixed into one at once."""
-        return False
+        return self.asks_for_channels
 
     def reader_for(self, url: str) -> Reader:
         return self.readers[url if url in self.readers else suffix(url)]
@@ -123,6 +131,11 @@ class Kind(Settings):
             return np.zeros(values.shape, bool)
         return flat_mask(values, *window)
 
+    @property
+    def undoes_srgb(self) -> bool:
+        """Whether the stored values are sRGB's codes, of which the linear intensities are studied."""
+        return False
+
     def log_floor(self) -> float:
         """Where the log is taken, the darkest value as a share of the item's mean; otherwise 0."""
         return 0
@@ -154,7 +167,12 @@ class Kind(Settings):
 
     def describe(self) -> list[str]:
         """Its preprocessing, as in "Measured with ..."."""
-        return [f"each {self.noun} scaled to unit RMS"] if self.normalize == "rms" else []
+        steps = []
+        if self.surrogate == "phases":
+            steps.append(f"each {self.noun} replaced by Gaussian noise of its spectrum")
+        if self.normalize == "rms":
+            steps.append(f"each {self.noun} scaled to unit RMS")
+        return steps
 
     def milliseconds(self, samples: np.ndarray) -> np.ndarray | None:
         return None

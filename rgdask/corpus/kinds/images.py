@@ -18,6 +18,7 @@ from rgdask.corpus.readers.base import depth_of, luminance
 from rgdask.errors import InputError
 from rgdask.neighborhoods.neighborhood import Neighborhood
 from rgdask.settings import Count, Positive
+from rgdask.signals import srgb
 from rgdask.signals.masks import fill_from_nearest
 
 RGB = ["red", "green", "blue"]
@@ -28,6 +29,7 @@ _SAMPLE_PHOTOGRAPHS = ["astronaut", "camera", "chelsea", "coffee", "grass", "gra
 
 class Images(Signals):
     crop: Count | None = None
+    linear: bool = False
     log: bool = True
     floor: Annotated[Positive, Field(lt=1)] = 0.01
 
@@ -54,7 +56,7 @@ class Images(Signals):
     faint_steps = 0.45, 0.85
     rounding_in_mixture = 0.75
     clipped_ends = 1  # black is the floor's business
-    centred = True
+    centred, level_word = True, "contrast"
     places: ClassVar = {"row": "top row in the image", "column": "left column in the image"}
 
     def sample_files(self) -> list[tuple[str, str]]:
@@ -72,7 +74,22 @@ class Images(Signals):
     def mixed(self, channels: np.ndarray, signs: Callable[[], np.ndarray]) -> np.ndarray:
         return luminance(channels)
 
-    def mixed_late(self, channels: np.ndarray) -> np.ndarray:
+    @property
+    def keeps_channels(self) -> bool:
+        return self.asks_for_channels or self.linear  # luminance is a sum of light, and not of codes
+
+    @property
+    def undoes_srgb(self) -> bool:
+        return self.linear
+
+    def mixed_late(self, channels: np.ndarray, full_scale: float = 1.0) -> np.ndarray:
+        if not self.linear:
+            return self._mixture(channels)
+        # It is coded again, so that rounding and clipping are judged in the file's own steps.
+        light = self._mixture(srgb.to_light(np.divide(channels, full_scale, dtype=float)))
+        return srgb.to_codes(light) * full_scale
+
+    def _mixture(self, channels: np.ndarray) -> np.ndarray:
         is_colour = channels.shape[-1] == 3 and self.columns in (None, RGB, [0, 1, 2])
         return luminance(channels) if is_colour else channels.mean(axis=-1, dtype=np.float64)
 
@@ -116,4 +133,5 @@ class Images(Signals):
         return f"{lag} px"
 
     def describe(self) -> list[str]:
-        return ["log intensity" if self.log else "linear intensity (no log)", *super().describe()]
+        steps = ["sRGB's curve undone"] if self.linear else []
+        return [*steps, "log intensity" if self.log else "linear intensity (no log)", *super().describe()]

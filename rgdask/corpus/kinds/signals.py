@@ -23,7 +23,7 @@ class Signals(Kind):
     channel_names: ClassVar[dict[int, list[str]]]  # by their number; any others are numbered
 
     @property
-    def keeps_channels(self) -> bool:
+    def asks_for_channels(self) -> bool:
         return self.channels != "mix" or bool(self.columns)
 
     def reader_for(self, url: str) -> Reader:
@@ -64,10 +64,10 @@ class Signals(Kind):
         values = stored.reshape(len(stored), -1, item.channels)[:, item.left : item.left + item.columns]
         values = values[..., from_text(item.picked)] if item.picked else values
         if self.channels == "mix" and values.shape[-1] > 1:
-            return self.mixed_late(values)[None]
+            return self.mixed_late(values, item.full_scale)[None]
         return values.transpose(2, 0, 1)
 
-    def mixed_late(self, channels: np.ndarray) -> np.ndarray:
+    def mixed_late(self, channels: np.ndarray, full_scale: float = 1.0) -> np.ndarray:
         """From the (row, column, channel) values of an item whose channels were stored apart."""
         raise NotImplementedError
 
@@ -78,7 +78,9 @@ class Signals(Kind):
         several = len(self.columns or ()) > 1
         chosen = f"the channel{'s' * several} {listed(self.columns)}" if self.columns else "the channels"
         how = {"mix": "mixed" * several, "each": "one by one", "together": "as bands"}[self.channels]
-        return [f"{chosen} {how}".strip()] * self.keeps_channels + super().describe()
+        if not self.asks_for_channels:
+            return super().describe()
+        return [f"{chosen} {how}".strip(), *super().describe()]
 
 
 def _one_by_one(items: Columns, picked: list[dict[str, int]], which: np.ndarray) -> Columns:

@@ -68,7 +68,7 @@ class Sounds(Signals):
     def mixed(self, channels: np.ndarray, signs: Callable[[], np.ndarray]) -> np.ndarray:
         return mixed(channels, signs()) if channels.shape[-1] > 1 else channels[..., 0]
 
-    def mixed_late(self, channels: np.ndarray) -> np.ndarray:
+    def mixed_late(self, channels: np.ndarray, full_scale: float = 1.0) -> np.ndarray:
         return mixed(channels, polarities(channel_products(channels[:, 0])))
 
     def studied(self, items: Columns) -> Columns:

@@ -100,6 +100,13 @@ class Tables(Kind):
         flat = super().flat_values(values, rate)
         return flat & flat.all(axis=-1, keepdims=True) if flat.any() else flat
 
+    def filled(self, values: np.ndarray, missing: np.ndarray, dead: np.ndarray) -> np.ndarray:
+        """Give missing values their column's mean, which adds nothing to a surrogate's spectrum."""
+        if not missing.any():
+            return values
+        present = np.maximum(np.count_nonzero(~missing, axis=1, keepdims=True), 1)
+        return np.where(missing, np.sum(values, axis=1, where=~missing, keepdims=True) / present, values)
+
     @property
     def noun(self) -> str:
         return "array"

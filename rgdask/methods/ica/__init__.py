@@ -1,18 +1,18 @@
 """Independent component analysis: the method, and beside it a file for each algorithm."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field
 
-from rgdask.errors import InputError
+from rgdask.errors import InputError, listed
 from rgdask.methods.base import OWN_SUM, Method, Sampled, Statistic, joined
 from rgdask.methods.frame import Frame
 from rgdask.methods.ica import adaptive
 from rgdask.methods.ica.contrasts import CONTRASTS
-from rgdask.methods.ica.fastica import deflation, symmetric
+from rgdask.methods.ica.fastica import Unmixing, deflation, symmetric
 from rgdask.methods.ica.herault_jutten import herault_jutten
 from rgdask.methods.ica.infomax import infomax
 from rgdask.methods.ica.jade import jade
@@ -25,7 +25,7 @@ from rgdask.numerics import stream
 from rgdask.settings import Number, Settings, Word
 from rgdask.sums import add_all
 
-_OTHERS = {
+_OTHERS: dict[str, Any] = {
     "adaptive": adaptive.adaptive,
     "infomax": infomax,
     "jade": jade,
@@ -35,6 +35,7 @@ _OTHERS = {
 }
 ALGORITHMS = ("fastica", *_OTHERS)
 _MOST_SOURCES = {"jade": 64, "radical": 16, "herault-jutten": 16, "nonlinear-pca": 64}
+_ALGORITHM_OF_SETTING = {"contrast": "fastica", "deflation": "fastica", "passes": "adaptive"}
 _RADICAL_SECONDS = 0.06  # for a pair
 
 
@@ -44,13 +45,23 @@ class Search(Settings):
     deflation: bool = False
     passes: Annotated[int, Field(ge=0, le=1000), Number] = 0
 
-    def unmix(self, z: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, bool]:
-        """The matrix that takes whitened `z` to sources of unit variance, and whether the search converged."""
+    def check_settings_apply(self, algorithms: Collection[str]) -> None:
+        """Refuse a setting that differs from its default, and that none of these algorithms would heed."""
+        for setting, algorithm in _ALGORITHM_OF_SETTING.items():
+            if algorithm not in algorithms and getattr(self, setting) != Search.model_fields[setting].default:
+                raise InputError(
+                    f"ICA's `{setting}` applies to the algorithm {algorithm}, not to {listed(sorted(algorithms))}. "
+                    f"Remove it, or set `algorithm: {algorithm}` beside it"
+                )
+
+    def unmix(self, z: np.ndarray, rng: np.random.Generator) -> Unmixing:
+        """Search for the independent components of whitened `z`."""
         if len(z) == 1:
-            return np.eye(1), True
+            return Unmixing(np.eye(1), True)
         if self.algorithm == "fastica":
-            return (deflation if self.deflation else symmetric)(z, CONTRASTS.index(self.contrast), rng)
-        return _OTHERS[self.algorithm](z, rng)
+            search = deflation if self.deflation else symmetric
+            return Unmixing(*search(z, CONTRASTS.index(self.contrast), rng))
+        return Unmixing(*_OTHERS[self.algorithm](z, rng))
 
 
 class ICA(Search, Sampled):
@@ -59,18 +70,25 @@ class ICA(Search, Sampled):
 
     def check(self, d: int) -> None:
         super().check(d)
+        self.check_settings_apply([self.algorithm])
         if (d := self.n_components or d) > _MOST_SOURCES.get(self.algorithm, d):
             raise InputError(
                 f"the ICA algorithm {self.algorithm} takes at most {_MOST_SOURCES[self.algorithm]} "
                 f"components, not {d}. Use fastica, or fewer components"
             )
 
-    @property
-    def _passes(self) -> int:
-        return self.passes if self.algorithm == "adaptive" else 0
+    def with_defaults(self, **defaults: Any) -> Self:
+        """Take the study's settings, except those that are for another algorithm than this one will use."""
+        algorithm = (
+            self.algorithm if "algorithm" in self.model_fields_set else defaults.get("algorithm", self.algorithm)
+        )
+        heeded = {
+            name: value for name, value in defaults.items() if _ALGORITHM_OF_SETTING.get(name) in (None, algorithm)
+        }
+        return super().with_defaults(**heeded)
 
     def needs(self) -> Sequence[Statistic | Method]:
-        return [self.sample, *[OWN_SUM] * bool(self._passes)]
+        return [self.sample, OWN_SUM] if self.passes else [self.sample]
 
     def minibatch(self, state: dict[str, Any] | None) -> int | None:
         return None if state else 0
@@ -81,28 +99,30 @@ class ICA(Search, Sampled):
 
     def update(self, frame: Frame, state: dict[str, Any] | None, *sums: Any) -> Any:
         if state is None:
-            matrix, converged = self.unmix(
-                frame.to_zca.astype(np.float32) @ joined(sums[0]), stream(self.random_state, "ica")
-            )
+            found = self.unmix(frame.to_zca.astype(np.float32) @ joined(sums[0]), stream(self.random_state, "ica"))
             state = {
-                "matrix": matrix @ frame.to_zca,
-                "velocity": 0 * matrix,
-                "converged": converged,
-                "left": self._passes,
+                "matrix": found.matrix @ frame.to_zca,
+                "velocity": np.zeros_like(found.matrix),
+                "converged": found.converged,
+                "history": found.history,
+                "left": self.passes,
             }
         else:
             matrix, velocity, is_still = adaptive.stepped(state["matrix"], state["velocity"], sums[1])
             state = state | {"matrix": matrix, "velocity": velocity, "left": 0 if is_still else state["left"] - 1}
-        return state if state["left"] else self._model(frame, state["matrix"], joined(sums[0]), state["converged"])
+        if state["left"]:
+            return state
+        model = self._model(frame, state["matrix"], joined(sums[0]))
+        return replace(model, converged=state["converged"], history=state["history"])
 
-    def _model(self, frame: Frame, matrix: np.ndarray, z: np.ndarray, converged: bool) -> Model:
+    def _model(self, frame: Frame, matrix: np.ndarray, z: np.ndarray) -> Model:
         # Sources come in no order and with no sign: put the strongest first, with its largest weight positive.
         mixing = frame.pca.then(matrix).mixing
         matrix *= np.sign(mixing[np.abs(mixing).argmax(axis=0), np.arange(len(z))])[:, None]
         matrix = matrix[np.argsort(-np.linalg.norm(mixing, axis=0))]
-        marginal = fit_marginal(matrix.astype(np.float32) @ z)
+        marginal = fit_marginal(matrix.astype(np.float32) @ frame.dithered(z))
         density = Factorial(marginal.knots, marginal.scores)
-        return replace(frame.whitened(matrix), density=density, converged=converged)
+        return replace(frame.whitened(matrix), density=density)
 
     def takes_from_study(self) -> set[str]:
         return {*super().takes_from_study(), *Search.model_fields}

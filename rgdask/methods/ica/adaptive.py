@@ -5,7 +5,7 @@ A step needs only sums over the vectors, so it can be taken on a sample or on a 
 
 import numpy as np
 
-from rgdask.methods.ica.fastica import symmetric
+from rgdask.methods.ica.fastica import Unmixing, symmetric
 from rgdask.sums import add_all
 
 # Each score is a sum of 1, y, and tanh(slope y + shift) for these.
@@ -52,10 +52,11 @@ def stepped(
     return matrix / np.linalg.norm(matrix, axis=1, keepdims=True), velocity, np.sum(gradient * newton) / 2 < _STILL * d
 
 
-def adaptive(z: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, bool]:
-    (matrix, converged), velocity = symmetric(z, 0, rng), np.zeros((len(z), len(z)))
+def adaptive(z: np.ndarray, rng: np.random.Generator) -> Unmixing:
+    start = symmetric(z, 0, rng)
+    matrix, velocity = start.matrix, np.zeros((len(z), len(z)))
     for _ in range(_MOST_STEPS):
         matrix, velocity, is_still = stepped(matrix, velocity, sums_of(matrix.astype(np.float32) @ z))
         if is_still:
             break
-    return matrix, converged
+    return start._replace(matrix=matrix)

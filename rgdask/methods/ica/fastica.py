@@ -4,14 +4,16 @@ On natural images the step looks converged long before the objective has stopped
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
 from rgdask.information.entropy import spacing_entropy
 from rgdask.methods.holdout import held_out
 from rgdask.methods.ica.contrasts import apply_score
+from rgdask.methods.model import History
 from rgdask.methods.rotations import nearest_rotation, turned
 from rgdask.numerics import LN2
 
@@ -27,14 +29,23 @@ _STILL = 1e-8
 Batches = list[np.ndarray]
 
 
+class Unmixing(NamedTuple):
+    """What a search for independent components found."""
+
+    matrix: np.ndarray  # from whitened vectors to sources of unit variance
+    converged: bool
+    history: History = ()
+
+
 @dataclass(order=True)
 class _Summit:
     score: float
     rows: np.ndarray = field(compare=False)
     converged: bool = field(compare=False)
+    scores: History = field(compare=False, default=())  # on the way there
 
 
-def symmetric(z: np.ndarray, contrast: int, rng: np.random.Generator) -> tuple[np.ndarray, bool]:
+def symmetric(z: np.ndarray, contrast: int, rng: np.random.Generator) -> Unmixing:
     d = len(z)
     batches, held = _split(z, rng)
     if d <= _RESTARTED_UP_TO:
@@ -44,18 +55,28 @@ def symmetric(z: np.ndarray, contrast: int, rng: np.random.Generator) -> tuple[n
             for start in map(nearest_rotation, starts)
         )
         *_, rows = islice(_fixed_point(best.rows, [*batches, held], contrast), PATIENCE)
-        return rows, best.converged
+        return Unmixing(rows, best.converged, _history_of([best]))
     # Minibatches are quick where the structure is strong, and a random walk where it is weak. So each
     # stage goes on from the best rows so far, with less noise, and the last ones see all the data.
-    best = _Summit(0, np.eye(d), True)
+    best, climbs = _Summit(0, np.eye(d), True), []
     for minibatches, patience in _STAGES:
         if minibatches == 1 or (minibatches <= len(batches) and z.shape[1] >= 8 * minibatches * d):
             best = _climb(best.rows, _with_momentum(best.rows, batches, contrast, minibatches, rng), held, patience, 1)
-    last = _climb(best.rows, _fixed_point(best.rows, batches, contrast), held, 2, 1)
+            climbs.append(best)
+    climbs.append(last := _climb(best.rows, _fixed_point(best.rows, batches, contrast), held, 2, 1))
     # Momentum overshoots where the sources are truly independent, and a small sample can sit on a plateau.
     if last.score > best.score + TOLERANCE_BITS or z.shape[1] < 200 * d:
-        last = _climb(last.rows, _fixed_point(last.rows, batches, contrast), held, PATIENCE, 5)
-    return last.rows, best.converged and last.converged
+        climbs.append(last := _climb(last.rows, _fixed_point(last.rows, batches, contrast), held, PATIENCE, 5))
+    return Unmixing(last.rows, best.converged and last.converged, _history_of(climbs))
+
+
+def _history_of(climbs: list[_Summit]) -> History:
+    """Join climbs that each began where the one before had ended, and count their gains from the first one's start."""
+    history, first_score = [(0, 0.0)], climbs[0].scores[0][1]
+    for climb in climbs:
+        steps_before = history[-1][0]
+        history += [(steps_before + step, score - first_score) for step, score in climb.scores[1:]]
+    return history
 
 
 def deflation(z: np.ndarray, contrast: int, rng: np.random.Generator) -> tuple[np.ndarray, bool]:
@@ -130,14 +151,17 @@ def _climb(start: np.ndarray, path: Iterator[np.ndarray], held: np.ndarray, pati
     def summit(rows: np.ndarray) -> _Summit:
         return _Summit(-float(spacing_entropy(rows.astype(np.float32) @ held).mean()) / LN2, rows, True)
 
-    best, rows = summit(start), start
-    records = [best.score]
+    best, rows, iteration = summit(start), start, 0
+    records, scores = [best.score], [(0, best.score)]
     for iteration, rows in enumerate(islice(path, MOST_ITERATIONS), 1):
         if iteration % every == 0:
-            best = max(best, summit(rows))
+            latest = summit(rows)
+            best = max(best, latest)
             records.append(best.score)
+            scores.append((iteration, latest.score))
             if iteration >= patience and best.score - records[-1 - patience // every] < TOLERANCE_BITS:
-                return best
-    if (len(records) - 1) * every < MOST_ITERATIONS:
-        return summit(rows)  # the path came to rest
-    return _Summit(best.score, best.rows, False)
+                return replace(best, scores=scores)
+    if iteration == MOST_ITERATIONS:
+        return replace(best, converged=False, scores=scores)
+    at_rest = summit(rows)
+    return replace(at_rest, scores=[*scores, (iteration, at_rest.score)] if iteration % every else scores)

@@ -11,7 +11,7 @@ def infomax(z: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, bool]:
     from picard import picard  # brings scikit-learn, which other studies need not wait for
 
     most = 200
-    start, _ = symmetric(z, 0, rng)
+    start = symmetric(z, 0, rng).matrix
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Picard did not converge")  # reported as `converged`
         _, matrix, _, iterations = picard(

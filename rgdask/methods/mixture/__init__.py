@@ -14,7 +14,7 @@ from rgdask.methods.mixture import em
 from rgdask.methods.mixture.beginning import few_of, first_mixture, flips_and_turns, refined
 from rgdask.methods.mixture.density import StudentMixture
 from rgdask.methods.mixture.spreading import Spreads, spread, spreads_of
-from rgdask.methods.model import Model
+from rgdask.methods.model import History, Model
 from rgdask.neighborhoods.neighborhood import Neighborhood
 from rgdask.neighborhoods.vectors import Vectors
 from rgdask.numerics import LN2, stream
@@ -24,6 +24,7 @@ from rgdask.sums import add_all
 _RATE = 0.6  # the newest minibatch's share of the running sums, until they cool
 _COOLING = 0.3  # of all steps
 _CHECKED_EVERY = 5
+_STEPS_FOR_ONE = 12
 _TOLERANCE_BITS = 0.0002  # per component, over two checks
 _RUNS, _FOLDS = 160, 10  # held-out vectors lie in long runs, since neighbouring patches overlap
 _RUN_OF_ROWS = 16  # in a table, where a long run could be a whole class
@@ -43,8 +44,6 @@ class Split(Statistic):
 
     seed: int
 
-    fits_dithered = True
-
     @staticmethod
     def size(d: int) -> int:
         return min(2**17, 2**23 // d)
@@ -61,9 +60,10 @@ class Training:
     spreads: Spreads
     sums: em.Sums | None = None  # for one vector, as a running mean
     worth: float = 0.0  # the vectors that such a mean stands for
-    scores: Sequence[float] = ()  # held out, in bits per component
+    scores: History = ()  # of the held-out vectors, in bits per component, from the first mixture on
     steps: int = 0
     cooling_from: int | None = None
+    stalled: bool = False  # whether it cools because the held-out vectors gained no more
 
 
 class Mixture(Method):
@@ -73,7 +73,7 @@ class Mixture(Method):
     max_iter: Annotated[Count, Field(le=5000)] = 100
 
     style = "#6A3D9A", "*"
-    most_blocks, fits_dithered = 64, True
+    most_blocks = 64
     products = 64
 
     def for_windows(self, neighborhood: Neighborhood) -> Self:
@@ -100,16 +100,19 @@ class Mixture(Method):
             return self._begun(frame, joined(sample["fitted"]), joined(sample["held"]))
         state = _stepped(state, latest, frame.count) if latest else replace(state, steps=state.steps + 1)
         if state.steps >= self.max_iter or state.steps - (state.cooling_from or np.inf) >= _COOLING * state.steps:
-            return replace(frame.whitened(), density=replace(state.mixture, minibatches=state.steps))
+            history = [(step, score - state.scores[0][1]) for step, score in state.scores]
+            density = replace(state.mixture, minibatches=state.steps)
+            return replace(frame.whitened(), density=density, converged=state.stalled, history=history)
         if state.cooling_from is not None:
             return state
         is_last = state.steps >= (1 - _COOLING) * self.max_iter
         if state.steps % _CHECKED_EVERY and not is_last:
             return state
         held = _whitened(joined(sample["held"]).copy(), frame, state.spreads)
-        scores = [*state.scores, _bits(state.mixture, held).mean()]
-        stalled = len(scores) > 2 and max(scores[-2:]) < max(scores[:-2]) + _TOLERANCE_BITS
-        return replace(state, scores=scores, cooling_from=state.steps if stalled or is_last else None)
+        scores = [*state.scores, (state.steps, float(_bits(state.mixture, held).mean()))]
+        trained = [score for _, score in scores[1:]]
+        stalled = len(trained) > 2 and max(trained[-2:]) < max(trained[:-2]) + _TOLERANCE_BITS
+        return replace(state, scores=scores, cooling_from=state.steps if stalled or is_last else None, stalled=stalled)
 
     def _begun(self, frame: Frame, x: np.ndarray, held_x: np.ndarray) -> Training | Model:
         d, spreads, rng = len(frame.pca.matrix), spreads_of(x), stream(self.random_state, "mixture")
@@ -124,9 +127,11 @@ class Mixture(Method):
             z.shape[1],
         )
         shapes = _supported(z, held, frame, max(most, 1), turns, simplest, rng)
-        if not shapes:
-            return replace(frame.whitened(), density=refined(simplest, np.hstack([z, held]), 12))
-        return Training(first_mixture(z, held, frame, shapes, turns, rng), spreads)
+        if not shapes:  # one component, which a few steps on the sample settle
+            density = refined(simplest, np.hstack([z, held]), min(self.max_iter, _STEPS_FOR_ONE))
+            return replace(frame.whitened(), density=density, converged=self.max_iter >= _STEPS_FOR_ONE)
+        first = first_mixture(z, held, frame, shapes, turns, rng)
+        return Training(first, spreads, scores=[(0, float(_bits(first, held).mean()))])
 
     def seconds_to_fit(self, d: int, vectors: np.ndarray) -> float:
         each = (self.n_components + 32) * d * d / 2 * costs.MULTIPLY_AND_ADD + 20 * costs.HANDLE_A_VECTOR

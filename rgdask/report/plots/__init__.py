@@ -15,13 +15,15 @@ from rgdask.report.plots.fits import (
     radial_density,
     radial_map,
 )
+from rgdask.report.plots.history import fit_history, sources
 from rgdask.report.plots.items import delta_i_against_pca, mi_by_lag
 from rgdask.report.plots.mixture import mixture_components, mixture_map
-from rgdask.report.plots.trends import against_bands, against_groups, against_sweep, band_matrix
+from rgdask.report.plots.trends import against_bands, against_groups, against_size, against_sweep, band_matrix
 
 __all__ = [
     "against_bands",
     "against_groups",
+    "against_size",
     "against_sweep",
     "band_matrix",
     "bandwidths",
@@ -29,6 +31,7 @@ __all__ = [
     "conditional_histogram",
     "delta_i_against_pca",
     "example",
+    "fit_history",
     "joint_contours",
     "log_marginals",
     "mi_by_lag",
@@ -37,4 +40,5 @@ __all__ = [
     "projection_kurtosis",
     "radial_density",
     "radial_map",
+    "sources",
 ]

@@ -12,20 +12,14 @@ from matplotlib.collections import LineCollection
 from rgdask.corpus.kinds.images import RGB
 from rgdask.errors import InputError
 from rgdask.report.labels import as_typed, method_label, style_of
-from rgdask.report.plots.common import GAUSSIAN, axes_or_current, shown_model
+from rgdask.report.plots.common import GAUSSIAN, axes_or_current
+from rgdask.report.shown import as_windows, shown_model
+from rgdask.report.tuning import centres_and_widths
 from rgdask.results.fits import choose_extent, choose_method
-from rgdask.results.opening import config_in, kind_in
+from rgdask.results.opening import kind_in
 from rgdask.results.points import first_point
 
 _MOST_SHOWN, _MOST_SIDE_BY_SIDE = 64, 4
-
-
-def _as_windows(result: xr.DataTree, vectors: np.ndarray, size: int) -> np.ndarray:
-    """(component, vector) as (vector, band, row, column), each scaled to its own peak. Of a family, only its window."""
-    patch = kind_in(result).patch(size)
-    vectors = vectors if config_in(result)["patches"].get("bands") == "together" else vectors[: patch.dimension]
-    peaks = np.abs(vectors).max(axis=0)
-    return (vectors / np.where(peaks > 0, peaks, 1)).T.reshape(vectors.shape[1], -1, patch.height, patch.width)
 
 
 def _mosaic(pictures: np.ndarray, across: int | None) -> np.ndarray:
@@ -57,7 +51,7 @@ def basis_functions(
 
 
 def draw_vectors(result: xr.DataTree, ax: Axes, vectors: np.ndarray, size: int, across: int | None = None) -> None:
-    kind, windows = kind_in(result), _as_windows(result, vectors, size)
+    kind, windows = kind_in(result), as_windows(result, vectors, size)
     signed: dict[str, Any] = {"vmin": -1, "vmax": 1, "interpolation": "none"}
     if kind.columns_are_variables:
         ax.imshow(windows[:_MOST_SHOWN, 0, 0], cmap="RdBu_r", aspect="auto", **signed)
@@ -89,17 +83,6 @@ def _waveforms(ax: Axes, functions: np.ndarray, across: int | None) -> None:
     ax.autoscale_view()
 
 
-def centres_and_widths(waveforms: np.ndarray, rate: int) -> tuple[np.ndarray, np.ndarray]:
-    """In Hz: the peak of each one's spectrum, and the width around it that is within 10 dB."""
-    length = 16 * waveforms.shape[1]
-    power = np.abs(np.fft.rfft(waveforms, length)) ** 2
-    peaks, bins = power.argmax(axis=1)[:, None], np.arange(power.shape[1])
-    outside = power < power.max(axis=1, keepdims=True) / 10
-    low = np.where(outside & (bins < peaks), bins, -1).max(axis=1)
-    high = np.where(outside & (bins > peaks), bins, len(bins)).min(axis=1)
-    return peaks[:, 0] * rate / length, (high - low - 1) * rate / length
-
-
 def bandwidths(
     result: xr.DataTree,
     ax: Axes | None = None,
@@ -115,7 +98,7 @@ def bandwidths(
     if not (rate := kind_in(result).asked_rate()):
         raise InputError("bandwidths are of a sound's basis functions")
     _, size = choose_extent(result, size, None)
-    waveforms = _as_windows(result, shown_model(result, method, size, band, item).linear.mixing, size)[:, 0, :, 0]
+    waveforms = as_windows(result, shown_model(result, method, size, band, item).linear.mixing, size)[:, 0, :, 0]
     centres, widths = centres_and_widths(waveforms, rate)
     colour, marker = style_of(result, method)
     ax.loglog(centres[centres > 0], widths[centres > 0], marker, color=colour, markersize=3, label=method_label(method))

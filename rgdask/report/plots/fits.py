@@ -1,5 +1,7 @@
 """Plots of one fit's diagnostics."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -8,10 +10,13 @@ from scipy import special
 from rgdask.config.experiments import Place
 from rgdask.errors import InputError, listed
 from rgdask.report.labels import EXTENT, extent_label, method_label, style_of
-from rgdask.report.plots.common import GAUSSIAN, axes_or_current, described_fits, shown_band
+from rgdask.report.plots.common import GAUSSIAN, axes_or_current
+from rgdask.report.shown import described_fits, shown_band
 from rgdask.results.fits import StoredFits, choose_extent
 from rgdask.results.opening import methods_in
 from rgdask.results.points import first_point
+
+Bands = str | Sequence[str] | None  # one band, or two for the pair across them
 
 
 def _diagnostics(
@@ -105,21 +110,40 @@ def log_marginals(
     return ax
 
 
+def _across_bands(result: xr.DataTree, bands: Sequence[str], item: str | None) -> xr.Dataset:
+    """Return one fit's diagnostics of the pair across two bands or columns, with the first of them first."""
+    if "/diagnostics/band_pairs" not in result.groups:
+        raise InputError("the result keeps no diagnostics of pairs across bands. Run the study with pairs.across")
+    kept = result["diagnostics/band_pairs"].to_dataset()
+    pairs = list(zip(kept["band"].values, kept["other_band"].values, strict=True))
+    found = [at for at, pair in enumerate(pairs) if set(pair) == set(bands)]
+    if not found or item not in (None, *kept["fit"].values):
+        choices = listed(" and ".join(pair) for pair in pairs)
+        raise InputError(f"band: the result keeps histograms of {choices}, for {listed(kept['fit'].values)}")
+    pair = kept.isel(pair=found[0]).sel(fit=kept["fit"].values[0] if item is None else item)
+    return pair if pairs[found[0]][0] == bands[0] else pair.rename(first="second", second="first")
+
+
 def _joint(
-    result: xr.DataTree, ax: Axes, lag: int, signal: str, band: str | None, item: str | None
+    result: xr.DataTree, ax: Axes, lag: int | None, signal: str, band: Bands, item: str | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    own, _ = _diagnostics(result, None, lag, band, item)
+    if band is None or isinstance(band, str):
+        if lag is None:
+            raise InputError("give a lag, or two bands for the pair across them")
+        pair, _ = _diagnostics(result, None, lag, band, item)
+    else:
+        pair = _across_bands(result, band, item)
     ax.set(aspect="equal", xlim=(-4, 4), ylim=(-4, 4), xticks=[-3, 0, 3], yticks=[-3, 0, 3])
-    return own["first"].values, own["joint_counts"].sel(signal=signal).values.T
+    return pair["first"].values, pair["joint_counts"].sel(signal=signal).transpose("second", "first").values
 
 
 def joint_contours(
     result: xr.DataTree,
     ax: Axes | None = None,
     *,
-    lag: int,
+    lag: int | None = None,
     signal: str = "raw",
-    band: str | None = None,
+    band: Bands = None,
     item: str | None = None,
 ) -> Axes:
     """Contours around 25, 50, 75 and 90% of the pairs. `signal` is raw, pca or rg."""
@@ -136,9 +160,9 @@ def conditional_histogram(
     result: xr.DataTree,
     ax: Axes | None = None,
     *,
-    lag: int,
+    lag: int | None = None,
     signal: str = "raw",
-    band: str | None = None,
+    band: Bands = None,
     item: str | None = None,
 ) -> Axes:
     """The second of a pair given the first, each column scaled to its peak. Independence makes all columns alike."""

@@ -7,8 +7,9 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator, PercentFormatter
 
+from rgdask.errors import InputError
 from rgdask.numerics import evenly
-from rgdask.report.labels import extent_label, method_label, style_of
+from rgdask.report.labels import extent_label, label_of, method_label, style_of
 from rgdask.report.plots.common import GAUSSIAN, axes_or_current
 from rgdask.report.summary import ALL, FAINTEST_RAW_BITS, measures_of, summary_of
 from rgdask.results.fits import choose_extent
@@ -35,9 +36,9 @@ def mi_by_lag(
         ax.plot(lags, mean, color=colour, marker=marker, markersize=3, label=method_label(method))
         if not share:
             ax.fill_between(lags, mean - interval, mean + interval, color=colour, alpha=0.08, linewidth=0)
-    if "mi_own" in summary and "rg" in summary["transform"].values and pairs.sizes["item"] > 1:
-        own_fit = summary["mi_own"].sel(transform="rg").values / scale
-        ax.plot(lags, own_fit, color=style_of(result, "rg")[0], linestyle=":", label="RG, own fit")
+    if "mi_own" in summary and (rg := label_of(summary, "rg")) and pairs.sizes["item"] > 1:
+        own_fit = summary["mi_own"].sel(transform=rg).values / scale
+        ax.plot(lags, own_fit, color=style_of(result, rg)[0], linestyle=":", label=f"{method_label(rg)}, own fit")
     gaussian = pairs["mi_gaussian"].to_pandas()[(pairs["group"].values == group) | (group == ALL)].mean().to_numpy()
     ax.plot(lags, gaussian / scale, label="Gaussian part of raw", **GAUSSIAN)
     ax.set(
@@ -60,21 +61,23 @@ def delta_i_against_pca(
     result, ax = first_point(result), axes_or_current(ax)
     _, size = choose_extent(result, size, None)
     measures = measures_of(result, "patches", band).sel(patch_size=size)
-    values = measures["delta_i"]
+    values, pca, rg = measures["delta_i"], label_of(measures, "pca"), label_of(measures, "rg")
+    if not pca:
+        raise InputError("the result has no pca to set the other methods against")
     many = values.sizes["item"] > 300
     some = values.isel(item=evenly(values.sizes["item"], MOST_POINTS))
     style: dict[str, Any] = {"markersize": 1, "alpha": 0.25, "markeredgewidth": 0} if many else {"markersize": 4}
     for method in values["transform"].values:
-        if method != "pca":
+        if method != pca:
             colour, marker = style_of(result, method)
-            x, y = some.sel(transform="pca"), some.sel(transform=method)
+            x, y = some.sel(transform=pca), some.sel(transform=method)
             ax.plot(x, y, marker, color=colour, rasterized=many, **style)
             ax.plot([], [], marker, color=colour, markersize=4, label=method_label(method))
     own_fits = measures.get("delta_i_own")
-    if own_fits is not None and "rg" in values["transform"].values and 1 < values.sizes["item"] <= 300:
-        colour, marker = style_of(result, "rg")
-        own = own_fits.sel(transform=["pca", "rg"]).values.T
-        ax.plot(*own, marker, color=colour, markersize=4, fillstyle="none", label="RG, own fit")
+    if own_fits is not None and rg and 1 < values.sizes["item"] <= 300:
+        colour, marker = style_of(result, rg)
+        own = own_fits.sel(transform=[pca, rg]).values.T
+        ax.plot(*own, marker, color=colour, markersize=4, fillstyle="none", label=f"{method_label(rg)}, own fit")
     drawn = values.values if own_fits is None or many else np.hstack([values, own_fits])
     limits = _readable(drawn)
     if beyond := int(((drawn < limits[0]) | (drawn > limits[1])).any(axis=1).sum()):

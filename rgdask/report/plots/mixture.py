@@ -14,7 +14,8 @@ from rgdask.neighborhoods.grid import Strided
 from rgdask.neighborhoods.neighborhood import Neighborhood
 from rgdask.numerics import stream
 from rgdask.report.plots.bases import draw_vectors
-from rgdask.report.plots.common import axes_or_current, shown_model
+from rgdask.report.plots.common import axes_or_current
+from rgdask.report.shown import shown_model
 from rgdask.results.fits import choose_extent
 from rgdask.results.opening import config_in, kind_in
 from rgdask.results.points import first_point

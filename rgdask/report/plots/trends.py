@@ -1,6 +1,10 @@
-"""Plots of means against bands, groups and swept settings. `quantity` is a measure of the result, or gain."""
+"""Plots of means against sizes, bands, groups and swept settings.
+
+`quantity` is a measure of the result, `gain`, or `gain_own`.
+"""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -11,7 +15,8 @@ from matplotlib.ticker import LogLocator, NullLocator
 
 from rgdask.config.experiments import EXPERIMENTS
 from rgdask.errors import InputError, listed
-from rgdask.numerics import evenly
+from rgdask.numerics import evenly, stream
+from rgdask.report.comparisons import comparisons_in
 from rgdask.report.labels import (
     EXTENT,
     MEASURE,
@@ -19,18 +24,27 @@ from rgdask.report.labels import (
     extent_label,
     group_label,
     method_label,
+    p_label,
     quantity_label,
+    setting_label,
     style_of,
     telling_extent,
 )
 from rgdask.report.means import mean_and_interval
 from rgdask.report.plots.common import axes_or_current
-from rgdask.report.summary import ALL, gain_of, origins_of, removed_by, stored_summary, summarised_items
+from rgdask.report.summary import ALL, gains_of, origins_of, stored_summary, summarised_items
 from rgdask.results.fits import choose_extent
+from rgdask.results.opening import kind_in
 from rgdask.results.points import chosen_point, first_point, labels_of, sweep_in
 
 MOST_GROUPS = 24
+_MOST_DOTS = 100  # of one group and method
 BAND_COORDINATES = ("frequency", "scale", "orientation", "channel")
+_BAND_AXES = {
+    "frequency": "centre frequency (Hz)",
+    "scale": "scale (0 is the finest)",
+    "orientation": "orientation (°)",
+}
 
 
 def _place(result: xr.DataTree, size: int | None, lag: int | None) -> tuple[str, dict[str, int]]:
@@ -43,27 +57,53 @@ def _place(result: xr.DataTree, size: int | None, lag: int | None) -> tuple[str,
 
 
 def _values(result: xr.DataTree, study: str, place: dict[str, int], quantity: str | None) -> xr.DataArray:
-    """Of the items that summaries are over."""
+    """Return a quantity for the items that summaries are over, and the methods that have it."""
     measures, quantity = summarised_items(result[study].to_dataset().sel(place)), quantity or MEASURE[study]
-    if quantity == "gain":
-        gain = gain_of(removed_by(measures[MEASURE[study]])).drop_sel(transform=["raw", "pca"], errors="ignore")
-        return gain.rename("gain").assign_attrs(measures[MEASURE[study]].attrs)
-    if quantity not in measures:
+    values = measures[quantity] if quantity in measures and quantity != "gain" else gains_of(measures).get(quantity)
+    if values is None:
         raise InputError(f"quantity: the result's {study} have no {quantity}")
-    return measures[quantity]
+    has_any = values.notnull().any([dim for dim in values.dims if dim != "transform"]).values
+    return values.rename(quantity).isel(transform=has_any if has_any.any() else slice(None))
+
+
+def _by_item(values: xr.DataArray) -> xr.DataArray:
+    """Return each item's mean over its bands."""
+    bands = [dim for dim in ("band", "other_band") if dim in values.dims]
+    return values.sum(bands, min_count=1) / values.count(bands).clip(1) if bands else values
 
 
 def _means(values: xr.DataArray, groups: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """As (group, method), of each item's mean over its bands."""
-    bands = [dim for dim in ("band", "other_band") if dim in values.dims]
-    by_item = values.sum(bands, min_count=1) / values.count(bands).clip(1) if bands else values
-    return mean_and_interval(by_item.values, origins_of(values.to_dataset()), groups)
+    """Return the means and their intervals, each as (group, method)."""
+    return mean_and_interval(_by_item(values).values, origins_of(values.to_dataset()), groups)
 
 
-def _draw(ax: Axes, result: xr.DataTree, like: xr.DataArray, places: Sequence[Any], means: Sequence[Any]) -> None:
-    """`means` are by place, each with its intervals. Places that are not numbers are categories."""
+def _dodge(method: int, methods: int, width: float) -> float:
+    """Return how far a method's marks lie from their tick."""
+    return (method - (methods - 1) / 2) * width / methods
+
+
+def _rounded(numbers: Sequence[float]) -> list[str]:
+    """Return labels with three significant digits, or as many more as it takes to tell the numbers apart."""
+    for digits in range(3, 17):
+        labels = [
+            f"{number:,}" if isinstance(number, int) else f"{float(f'{number:.{digits}g}'):,g}" for number in numbers
+        ]
+        if len(set(labels)) == len(labels):
+            break
+    return [label.replace("-", "−") for label in labels]
+
+
+def _draw(
+    ax: Axes, result: xr.DataTree, like: xr.DataArray, places: Sequence[Any], means: Sequence[Any], width: float = 0.3
+) -> list[Any]:
+    """Draw `means`, which are by place, with their intervals. Return the places that have any, which alone are drawn.
+
+    Places that are not numbers are categories. The methods of one place are spread over `width`.
+    """
     mean, interval = np.moveaxis(np.reshape(means, (len(places), 2, -1)), 1, 0)
-    numeric, methods = all(type(own) in (int, float) for own in places), like["transform"].values
+    if (has_any := ~np.isnan(mean).all(axis=1)).any():
+        places, mean, interval = list(compress(places, has_any)), mean[has_any], interval[has_any]
+    numeric, methods = all(type(place) in (int, float) for place in places), like["transform"].values
     as_curve = numeric and len(places) > 8
     for at, method in enumerate(methods):
         colour, marker = style_of(result, method)
@@ -73,10 +113,11 @@ def _draw(ax: Axes, result: xr.DataTree, like: xr.DataArray, places: Sequence[An
             ax.plot(places, middle, **style)
             ax.fill_between(places, middle - half, middle + half, color=colour, alpha=0.1, linewidth=0)
         else:
-            dodged = np.arange(len(places)) + (at - (len(methods) - 1) / 2) * 0.3 / len(methods)
+            dodged = np.arange(len(places)) + _dodge(at, len(methods), width)
             ax.errorbar(dodged, middle, half, linestyle="-" if numeric else "none", elinewidth=0.6, **style)
     if not as_curve:
-        labels = [f"{own:.5g}" if numeric else as_typed(str(own)[:24]) for own in places]
+        words = [{True: "yes", False: "no"}[place] if isinstance(place, bool) else str(place) for place in places]
+        labels = _rounded(places) if numeric else [as_typed(word[:24]) for word in words]
         slanted: dict[str, Any] = {"rotation": 40, "ha": "right"} if sum(map(len, labels)) > 30 else {}
         ax.set_xticks(range(len(places)), labels, **slanted)
         ax.set_xlim(-0.5, len(places) - 0.5)
@@ -87,6 +128,7 @@ def _draw(ax: Axes, result: xr.DataTree, like: xr.DataArray, places: Sequence[An
         ax.xaxis.set_minor_locator(NullLocator())
     ax.set_ylabel(f"{quantity_label(str(like.name))} ({like.attrs['units']})")
     ax.legend()
+    return list(places)
 
 
 def _title(result: xr.DataTree, study: str, place: dict[str, int]) -> str:
@@ -110,13 +152,23 @@ def against_bands(
     if (along := along or next(iter(known), "")) not in known:
         raise InputError(f"along: the result's {study} have {listed(known) or 'no bands'}")
     labels = list(dict.fromkeys(values[along].values.tolist()))
-    _draw(ax, result, values, labels, [_means(values.isel(band=values[along].values == own)) for own in labels])
-    ax.set(xlabel=along + " (Hz)" * (along == "frequency"), title=_title(result, study, place))
+    means = [_means(values.isel(band=values[along].values == label)) for label in labels]
     if along == "orientation":
-        ax.set_xticks(
-            ax.get_xticks()[: len(labels)] if len(labels) <= 8 else labels,
-            [f"{180 * own / len(labels):.0f}°" for own in labels],
-        )
+        labels = [round(180 * label / len(labels)) for label in labels]
+    _draw(ax, result, values, labels, means)
+    ax.set(xlabel=_BAND_AXES.get(along, along), title=_title(result, study, place))
+    return ax
+
+
+def against_size(result: xr.DataTree, ax: Axes | None = None, *, quantity: str | None = "gain") -> Axes:
+    """Against the size of the patches, with each item's mean over its bands."""
+    result, ax = first_point(result), axes_or_current(ax)
+    if "patches" not in result.children:
+        raise InputError("the result has no patches")
+    values, kind = _values(result, "patches", {}, quantity), kind_in(result)
+    sizes = values["patch_size"].values.tolist()
+    _draw(ax, result, values, sizes, [_means(values.sel(patch_size=size)) for size in sizes])
+    ax.set_xlabel(f"{'length of a window' if kind.asked_rate() else 'side of a patch'} ({kind.unit})")
     return ax
 
 
@@ -128,14 +180,41 @@ def against_groups(
     size: int | None = None,
     lag: int | None = None,
 ) -> Axes:
-    """The mean of each of the first 24 groups, with its 95% interval."""
+    """The items of each of the first 24 groups, their mean with its 95% interval, and the test between groups."""
     result, ax = first_point(result), axes_or_current(ax)
     study, place = _place(result, size, lag)
     values = _values(result, study, place, quantity)
     labels, means = np.unique(values["group"].values)[:MOST_GROUPS], _means(values, values["group"].values)
-    _draw(ax, result, values, list(map(group_label, labels)), list(zip(*means, strict=True))[:MOST_GROUPS])
-    ax.set_title(_title(result, study, place))
+    groups = {group_label(label): label for label in labels}
+    drawn = _draw(ax, result, values, list(groups), list(zip(*means, strict=True))[:MOST_GROUPS], width=0.7)
+    by_item, methods, rng = _by_item(values).values, values["transform"].values, stream(0, "jitter")
+    for position, label in enumerate(drawn):
+        members = by_item[values["group"].values == groups[label]]
+        for at, dots in enumerate(members[evenly(len(members), _MOST_DOTS)].T):
+            # The items lie to the right of their mean, so that neither hides the other.
+            places = position + _dodge(at, len(methods), 0.7) + rng.uniform(0.15, 0.45, len(dots)) * 0.7 / len(methods)
+            ax.plot(
+                places, dots, ".", color=style_of(result, methods[at])[0], markersize=3, alpha=0.4, markeredgewidth=0
+            )
+    ax.set_title("\n".join([_title(result, study, place), *_tests(result, study, place, values)]), fontsize=8)
     return ax
+
+
+def _tests(result: xr.DataTree, study: str, place: dict[str, int], values: xr.DataArray) -> list[str]:
+    """Return lines that give each method's corrected p between two groups, or else how many of its tests reject."""
+    compared = comparisons_in(result, study, "groups")
+    if compared is None or values.name not in compared["quantity"].values:
+        return []
+    verdicts = []
+    for method in values["transform"].values:
+        p_values = compared["p_value"].sel({"quantity": values.name, "transform": method, **place})
+        tests, rejected = int(p_values.count()) // 2, int((p_values < 0.05).sum()) // 2
+        if tests == 1:
+            p_value = p_label(float(p_values.min()))
+            verdicts.append(f"{method_label(method)} p {p_value if p_value.startswith('<') else f'= {p_value}'}")
+        elif tests:
+            verdicts.append(f"{method_label(method)} {rejected} of {tests} differ")
+    return [", ".join(verdicts[start : start + 2]) for start in range(0, len(verdicts), 2)]
 
 
 def against_sweep(
@@ -156,16 +235,17 @@ def against_sweep(
     first = {name: own[0] for name, own in sweep.items()}
     means, places = [], set()
     for point in (chosen_point(result, first | {key: value})[0] for value in sweep[key]):
+        measures = point[study].to_dataset() if study in point.children else None
+        if measures is None or (quantity and quantity not in measures and quantity not in gains_of(measures)):
+            means.append(_means(like * np.nan))
+            continue
         # A default lag may follow from the swept setting, as the carrier's zeros do.
-        measures = point[study].dataset
-        own = {dim: at if at in measures[dim] else int(measures[dim][0]) for dim, at in place.items()}
-        places.add(tuple(own.values()))
-        has_it = quantity in (None, "gain", *measures)
-        values = _values(point, study, own, quantity) if has_it else like * np.nan
-        means.append(_means(values.reindex(transform=like["transform"])))
+        its_place = {dim: at if at in measures[dim] else int(measures[dim][0]) for dim, at in place.items()}
+        places.add(tuple(its_place.values()))
+        means.append(_means(_values(point, study, its_place, quantity).reindex(transform=like["transform"].values)))
     _draw(ax, result, like, labels_of(sweep[key]).tolist(), means)
     varying = f"{study}, at each one's first {EXPERIMENTS[study].word}"
-    ax.set(xlabel=as_typed(key), title=_title(result, study, place) if len(places) == 1 else varying)
+    ax.set(xlabel=as_typed(setting_label(key)), title=_title(result, study, place) if len(places) == 1 else varying)
     return ax
 
 
