@@ -4,6 +4,7 @@ corpus:
   kind: images
   source: data/photos
   channels: together
+  linear: true    # the log is of light, as in the paper. The log of sRGB's codes magnifies their rounding near black
 filter:
   kind: dc
 patches:

@@ -39,7 +39,7 @@ def test_undoing_pcas_harm_is_no_gain_and_worse_means_worse_than_raw(with_values
 
 
 @pytest.mark.parametrize(
-    ("lead", "verdict"), [([0.05, -0.04, 0.06, -0.02], "do not tell RG from ICA"), ([0.012, 0.013] * 2, "RG does best")]
+    ("lead", "verdict"), [([0.05, -0.04, 0.06, -0.02], "or ICA (0.013 ±"), ([0.012, 0.013] * 2, "RG does best")]
 )
 def test_a_winner_needs_a_paired_interval_that_excludes_zero(lead, verdict, with_values):
     ica = np.array([0.6, 0.7, 0.8, 0.9])
@@ -47,7 +47,7 @@ def test_a_winner_needs_a_paired_interval_that_excludes_zero(lead, verdict, with
 
 
 def test_a_global_fit_that_stalled_is_listed_though_the_first_item_has_no_estimate(study, tmp_path, rng):
-    np.save(tmp_path / "x.npy", rng.normal(size=(3, 64, 64)) * np.array([0, 1, 1])[:, None, None])
+    np.save(tmp_path / "x.npy", rng.normal(size=(2, 64, 64)) * np.array([0, 1])[:, None, None])
     result = study(tmp_path / "x.npy", "corpus.log=false")
     result["patches"]["converged"].loc[{"transform": "rg"}] = False
     flat, stalled = tables.problem_table(result).rows

@@ -226,7 +226,9 @@ def test_tables_are_complete_and_users_text_stays_text(study, tmp_path, monkeypa
     items = pd.read_csv(tmp_path / "page.tables/patches_items.csv")
     np.testing.assert_allclose(items["delta_i"], result["patches"]["delta_i"].values.ravel())
     assert set(items["group"]) == {"'=1+1", *names[1:]}
-    assert len(pd.read_csv(tmp_path / "page.tables/patches_groups_compared.csv")) == 3 * 2 * 3
+    assert (
+        len(pd.read_csv(tmp_path / "page.tables/patches_groups_compared.csv")) == 3 * 2 * 4
+    )  # ΔI twice, and two gains
     latex = (tmp_path / "page.tables/patches_groups.tex").read_text()
     assert r"a\_b \& \$c\$ 50\%" in latex
     assert r"\textbackslash{}input\{x\}" in latex

@@ -139,7 +139,7 @@ def test_a_study_fits_measures_draws_and_applies_in_the_subspace(fit, study, tmp
     vectors = rgdask.apply_model(tmp_path / "out.zarr", tmp_path / "y.zarr", quiet=True)["vectors"].values
     assert vectors.shape == (60_000, 4)
     np.testing.assert_allclose(vectors[30_000:, : model.n_components_], model.transform(x[1]), atol=1e-5)
-    assert len(list(exhibits(result))) == 4
+    assert len(list(exhibits(result))) == 6
 
 
 def test_real_eeg_has_one_component_fewer_once_it_is_average_referenced(data):

@@ -53,7 +53,7 @@ def test_the_report_is_redrawn_from_the_store_alone(folder, tmp_path, capsys):
     assert main(["report", str(tmp_path / "out.zarr")]) == 0
     assert "gain over PCA" in capsys.readouterr().out
     assert (tmp_path / "out.html").read_bytes() == (folder / "out.html").read_bytes()
-    assert len(list(tmp_path.glob("out.figures/*.pdf"))) == 8
+    assert len(list(tmp_path.glob("out.figures/*.pdf"))) == 10
 
 
 def test_plots_draw_the_stored_numbers_on_the_users_axes(result):
@@ -115,5 +115,5 @@ def test_in_a_browser_names_stay_text_and_no_request_leaves(folder):
         page.goto((folder / "out.html").as_uri())
         assert [url for url in requests if not url.startswith("data:")] == [(folder / "out.html").as_uri()]
         assert complaints == []
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 8
+        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 10
         assert f"city/{HOSTILE}" in page.inner_text("body")

@@ -117,6 +117,7 @@ def test_a_run_that_is_stopped_again_and_again_goes_on_to_the_same_bits(fit, stu
 
 
 IMAGES = {
+    "corpus.surrogate": "phases",
     "corpus.limit": 1,
     "corpus.flat": "keep",
     "corpus.normalize": "rms",
@@ -142,6 +143,8 @@ IMAGES = {
 }
 
 IN_COLOUR = {
+    "corpus.linear": "true",
+    "corpus.unit": "other",
     "corpus.channels": "each",
     "corpus.columns": "[2, 0]",
     "corpus.metadata": "b.csv",
@@ -163,6 +166,7 @@ def test_the_settings_that_are_changed_below_are_all_there_are():
         "corpus.kind",
         "corpus.source",
         "corpus.variable",
+        "corpus.dims",
         "corpus.store",
         "corpus.unreadable",
         "cluster",

@@ -96,7 +96,8 @@ def test_columns_go_by_their_names_in_any_order(study, tmp_path):
     FRAME[NAMES[::-1]].to_parquet(tmp_path / "in/b.parquet")
     result = study(tmp_path / "in", "fit=item", kind="vectors")
     np.testing.assert_allclose(*result["patches"]["delta_i"], atol=1e-12)
-    assert (json.loads(result.attrs["features"]), result["remarks"]["about"].values.tolist()) == (NAMES, ["0", "label"])
+    assert json.loads(result.attrs["features"]) == NAMES
+    assert result["remarks"]["about"].values.tolist() == ["0", "label", "b.parquet (of a.csv)"]
     applied = rgdask.apply_model(tmp_path / "out.zarr", tmp_path / "y.zarr", quiet=True)
     np.testing.assert_allclose(
         applied["vectors"][600:], rgdask.load_model(result, item="a.csv").transform(FRAME), atol=1e-5

@@ -27,7 +27,7 @@ from rgdask.report.labels import (
 )
 from rgdask.report.layout import WIDTH, full_rows, grid, side_by_side
 from rgdask.report.plots.history import MOST_SOURCES, histories_of
-from rgdask.report.plots.trends import BAND_COORDINATES, MOST_GROUPS
+from rgdask.report.plots.trends import BAND_COORDINATES, MOST_DOTS, MOST_GROUPS
 from rgdask.report.shown import shown_band, typical_fit
 from rgdask.report.summary import gains_of, measures_of, stored_summary
 from rgdask.results.fits import NotFittedError, bands_in
@@ -137,6 +137,8 @@ def _groups(result: xr.DataTree, panels: list[dict[str, Any]]) -> Iterator[Exhib
             f"Each dot is one {item_noun(result)}, beside its group's mean and 95% interval. The tests between groups "
             "are corrected for their number. Only own fits are free of differences in level."
         )
+        if result["corpus"].sizes["item"] > (most := MOST_DOTS // min(count, MOST_GROUPS)):
+            caption += f" At most {most} of a group are drawn."
         if count > MOST_GROUPS:
             caption += f" The first {MOST_GROUPS} of {count:,} groups."
         yield Exhibit("groups", "Groups", caption, side_by_side(partial(plots.against_groups, result), panels))

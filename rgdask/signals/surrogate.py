@@ -15,7 +15,8 @@ def with_random_phases(values: np.ndarray, axes: tuple[int, ...], seed: int) -> 
     (Prichard and Theiler 1994). The draw follows from the seed and the values, so copies stay copies.
     """
     means = values.mean(axis=axes, keepdims=True)
-    spectrum = _spectrum_without_seams(values - means, axes)
+    # In one dimension the seam is one sample, and taking it out would tilt the whole signal.
+    spectrum = fft.rfftn(values - means, axes=axes) if len(axes) == 1 else _spectrum_without_seams(values - means, axes)
     rng = stream(seed, "surrogate", zlib.crc32(np.ascontiguousarray(values).data))
     # The phases of real white noise have the symmetry that a real signal needs.
     noise = rng.standard_normal([length if axis in axes else 1 for axis, length in enumerate(values.shape)])
@@ -25,7 +26,7 @@ def with_random_phases(values: np.ndarray, axes: tuple[int, ...], seed: int) -> 
 
 
 def _spectrum_without_seams(values: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
-    """Return the spectrum of the periodic part of `values` (Moisan 2011).
+    """Return the spectrum of the periodic part of an image (Moisan 2011).
 
     A Fourier transform joins each border to the opposite one. The jump there would add power at all frequencies,
     so the smoothest signal that has the same jumps is taken out first.

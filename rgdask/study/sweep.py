@@ -70,22 +70,23 @@ def _joined(parts: list[xr.Dataset], labels: dict[str, np.ndarray]) -> xr.Datase
     """Along the swept dimensions. What a point lacks is filled up, and a point without bands has the band ""."""
     if any("band" in part.dims for part in parts):
         parts = [part if "band" in part.dims or not part.data_vars else _with_one_band(part) for part in parts]
-    dims = dict.fromkeys(dim for part in parts for dim in part.dims)
+    all_dims = dict.fromkeys(dim for part in parts for dim in part.dims)
     indexes = {
-        dim: pd.Index(np.concatenate([part[dim] for part in parts if dim in part.dims])).unique() for dim in dims
+        dim: pd.Index(np.concatenate([part[dim] for part in parts if dim in part.dims])).unique() for dim in all_dims
     }
     indexes = {dim: own.sort_values() if own.dtype.kind == "i" else own for dim, own in indexes.items()}
     variables: dict[Any, Any] = {}
     for name in dict.fromkeys(name for part in parts for name in part.variables if name not in indexes):
         held = {at: part[name] for at, part in enumerate(parts) if name in part.variables}
-        like = max(held.values(), key=lambda own: own.ndim)
-        values = np.full(
-            (len(parts), *(len(indexes[dim]) for dim in like.dims)), _nothing(name, like.dtype), like.dtype
-        )
+        like = max(held.values(), key=lambda array: array.ndim)
+        # Points may differ in what a variable goes by: a channel is an item's in one, and a band's in another.
+        dims = tuple(dict.fromkeys(dim for array in (like, *held.values()) for dim in array.dims))
+        values = np.full((len(parts), *(len(indexes[dim]) for dim in dims)), _nothing(name, like.dtype), like.dtype)
         known = np.zeros(values.shape, bool)
-        for at, own in held.items():
-            place = np.ix_([at], *(indexes[dim].get_indexer(own.indexes[dim]) for dim in like.dims))
-            values[place], known[place] = own.transpose(*like.dims).values, True
+        for at, array in held.items():
+            positions = [indexes[dim].get_indexer(parts[at].indexes.get(dim, indexes[dim])) for dim in dims]
+            place = np.ix_([at], *positions)
+            values[place], known[place] = array.variable.set_dims(dims).values, True
         common = np.take_along_axis(values, known.argmax(axis=0)[None], 0)
         is_coordinate = any(name in part.coords for part in parts)
         if (
@@ -93,10 +94,10 @@ def _joined(parts: list[xr.Dataset], labels: dict[str, np.ndarray]) -> xr.Datase
             and (name != "held_out" or len(held) == len(parts))
             and ((values == common) | (values != values) | ~known).all()
         ):
-            variables[name] = like.dims, common[0], like.attrs
+            variables[name] = dims, common[0], like.attrs
         else:
             variables[name] = (
-                (*labels, *like.dims),
+                (*labels, *dims),
                 values.reshape(*map(len, labels.values()), *values.shape[1:]),
                 like.attrs,
             )

@@ -38,7 +38,7 @@ from rgdask.results.opening import kind_in
 from rgdask.results.points import chosen_point, first_point, labels_of, sweep_in
 
 MOST_GROUPS = 24
-_MOST_DOTS = 100  # of one group and method
+MOST_DOTS = 240  # of one method, shared among the groups
 BAND_COORDINATES = ("frequency", "scale", "orientation", "channel")
 _BAND_AXES = {
     "frequency": "centre frequency (Hz)",
@@ -190,7 +190,7 @@ def against_groups(
     by_item, methods, rng = _by_item(values).values, values["transform"].values, stream(0, "jitter")
     for position, label in enumerate(drawn):
         members = by_item[values["group"].values == groups[label]]
-        for at, dots in enumerate(members[evenly(len(members), _MOST_DOTS)].T):
+        for at, dots in enumerate(members[evenly(len(members), MOST_DOTS // len(drawn))].T):
             # The items lie to the right of their mean, so that neither hides the other.
             places = position + _dodge(at, len(methods), 0.7) + rng.uniform(0.15, 0.45, len(dots)) * 0.7 / len(methods)
             ax.plot(
