@@ -6,10 +6,13 @@ corpus:
   limit: null          # study only this many images, drawn by the seed
   channels: mix        # mix: luminance | each: an item for each colour | together: colours as bands
   metadata: null       # a CSV whose column `file` names the images; group_by chooses among its columns
-  test: null           # a share of the files, or a list of groups, to keep out of the fit
+  unit: null           # the metadata's column of what is independent, such as a subject; by default the file
+  test: null           # a share of the units, or a list of groups, to keep out of the fit
+  surrogate: none      # none | phases: Gaussian noise of the same spectrum, as a null
   flat: exclude        # exclude | keep: clipped sky, letterbox bars
   normalize: none      # none | rms: scale each filtered image to unit RMS
   crop: null           # side of the central square
+  linear: false        # undo sRGB's curve first
   log: true            # log intensity
   floor: 0.01          # darkest value before the log, as a share of the image's mean
 filter:

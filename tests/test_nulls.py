@@ -32,6 +32,16 @@ def test_classes_that_differ_in_contrast_do_not_differ_in_dependence(study, tmp_
     assert abs(tests["difference"].sel(quantity="gain_own")) < 0.005 < abs(tests["difference"].sel(quantity="gain"))
 
 
+def test_nor_do_they_where_the_log_gives_the_stronger_noise_a_tail(study, tmp_path, rng):
+    for name, deviation in (("forest", 0.05), ("city", 0.2)):
+        for number in range(6):
+            noise = np.clip(0.5 + deviation * rng.normal(size=(96, 96)), 0, 1)
+            save(tmp_path / f"in/{name}/{number}.png", np.round(255 * noise).astype(np.uint8))
+    text = findings.headline(study(tmp_path / "in", "corpus.test=0.5", "patches.sizes=5"))
+    assert "the groups show no difference in dependence" in text
+    assert "They differ in contrast" in text
+
+
 @pytest.mark.parametrize("fit", ["global", "group"])
 def test_a_planted_difference_in_dependence_is_found(fit, in_this_process):
     assert nulls.claims_a_difference(0, fit, dependences=(0.1, 0.7))

@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from rgdask.config.experiments import EXPERIMENTS
 from rgdask.corpus.metadata import UNLISTED
-from rgdask.report.labels import EXTENT, experiments_in, further_measures, telling_extent
+from rgdask.report.labels import EXTENT, MEASURE, experiments_in, further_measures, telling_extent
 from rgdask.report.means import Means, differences_of, means_of
 from rgdask.report.summary import ALL, gains_of, main_measure, origins_of, summarised_items, with_all
 from rgdask.results.points import dimension_of, sweep_in
@@ -55,8 +56,8 @@ def comparisons_in(result: xr.DataTree, study: str, between: str) -> xr.Dataset 
 def compare_methods(measures: xr.Dataset, study: str) -> xr.Dataset:
     """Compare every two methods by a paired test, over all items and within each group.
 
-    There are three families: all items at the size or lag that the finding speaks of, which is fixed beforehand;
-    all items at the others; and the groups.
+    The comparisons that the finding speaks of are fixed beforehand, and are corrected apart from the others: those of
+    all items at one size or lag. So are those within groups, and those against doing nothing.
     """
     groups, labels = _groups_of(measures)
     origins, quantities = origins_of(measures), _quantities(measures, with_gains=False)
@@ -78,22 +79,38 @@ def compare_methods(measures: xr.Dataset, study: str) -> xr.Dataset:
         is_planned = xr.zeros_like(is_planned)
     elif EXTENT[study] in dims:
         is_planned = is_planned & (compared[EXTENT[study]] == telling_extent(measures, study))
-    families = [is_planned, (compared["group"] == ALL) & ~is_planned, compared["group"] != ALL]
-    return _tested(compared, sum(_count(compared.where(family)) * family for family in families))
+    is_within_a_group = compared["group"] != ALL
+    is_against_raw = (compared["transform"] == "raw") | (compared["other_transform"] == "raw")
+    families = [
+        scope & kind
+        for scope in (is_planned, ~is_planned & ~is_within_a_group, is_within_a_group)
+        for kind in (is_against_raw, ~is_against_raw)
+    ]
+    return _tested_by_family(compared, families)
 
 
 def compare_points(experiments: Mapping[str, xr.Dataset], sweep: Mapping[str, Sequence[Any]]) -> dict[str, xr.Dataset]:
     """Compare every two values of each swept setting, with the others held, on the experiments of the whole sweep."""
-    found: dict[str, xr.Dataset] = {}
-    for key, values in sweep.items():
-        if 1 < len(values) <= MOST_COMPARED:
-            found |= _tested_together(
-                {
-                    f"comparisons/{name}/{dimension_of(key)}": _point_differences(measures, key, list(sweep))
-                    for name, measures in experiments.items()
-                }
+    found = {}
+    for key in (key for key, values in sweep.items() if 1 < len(values) <= MOST_COMPARED):
+        for study, measures in experiments.items():
+            differences = _point_differences(measures, key, list(sweep))
+            is_planned = planned_in_a_sweep(differences["mean"], study, key, list(sweep))
+            found[f"comparisons/{study}/{dimension_of(key)}"] = _tested_by_family(
+                differences, [is_planned, ~is_planned]
             )
     return found
+
+
+def planned_in_a_sweep(differences: xr.DataArray, study: str, key: str, keys: list[str]) -> xr.DataArray:
+    """Return which differences along `key` the finding speaks of: one size or lag, at the other keys' first values."""
+    is_planned = differences.notnull()
+    for dim in (dimension_of(other) for other in keys if other != key):
+        is_planned &= xr.DataArray(np.arange(differences.sizes[dim]) == 0, dims=dim)
+    if EXPERIMENTS[study].is_across:
+        return is_planned
+    extent = telling_extent(differences.where(is_planned).to_dataset(name=MEASURE[study]), study)
+    return is_planned & (differences[EXTENT[study]] == extent)
 
 
 def changes_the_vectors(key: str) -> bool:
@@ -174,6 +191,11 @@ def _tested_together(differences: Mapping[str, xr.Dataset]) -> dict[str, xr.Data
     counts = [_count(experiment).to_series() for experiment in differences.values()]
     totals = pd.concat(counts).groupby("quantity").sum().to_xarray() if counts else xr.DataArray()
     return {path: _tested(found, totals.sel(quantity=found["quantity"])) for path, found in differences.items()}
+
+
+def _tested_by_family(differences: xr.Dataset, families: list[xr.DataArray]) -> xr.Dataset:
+    """Test differences that these masks share out among families."""
+    return _tested(differences, sum(_count(differences.where(family)).where(family, 0) for family in families))
 
 
 def _tested(differences: xr.Dataset, tests: Any) -> xr.Dataset:

@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from rgdask.report.comparisons import comparisons_in
+from rgdask.report.comparisons import comparisons_in, planned_in_a_sweep
 from rgdask.report.labels import (
     EXTENT,
     MEASURE,
@@ -18,7 +18,7 @@ from rgdask.report.labels import (
     unit_noun,
 )
 from rgdask.report.means import differences_of
-from rgdask.report.summary import MARGIN_BITS, origins_of, summarised_items
+from rgdask.report.summary import MARGIN_BITS, gains_of, origins_of, summarised_items
 from rgdask.results.opening import config_in, kind_in
 from rgdask.results.points import dimension_of, sweep_in
 
@@ -37,18 +37,32 @@ def between_groups(result: xr.DataTree, study: str) -> list[str]:
             f"To compare the dependence within {noun}s from group to group, add rg to the methods, or set `fit: item`."
         ]
     tests = compared.sel(quantity=quantities[0])
-    shown, clearest = _shown(tests, study), _clearest(tests, study)
+    removes_any = _removes_any(result, study, quantities[0])
+    shown, clearest = _shown(tests, study) & removes_any, _clearest(tests, study, among=removes_any)
     what = _described(result, study, clearest, "group")
     if shown.any():
         return [
             f"Groups differ in the dependence within {noun}s, under each {noun}'s own fit, in {_share(shown, tests)}. "
             f"The clearest is {what}."
         ]
+    if _shown(tests, study).any():
+        return [
+            f"Under each {noun}'s own fit, the groups show no difference in dependence. They differ only in the harm "
+            f"done by a method that gains nothing in either, as in {what}."
+        ]
     beyond_noise = f" beyond the estimators' noise of {MARGIN_BITS[MEASURE[study]]} bits"
     return [
         f"Under each {noun}'s own fit, the groups show no difference in dependence"
         f"{beyond_noise if clearest['p_value'] < _LEVEL else ''}. The nearest to one is {what}."
     ]
+
+
+def _removes_any(result: xr.DataTree, study: str, quantity: str) -> xr.DataArray | bool:
+    """Return in which groups a method gains anything. A gain below zero is a method's failure, and no dependence."""
+    if quantity != "gain_own":
+        return True
+    gains = gains_of(summarised_items(result[study].to_dataset()))[quantity]
+    return gains.groupby("group").mean().reset_coords(drop=True) > MARGIN_BITS[MEASURE[study]]
 
 
 def from_level(result: xr.DataTree, study: str) -> list[str]:
@@ -99,6 +113,7 @@ def between_points(result: xr.DataTree, study: str) -> list[str]:
     for key in sweep_in(result):
         if (compared := comparisons_in(result, study, dimension_of(key))) is None:
             continue
+        compared = compared.where(planned_in_a_sweep(compared["difference"], study, key, list(sweep_in(result))))
         quantities = _tested_among(compared, "gain_own", "gain") or _tested_among(compared, MEASURE[study])
         if not quantities:
             continue

@@ -7,6 +7,7 @@ from typing import Any
 
 import xarray as xr
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from rgdask.config.experiments import EXPERIMENTS
 from rgdask.numerics import evenly
@@ -174,7 +175,8 @@ def _band_pairs(result: xr.DataTree) -> Exhibit:
     for ax, method in zip(axes, methods, strict=True):
         plots.band_matrix(result, ax, method=method)
     bar = figure.colorbar(axes[0].images[0], ax=axes, label="MI left (bits)", shrink=0.7)
-    bar.set_ticks([tick for tick in bar.get_ticks() if tick <= axes[0].images[0].norm.vmax])
+    highest = axes[0].images[0].get_clim()[1]
+    bar.set_ticks([tick for tick in MaxNLocator(4).tick_values(0, highest) if tick <= highest])
     caption = (
         "The mutual information between every two at the same place, before and after each method: the mean "
         "over items. White has no estimate."
@@ -191,15 +193,16 @@ def _band_joint(result: xr.DataTree) -> Iterator[Exhibit]:
     is_kept = kept["joint_counts"].notnull().any(["signal", "first", "second"])
     fit = kept["fit"].values[is_kept.sum("pair").values.argmax()]
     pairs = kept.isel(pair=is_kept.sel(fit=fit).values)
+    part = "column" if kind_in(result).columns_are_variables else "band"
     figure, axes = grid(2, pairs.sizes["pair"], 3.9, widest_column=2.2, sharex=True, sharey=True)
     for column, *bands in zip(axes.T, pairs["band"].values, pairs["other_band"].values, strict=True):
         for ax, signal, title in zip(column, ("raw", "rg"), ("raw", "after RG"), strict=True):
             plots.conditional_histogram(result, ax, band=bands, signal=signal, item=fit)
-            first, second = (as_typed(band[:20]) for band in bands) if signal == "raw" else ("first", "second")
+            names = [f"{part} {as_typed(band[:20])}" for band in bands]
+            first, second = names if signal == "raw" else ("first", "second")
             ax.set(title=title, xlabel=first, ylabel=second)
-    parts = "columns" if kind_in(result).columns_are_variables else "bands"
-    caption = f"Histograms of one of two {parts} given the other, {_CONDITIONAL} {_whose(result, None, fit)}"
-    yield Exhibit("band_joint", f"Two {parts} before and after RG", caption, figure)
+    caption = f"Histograms of one of two {part}s given the other, {_CONDITIONAL} {_whose(result, None, fit)}"
+    yield Exhibit("band_joint", f"Two {part}s before and after RG", caption, figure)
 
 
 def _example(result: xr.DataTree) -> Exhibit:
@@ -238,7 +241,7 @@ def _items_against_pca(result: xr.DataTree) -> Iterator[Exhibit]:
     if sizes and label_of(values, "pca") and values.sizes["transform"] > 1:
         figure, axes = full_rows(len(sizes), 2.7)
         for ax, size in zip(axes, sizes, strict=True):
-            plots.delta_i_against_pca(result, ax, size=size)
+            plots.delta_i_against_pca(result, ax, size=size).locator_params(nbins=5)
         caption = "Each point is one item. Its height above the dashed line is its gain over the better of PCA and raw."
         yield Exhibit("delta_i", "Dependence removed from each item", caption, figure)
 

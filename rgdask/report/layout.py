@@ -25,10 +25,10 @@ def full_rows(count: int, row_height: float) -> tuple[Figure, list[Axes]]:
     """Return a figure with so many axes. A row that has fewer has wider ones, so that no slot is empty."""
     lengths = [len(row) for row in np.array_split(range(count), math.ceil(count / _MOST_COLUMNS))]
     figure = Figure(figsize=(min(WIDTH, _WIDEST_COLUMN * lengths[0]), row_height * len(lengths)), layout="constrained")
-    rows = figure.add_gridspec(len(lengths), 1)
-    axes = []
-    for at, length in enumerate(lengths):
-        axes += [figure.add_subplot(place) for place in rows[at].subgridspec(1, length)]  # type: ignore[attr-defined]
+    slots, axes = figure.add_gridspec(len(lengths), math.lcm(*lengths)), []
+    for row, length in enumerate(lengths):
+        span = slots.ncols // length
+        axes += [figure.add_subplot(slots[row, start : start + span]) for start in range(0, slots.ncols, span)]
     return figure, axes
 
 

@@ -6,6 +6,8 @@ corpus:
   limit: null          # study only this many clips, drawn by the seed
   channels: mix        # mix | each: an item for each channel | together: channels as bands
   metadata: null       # a CSV whose column `file` names the clips; group_by chooses among its columns
+  unit: null           # the column of corpus.metadata that is independent, such as a speaker; by default the file
+  surrogate: none      # none | phases: Gaussian noise of the same spectrum, as a null
   flat: exclude        # exclude | keep: digital silence
   normalize: none      # none | rms: scale each filtered clip to unit RMS
   rate: null           # Hz; default is the files' commonest rate

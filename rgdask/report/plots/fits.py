@@ -105,7 +105,7 @@ def log_marginals(
         colour, _ = style_of(result, signal)
         ax.plot(value, np.where(density > 0, density, np.nan), color=colour, label=method_label(signal))
     ax.plot(value, np.exp(-(value**2) / 2) / np.sqrt(2 * np.pi), label="Gaussian", **GAUSSIAN)
-    ax.set(yscale="log", ylim=(2e-5, 40), xlabel="component, in standard deviations", ylabel="density")
+    ax.set(yscale="log", ylim=(2e-5, 40), xlabel="component (deviations)", ylabel="density")
     ax.legend(loc="upper left")
     return ax
 

@@ -47,7 +47,7 @@ def fit_history(
         label = extent_label(result, "patches", size) + ("" if model.converged else ", not converged")
         ax.plot(*np.transpose(model.history), dashes, color=style_of(result, method)[0], label=label)
     step = _STEP_WORDS.get(methods_in(result)[method]["method"], "step")
-    ax.set(xlabel=step, ylabel="held-out gain (bits per component)", title=method_label(method))
+    ax.set(xlabel=step, ylabel="gain (bits per component)", title=method_label(method))
     ax.locator_params("x", integer=True)
     ax.legend(loc="lower right")
     return ax

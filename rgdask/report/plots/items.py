@@ -29,7 +29,7 @@ def mi_by_lag(
     sounds = "lag_ms" in summary.coords
     lags, raw = summary["lag_ms" if sounds else "lag"].values, summary["mi"].sel(transform="raw").values
     scale = np.where(raw >= FAINTEST_RAW_BITS, raw, np.nan) if share else 1
-    for method in summary["transform"].values:
+    for method in summary["mi"].dropna("transform", how="all")["transform"].values:
         colour, marker = style_of(result, method)
         own = summary.sel(transform=method)
         mean, interval = own["mi"].values / scale, own["mi_interval"].values

@@ -194,7 +194,7 @@ def against_groups(
             # The items lie to the right of their mean, so that neither hides the other.
             places = position + _dodge(at, len(methods), 0.7) + rng.uniform(0.15, 0.45, len(dots)) * 0.7 / len(methods)
             ax.plot(
-                places, dots, ".", color=style_of(result, methods[at])[0], markersize=3, alpha=0.4, markeredgewidth=0
+                places, dots, ".", color=style_of(result, methods[at])[0], markersize=5, alpha=0.5, markeredgewidth=0
             )
     ax.set_title("\n".join([_title(result, study, place), *_tests(result, study, place, values)]), fontsize=8)
     return ax
