@@ -56,7 +56,7 @@ def test_a_global_fit_that_stalled_is_listed_though_the_first_item_has_no_estima
 
 def test_the_finding_states_its_conditions(study, tmp_path):
     text = findings.headline(study(pictures(tmp_path / "in"), "pairs.lags=1", "corpus.log=false"))
-    assert all(words in text for words in ("global fit", "annulus", "linear intensity", "along rows"))
+    assert all(words in text for words in ("global fit", "annulus", "no log", "along rows"))
 
 
 def test_noise_of_different_contrasts_is_judged_within_items(study, tmp_path, rng):

@@ -111,6 +111,14 @@ def test_a_sweep_sets_a_result_beside_its_surrogate(study, tmp_path):
     assert (redrawn["patches"]["delta_i"] != alone["patches"]["delta_i"]).all()
 
 
+@pytest.mark.parametrize(("decimals", "dtype"), [(1, "f8"), (2, "f4"), (3, "f4")])
+def test_a_rounded_table_and_its_surrogate_lose_the_same_column(decimals, dtype, study, rng):
+    x = 30 * rng.laplace(size=(2, 5000, 6))
+    x = (x - x.mean(axis=2, keepdims=True)).round(decimals).astype(dtype)
+    result = study(x, "sweep={corpus.surrogate: [none, phases]}", "methods=pca", kind="vectors")
+    assert result["patches"]["redundant"].values.ravel().tolist() == ["5"] * 4
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("corpus", "experiments"),

@@ -56,6 +56,11 @@ def test_the_items_of_a_lone_array_are_units_and_so_are_all_items_on_request(stu
         assert interval_of_gain(result) == pytest.approx(students_interval(gains(result)))
 
 
+def test_a_limit_leaves_the_units_of_a_lone_array_in_a_file(study, tmp_path, rng):
+    np.savez(tmp_path / "epochs.npz", rng.normal(size=(6, 500, 2)))
+    assert len(set(study(tmp_path / "epochs.npz", "corpus.limit=4", kind="vectors")["corpus"]["origin"].values)) == 4
+
+
 def test_a_stated_unit_serves_intervals_tests_and_the_split(in_this_process):
     subjects = ["S1", "s1", "S2", "S2", "S3", "S3", "S4", "S4"]
     corpus = {

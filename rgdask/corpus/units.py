@@ -30,7 +30,9 @@ def _default_units(items: Columns, all_items: Columns, corpus: Corpus) -> np.nda
     if (files != files[0]).any():
         return items["file"]
     is_array_in_a_file = suffix(files[0]) in corpus.kind.table_readers
-    if is_array_in_a_file and not corpus.limit:  # under a limit, other files may not have been read
+    # Under a limit, the other files of a folder may not have been read.
+    is_only_file = not corpus.limit or (len(corpus.source) == 1 and corpus.source[0].endswith(f"/{files[0]}"))
+    if is_array_in_a_file and is_only_file:
         return items["name"]
     return items["origin"]  # an array's position along its axis of items, and otherwise the file
 

@@ -63,7 +63,8 @@ def moments_of(vectors: Vectors) -> Moments:
     else:
         sums, products = _sums(vectors, centre)
     columns = vectors.neighborhood.taps[2] if others else slice(None)
-    precision = Precision.of(vectors.signal[0][:, columns]) if vectors.as_stored else None
+    stored = vectors.signal if vectors.original is None else vectors.original
+    precision = Precision.of(stored[0][:, columns]) if vectors.as_stored else None
     return _about(centre, n, sums, products, precision, bulk, lattice)
 
 

@@ -29,6 +29,7 @@ class Vectors:
     places: np.ndarray | None = None  # in the population, of those that were drawn from one
     tiles: int = 1  # of one shape, which lie one below the other in the signal
     undithered: np.ndarray | None = None  # a table's signal, in which copies of a row are still equal
+    original: np.ndarray | None = None  # of a table's surrogate: the stored signal, whose rounding it has inherited
 
     def __len__(self) -> int:
         return len(self.positions)

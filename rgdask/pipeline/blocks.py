@@ -49,6 +49,8 @@ class Cut:
         vectors = Vectors(
             signal(stack.bands.values), self.neighborhood, positions, population, is_table, tiles=len(taken)
         )
+        if stack.original is not None:
+            vectors = replace(vectors, original=signal(stack.original))
         if not stack.preprocessing.may_be_quantised or (is_table and not measured):
             return vectors
         dithered = replace(vectors, signal=signal(stack.dithered))
@@ -106,7 +108,10 @@ class Block:
             sums |= band_sums(tiles[0], bands)
         level = self.level or Level.of(sums, preprocessing)
         steps = lattice_steps(raw, preprocessing) if self.steps is None else np.tile(self.steps, (len(tiles), 1))
-        return Stack(tiles, level.applied(bands), level, steps, preprocessing, self.seed)
+        original = None
+        if preprocessing.is_surrogate and preprocessing.kind.columns_are_variables:
+            original = level.applied(replace(bands, values=raw.values)).values
+        return Stack(tiles, level.applied(bands), level, steps, preprocessing, self.seed, original)
 
     def cuts(self, neighborhood: Neighborhood) -> Iterator[Cut]:
         corpus, most = self.in_corpus.get(neighborhood), neighborhood.most

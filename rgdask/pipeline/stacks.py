@@ -34,6 +34,7 @@ class Stack:
     steps: np.ndarray  # of the quantisation, by item and variable
     preprocessing: Preprocessing
     seed: int
+    original: np.ndarray | None = None  # the raw values, of a table that a surrogate has replaced
 
     def __iter__(self) -> Iterator[tuple[Tile, Bands]]:
         """Each tile, with its own (band, row, column) values."""

@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from rgdask.report.comparisons import comparisons_in, planned_in_a_sweep
+from rgdask.report.comparisons import changes_the_vectors, comparisons_in, planned_in_a_sweep
 from rgdask.report.labels import (
     EXTENT,
     MEASURE,
@@ -114,13 +114,13 @@ def between_points(result: xr.DataTree, study: str) -> list[str]:
         if (compared := comparisons_in(result, study, dimension_of(key))) is None:
             continue
         compared = compared.where(planned_in_a_sweep(compared["difference"], study, key, list(sweep_in(result))))
-        quantities = _tested_among(compared, "gain_own", "gain") or _tested_among(compared, MEASURE[study])
-        if not quantities:
+        # Own fits are free of level, but only a change of the vectors reaches them.
+        gains = ("gain_own", "gain") if changes_the_vectors(key) else ("gain",)
+        if not (quantities := _tested_among(compared, *gains, MEASURE[study])):
             continue
-        moved = [name for name in quantities if _shown(compared.sel(quantity=name), study).any()]
-        tests = compared.sel(quantity=(moved or quantities)[0])
+        tests = compared.sel(quantity=quantities[0])
         what = _described(result, study, _clearest(tests, study), dimension_of(key))
-        if moved:
+        if _shown(tests, study).any():
             share = _share(_shown(tests, study), tests)
             lines.append(f"Paired differences show an effect of {key} on {study}, in {share}. The clearest is {what}.")
         else:

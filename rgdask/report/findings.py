@@ -120,7 +120,8 @@ def _patches(result: xr.DataTree, at: xr.Dataset) -> str:
     amounts, over = at["delta_i"], ""
     if (pca := label_of(at, "pca")) and at.sizes["transform"] > 1:
         helps = amounts.sel(transform=pca) >= 0
-        over = " more than PCA" if helps.all() else " more than the better of PCA and raw"
+        baseline = method_label(pca) if helps.all() else f"the better of {method_label(pca)} and raw"
+        over = f" more than {baseline}"
         amounts = gain_of(amounts).drop_sel(transform=pca)
     means = amounts.mean("item").to_series().sort_values(ascending=False)
     (first, most), *others = means.items()
@@ -196,8 +197,8 @@ def _own_fits(result: xr.DataTree, at: xr.Dataset, study: str) -> list[str]:
     cause = "in shape" if levelled else f"in level (the RMS spans a factor of {rms.max() / rms.min():.3g}) and in shape"
     gap = f"{shared - own:+z.3f} comes from" if round(shared - own, 3) >= 0 else f"{own - shared:.3f} is lost to"
     return [
-        f"With each {noun}'s own fit{some}, RG {verb} {bits(own, interval)} there, against {shared:z.3f} with the "
-        f"shared fit: {gap} differences between {noun}s, {cause}."
+        f"With each {noun}'s own fit{some}, {method_label(rg)} {verb} {bits(own, interval)} there, against "
+        f"{shared:z.3f} with the shared fit: {gap} differences between {noun}s, {cause}."
     ]
 
 

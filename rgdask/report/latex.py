@@ -20,6 +20,7 @@ _ESCAPED = str.maketrans(
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "…": r"\ldots{}"}
     | {"±": r"$\pm$", "×": r"$\times$", "−": "$-$", "°": r"$^\circ$", "Δ": r"$\Delta$", "ν": r"$\nu$", "π": r"$\pi$"}
+    | {"≤": r"$\leq$", "≥": r"$\geq$", "μ": r"$\mu$", "σ": r"$\sigma$", "α": r"$\alpha$", "β": r"$\beta$"}
     | {"\1": r"\allowbreak{}"}  # `printable` has spelled out any of the user's
 )
 _MINUS = re.compile(r"(?<![\w./-])-(?=\d)")

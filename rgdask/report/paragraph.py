@@ -90,6 +90,8 @@ def _sampled(result: xr.DataTree) -> list[str]:
         algorithms += ["radical for pairs"] if config["pairs"] else []
         by = f", and ICA's algorithm was {joined_by_and(algorithms)}" if searches - {"dn", "rbig"} else ""
         sentences.append(f"Unless their settings say otherwise, iterative fits used {search}{by}.")
+    if config["filter"]["kind"] == "none" and kind.centred:
+        sentences.append(f"Each {kind.noun}'s own mean was subtracted.")
     if config["filter"]["kind"] in ("none", "dc"):
         sentences.append("Quantised values were dithered uniformly by one step.")
     return sentences

@@ -63,7 +63,17 @@ def _step(levels: np.ndarray, precision: float) -> float:
     if len(gaps) < 4 * _PROBED_GAPS:
         return np.inf
     error, outer = 4 * precision * np.abs(levels).max(), max(len(gaps) // 16, _PROBED_GAPS)
-    return max(_divisor(np.sort(own)[:_PROBED_GAPS], error) for own in (gaps, gaps[:outer], gaps[-outer:]))
+    step = max(_divisor(np.sort(part)[:_PROBED_GAPS], error) for part in (gaps, gaps[:outer], gaps[-outer:]))
+    return _decimal_step(levels) if step == 0 and precision == _SINGLE else step
+
+
+def _decimal_step(levels: np.ndarray) -> float:
+    """Return the last decimal of values that were rounded and then cast to float32, which blurs their gaps; or 0."""
+    few = levels[:: len(levels) // (4 * _PROBED_GAPS)]
+    steps = 10.0 ** -np.arange(1, 7)[:, None]
+    are_multiples = ((np.round(few / steps) * steps).astype(np.float32) == few).all(axis=1)
+    is_coarser_than_float32 = steps[:, 0] > 2 * _SINGLE * np.median(np.abs(few))
+    return float(steps[are_multiples & is_coarser_than_float32].max(initial=0))
 
 
 @kernel()

@@ -134,4 +134,4 @@ class Images(Signals):
 
     def describe(self) -> list[str]:
         steps = ["sRGB's curve undone"] if self.linear else []
-        return [*steps, "log intensity" if self.log else "linear intensity (no log)", *super().describe()]
+        return [*steps, "log intensity" if self.log else "no log", *super().describe()]
