@@ -57,11 +57,13 @@ def _apply(arguments: Namespace) -> None:
 def _report(arguments: Namespace) -> None:
     from rgdask.report.page import write_report
     from rgdask.report.terminal import print_summary
+    from rgdask.report.written import check_report_is_its_own
     from rgdask.results.opening import open_result
     from rgdask.storage.locations import absolute
     from rgdask.study.session import console_for
 
     result, url = open_result(arguments.result), absolute(arguments.result)
+    check_report_is_its_own(url)
     write_report(result, url)
     print_summary(result, url, console_for(quiet=False, stderr=False))
 

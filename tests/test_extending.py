@@ -14,7 +14,9 @@ from processes import finished
 from scipy import stats
 from sklearn import decomposition
 from sklearn.ensemble import IsolationForest
+from sklearn.exceptions import NotFittedError
 from sklearn.mixture import GaussianMixture
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import QuantileTransformer, StandardScaler
 from sources import student_t_bits
@@ -200,3 +202,18 @@ def test_delta_i_takes_outside_estimators_and_pipelines(rng):
     for hopeless in (QuantileTransformer(), IsolationForest(n_estimators=3), decomposition.TruncatedSVD(2)):
         with pytest.raises(InputError, match="gives no ΔI"):
             delta_i(hopeless.fit(x), x)
+
+
+def test_a_methods_settings_are_the_estimators_parameters(rng):
+    x, given = spherical_t(rng, 3000, 3, nu=3), outsiders.StudentByEM(passes=4)
+    search = GridSearchCV(rgdask.Estimator(given), {"method__nu": np.array([3, 100])}, cv=2).fit(x)
+    assert search.best_estimator_.method == outsiders.StudentByEM(nu=3, passes=4)
+    assert (given.nu, search.best_estimator_.get_params()["method__passes"]) == (5, 4)
+
+
+def test_a_fit_that_fails_leaves_no_model(rng):
+    estimator = rgdask.Estimator(outsiders.Picky()).fit(x := rng.normal(size=(100, 3)))
+    with pytest.raises(InputError, match="too loud"):
+        estimator.fit(50 * x)
+    with pytest.raises(NotFittedError):
+        estimator.transform(x)

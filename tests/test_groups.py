@@ -219,7 +219,7 @@ def test_tables_are_complete_and_users_text_stays_text(study, tmp_path, monkeypa
     monkeypatch.setattr("rgdask.report.table._ROWS_AT_ONCE", 10)
     result = study(tmp_path / "in", "patches.sizes=[2, 3]")
     (tmp_path / "out.tables").mkdir()
-    (tmp_path / "out.tables/mine.csv").touch()
+    (tmp_path / "out.tables/patches_items.csv").touch()
     with pytest.raises(InputError, match="never replaced"):
         write_report(result, tmp_path / "out.html")
     assert write_report(result, tmp_path / "page") == f"{tmp_path}/page.html"

@@ -117,6 +117,7 @@ def test_a_run_that_is_stopped_again_and_again_goes_on_to_the_same_bits(fit, stu
 
 
 IMAGES = {
+    "corpus.missing": 120,
     "corpus.surrogate": "phases",
     "corpus.limit": 1,
     "corpus.flat": "keep",

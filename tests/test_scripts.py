@@ -3,14 +3,15 @@
 import subprocess
 import sys
 from enum import Enum
+from types import ModuleType
 
 import numpy as np
 import pytest
 from synthetic import pictures
 
 import rgdask
-from rgdask.runtime.keys import outside_code
 from rgdask.runtime.tasks import InMemory, Task
+from rgdask.study.plugins import fingerprint
 
 SCRIPT = """
 from dataclasses import dataclass
@@ -64,7 +65,7 @@ def test_an_edit_never_leaves_the_old_fit(edit, study, tmp_path):
 
 
 def test_unrelated_variables_change_no_key_and_any_setting_can_have_one():
-    assert outside_code(loaded(model=1)["Scaling"]) == outside_code(loaded(model=2)["Scaling"])
+    assert fingerprint(loaded(model=1)["Scaling"]()) == fingerprint(loaded(model=2)["Scaling"]())
 
     class Side(Enum):
         LEFT, RIGHT = 1, 2
@@ -72,17 +73,44 @@ def test_unrelated_variables_change_no_key_and_any_setting_can_have_one():
     class Sided(rgdask.Method):
         side: Side
 
-    assert outside_code(Sided(side=1)) != outside_code(Sided(side=2))
+    assert fingerprint(Sided(side=1)) != fingerprint(Sided(side=2))
 
 
-def test_a_helper_that_a_helper_imports_is_in_the_key(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(tmp_path)
-    (tmp_path / "far_helper.py").write_text("K = 1")
-    (tmp_path / "near_helper.py").write_text("import far_helper")
-    method = loaded(SCRIPT.replace("self.k = 1", "self.k = near_helper.far_helper.K") + "import near_helper")["Scaling"]
-    before = outside_code(method)
-    (tmp_path / "far_helper.py").write_text("K = 2")
-    assert outside_code(method) != before
+@pytest.mark.parametrize(
+    ("source", "edit"),
+    [
+        ("__import__('far_helper').K", lambda helper, method: setattr(helper, "K", 5)),
+        ("__import__('far_helper').k()", lambda helper, method: setattr(helper, "k", lambda: 5)),
+        ("self._k", lambda helper, method: setattr(method.__private_attributes__["_k"], "default", 5)),
+    ],
+    ids=["a module's attribute", "a helper that is imported inside", "a private attribute"],
+)
+def test_an_edit_outside_the_class_shows_in_what_it_does(source, edit, study, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "far_helper", helper := ModuleType("far_helper"))
+    helper.K, helper.k = 1, lambda: 1
+    method = loaded(SCRIPT.replace("Helper().k", source).replace("    knee:", "    _k: int = 1\n    knee:"))["Scaling"]
+    config = table_config(tmp_path, method)
+    first, again = (rgdask.run_study(config, quiet=True) for _ in range(2))
+    assert again["run"].identical(first["run"])
+    edit(helper, method)
+    with pytest.raises(rgdask.InputError, match="overwrite"):
+        rgdask.run_study(config, quiet=True)
+    assert rgdask.load_model(rgdask.run_study(config, overwrite=True, quiet=True), "Scaling").model_.steps[1].by == 5
+
+
+def test_overwrite_computes_anew_what_no_fixed_input_shows_and_keeps_our_own_work(study, tmp_path):
+    names = loaded(SCRIPT.replace("Helper().k", "(K if len(frame.mean) == 3 else 1)"), K=1)
+    config = table_config(tmp_path, ["pca", names["Scaling"]])
+    rgdask.run_study(config, quiet=True)
+    names["K"] = 5
+    result = rgdask.run_study(config, overwrite=True, quiet=True)
+    assert rgdask.load_model(result, "Scaling").model_.steps[1].by == 5
+    assert 0 < result["run"].attrs["estimates_kept"] < result["run"].attrs["estimates"]
+
+
+def test_code_that_draws_unseeded_numbers_still_has_one_fingerprint():
+    method = loaded(SCRIPT.replace("Helper().k", "__import__('random').random()"))["Scaling"]
+    assert fingerprint(method()) == fingerprint(method())
 
 
 def test_a_fit_is_not_used_with_an_edited_filter(study, tmp_path):
@@ -121,6 +149,22 @@ def test_a_chain_of_thousands_of_passes_is_followed():
     for _ in range(5000):
         task = Task("", sum, [task, 1])
     assert InMemory().results([task]) == [5000]
+
+
+@pytest.mark.slow
+def test_a_helper_that_is_saved_during_a_run_stops_it(tmp_path):
+    np.save(tmp_path / "x.npy", np.random.default_rng(0).laplace(size=(2, 1000, 3)))
+    (tmp_path / "helper.py").write_text("K = 1")
+    ending = """
+import helper
+open("helper.py", "w").write("K = 500")
+config = {"corpus": {"kind": "vectors", "source": "x.npy"}, "methods": Scaling, "output": "a.zarr"}
+rgdask.run_study(config, ["cluster.workers=1"])
+"""
+    (tmp_path / "script.py").write_text(SCRIPT.replace("Helper().k", "__import__('helper').K") + ending)
+    run = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert "If you edited it meanwhile, run again" in run.stderr
+    assert not (tmp_path / "a.zarr").exists()
 
 
 @pytest.mark.slow

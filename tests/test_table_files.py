@@ -14,7 +14,7 @@ import xarray as xr
 import rgdask
 from rgdask import InputError
 from rgdask.config import load_config
-from rgdask.corpus.readers import csv_vectors, tables
+from rgdask.corpus.readers.tables import columns, delimited
 from rgdask.corpus.readers.text_tables import parsed
 from rgdask.study.plan import with_absolute_paths
 from rgdask.study.run import ingest_only
@@ -28,9 +28,8 @@ LABELLED = FRAME.assign(label="a, b")
 
 @pytest.fixture
 def read(tmp_path, monkeypatch):
-    for module in (csv_vectors, tables):
-        monkeypatch.setattr(module, "STRIP_VALUES", 700)
-    monkeypatch.setattr(csv_vectors, "_HEAD_BYTES", 5001)
+    monkeypatch.setattr(columns, "STRIP_VALUES", 700)
+    monkeypatch.setattr(delimited, "_HEAD_BYTES", 5001)
 
     def ingested(name, *overrides):
         config = {"corpus": {"kind": "vectors", "source": tmp_path / name}, "output": tmp_path / "out.zarr"}
@@ -62,7 +61,7 @@ SAVERS = {
     "bounded.nc": lambda path: xr.Dataset(
         {**{name: ("t", own) for name, own in zip("abc", X.T, strict=True)}, "edges": (("t", "n"), X[:, :2])},
         {"t": ("t", np.arange(600), {"bounds": "edges"})},
-    ).to_netcdf(path, engine="h5netcdf"),
+    ).to_netcdf(path, engine="netcdf4"),
     "numbered.csv": lambda path: pd.DataFrame(X).to_csv(path),
     "bare.csv": lambda path: np.savetxt(path, X),
     "commented.csv": lambda path: np.savetxt(path, X, delimiter=",", header="a,b,c"),
@@ -71,7 +70,7 @@ SAVERS = {
     "a.npz": lambda path: np.savez_compressed(path, x=X.reshape(2, -1, 3), labels=np.arange(600)),
     "a.h5": lambda path: hdf5(path, **{"run/x": X}),
     "records.hdf5": lambda path: hdf5(path, x=FRAME.to_records(index=False)),
-    "a.nc": lambda path: xr.DataArray(X.T, {"channel": NAMES}, ("channel", "time")).to_netcdf(path, engine="h5netcdf"),
+    "a.nc": lambda path: xr.DataArray(X.T, {"channel": NAMES}, ("channel", "time")).to_netcdf(path, engine="netcdf4"),
     "series.nc": lambda path: xr.Dataset({name: ("time", own) for name, own in zip("abc", X.T, strict=True)}).to_netcdf(
         path, engine="scipy"
     ),
@@ -139,7 +138,7 @@ def test_sparse_columns_are_kept_and_empty_and_rising_ones_are_named(read, study
     frame = FRAME.assign(late=np.where(np.arange(600) < 200, np.nan, X[::-1, 0]), notes="", time=np.arange(600))
     frame.to_csv(tmp_path / "a.csv", index=False)
     result = study(tmp_path / "a.csv", kind="vectors")
-    assert json.loads(result.attrs["features"]) == [*NAMES, "late", "time"]
+    assert json.loads(result.attrs["features"]) == [*NAMES, "late"]
     assert result["remarks"]["about"].values.tolist() == ["notes", "time"]
     np.savetxt(tmp_path / "b.csv", X, header="a b c")
     assert json.loads(study(tmp_path / "b.csv", kind="vectors", name="b").attrs["features"]) == ["a", "b", "c"]

@@ -1,6 +1,7 @@
 """A corpus as a lazy xarray dataset."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -20,7 +21,7 @@ from rgdask.corpus.discover import discover
 from rgdask.corpus.kinds import Kind
 from rgdask.corpus.pieces import Box, Grid, Pieces, Place
 from rgdask.corpus.resolve import check_readable, chosen, is_corpus, resolve
-from rgdask.errors import InputError
+from rgdask.errors import InputError, listed, printable
 from rgdask.filters import Unfiltered
 from rgdask.pipeline.preprocessing import Preprocessing
 from rgdask.pipeline.tiles import Tiling, read_stored
@@ -73,6 +74,8 @@ def open_corpus(
     # What an ingest skipped was reported then.
     check_readable(catalog.items, catalog.unreadable, corpus.changed(unreadable="skip" if ingested else "stop"))
     catalog = chosen(catalog, corpus, 0)
+    for remark, about in catalog.remarks.items():
+        warnings.warn(printable(f"{len(about):,} {remark}: {listed(about)}."), stacklevel=2)
     names = None if corpus.kind.columns_are_variables else catalog.features
     tiling = own_rows_only(Tiling.of(catalog.items, Preprocessing(corpus.kind, Unfiltered())))
     name = f"samples-{key_of(corpus, catalog.signature, found.first.state)}"

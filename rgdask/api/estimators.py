@@ -1,6 +1,8 @@
 """The estimators. Each of ours centres and whitens by itself, in the subspace that the data spans."""
 
-from typing import Self
+from typing import Any, Self
+
+import numpy as np
 
 from rgdask.api.mixture import RadialMixture
 from rgdask.api.transform import RandomState, Transform
@@ -223,6 +225,25 @@ class Estimator(Transform):
 
     def __init__(self, method: Method | None = None) -> None:
         self.method = method
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the method, and with `deep` each of its settings as `method__NAME`."""
+        settings = dict(self.method) if deep and isinstance(self.method, Method) else {}
+        return {"method": self.method} | {f"method__{name}": value for name, value in settings.items()}
+
+    def set_params(self, **params: Any) -> Self:
+        """Set the method, or its settings as `method__NAME`. The method that was given is not changed."""
+        settings = {
+            name.removeprefix("method__"): params.pop(name) for name in [*params] if name.startswith("method__")
+        }
+        super().set_params(**params)
+        if settings:
+            method = self._method()
+            settings = {
+                name: value.item() if isinstance(value, np.generic) else value for name, value in settings.items()
+            }
+            self.method = type(method)(**{name: getattr(method, name) for name in method.model_fields_set} | settings)
+        return self
 
     def _method(self) -> Method:
         if not isinstance(self.method, Method):

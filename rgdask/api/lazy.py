@@ -55,8 +55,8 @@ def bandpass(
     seed
         The seed of that dither, and of a surrogate.
     **options
-        The config's `channels`, `columns`, `crop`, `linear`, `log`, `floor`, `flat`, `normalize` and `surrogate`, and
-        the filter's settings, such as `band`, `edge`, `scales` and `frequency`.
+        The config's `channels`, `columns`, `crop`, `linear`, `log`, `floor`, `flat`, `missing`, `normalize` and
+        `surrogate`, and the filter's settings, such as `band`, `edge`, `scales` and `frequency`.
 
     Returns
     -------

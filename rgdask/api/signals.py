@@ -23,7 +23,7 @@ from rgdask.filters import FILTERS
 from rgdask.methods.model import Model
 from rgdask.storage import locations
 
-_OPTIONS = ("linear", "log", "floor", "flat", "normalize", "channels", "columns")
+_OPTIONS = ("linear", "log", "floor", "flat", "normalize", "channels", "columns", "missing")
 _FEWEST_TO_JUDGE = 50
 _FARTHEST_ORDINARY = 8  # deviations, for the typical vector
 _BRIGHTEST_LOG = 5  # above an image's mean; pixels of 8 bits or more lie beyond it

@@ -78,7 +78,8 @@ class Transform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def fit(self, X: TableLike, y: object = None) -> Self:
         """Fit to the rows of `X`: in one pass for whitening, many for a mixture, and otherwise two. `y` is ignored."""
-        self.__dict__.pop("_preparation", None)
+        for stale in ("_preparation", "model_"):  # so that a fit that fails leaves none behind
+            self.__dict__.pop(stale, None)
         method, table = self._method(), tables.with_known_rows(self._table(X, reset=True))
         method.check(table.shape[1])
         runner, wanted = tables.runner(), (Data(tables.Chunks(table), Neighborhood.patch(1, table.shape[1])), method)
@@ -86,6 +87,9 @@ class Transform(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         if isinstance(model, Failed):
             raise InputError(model.reason)
         return self._adopt(model)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
 
     def _adopt(self, model: Model) -> Self:
         linear = model.linear

@@ -19,10 +19,12 @@ from rgdask.corpus.kinds import Kind
 from rgdask.corpus.limits import RATES
 from rgdask.corpus.npy import Npy, check_ranges_are_served
 from rgdask.corpus.pieces import Box, Pieces
+from rgdask.corpus.readers.tables.columns import FIRST_ROWS, TableColumns, clocks_among
 from rgdask.corpus.walking import File
 from rgdask.corpus.zarr_stores import Chosen, choose, open_node
 from rgdask.errors import InputError, RunError, cause_of
 from rgdask.numerics import evenly
+from rgdask.settings import MOST_COMPONENTS
 from rgdask.signals.channels import channel_products, polarities
 from rgdask.signals.levels import channel_step
 from rgdask.storage import locations
@@ -91,6 +93,12 @@ class DenseSource:
     def colour_step(self) -> float:
         """Of floats, which may be integers over 255: from the top of the first image."""
         return channel_step(self._read(self.opened(), range(1), 0, _EXCERPT_ROWS))
+
+    def first_rows(self, count: int) -> np.ndarray:
+        """Return the top of the first table. Nothing is read of one that is far too wide, and so will be refused."""
+        if self.shape[self.roles.index("column")] > 16 * MOST_COMPONENTS:
+            return np.empty((0, 0))
+        return self._read(self.opened(), range(1), 0, count)[0, ..., 0]
 
     def opened(self) -> Fetch:
         with _blamed(InputError, f"{self.url} cannot be read: "):
@@ -197,6 +205,8 @@ def array_items(file: File, kind: Kind, variable: str | None, alone: bool) -> tu
     items = _items(file.name, source, alone).assign(
         stamp=f"{file.stamp} {path} {roles}", rate=rate, full_scale=kind.full_scale(dtype), step=step
     )
+    if kind.columns_are_variables:
+        items = items.assign(names=TableColumns(clocks=clocks_among(source.first_rows(FIRST_ROWS))).as_text())
     own = labels.get(dimensions[source.stacked[0]], []) if dimensions and len(source.stacked) == 1 else []
     if chosen and array.attrs.get("named_by_labels") and alone and len(set(own)) == len(items):
         items = items.assign(name=texts(own))

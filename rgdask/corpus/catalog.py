@@ -94,6 +94,7 @@ class Catalog:
     synthetic: bool = False
     format_version: int = FORMAT_VERSION  # of the store that it is read from
     features: list[str] | None = None  # the names of a table's columns, or of the channels
+    fitted_features: list[str] | None = None  # under a stored model, its columns; empty if they had no names
     remarks: dict[str, list[str]] = field(default_factory=dict)  # on items, rows or columns: what is so, and of which
 
     @property

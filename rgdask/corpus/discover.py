@@ -15,6 +15,7 @@ from rgdask.corpus.columns import Columns, texts
 from rgdask.corpus.kinds import Kind
 from rgdask.corpus.limits import MOST_ITEMS
 from rgdask.corpus.readers import suffix
+from rgdask.corpus.readers.base import CAMERA_RAW, RAW_IS_NOT_READ
 from rgdask.corpus.walking import BROKEN_LINK, File, is_hidden, stamp, walk
 from rgdask.errors import InputError, listed, printable
 from rgdask.storage import locations
@@ -90,6 +91,8 @@ def _named(kind: Kind, sources: list[str], ours: list[str]) -> Columns:
         if not (len(table) and (table["decodable"] | table["is_array"]).any()):
             suffixes = Counter(suffix(unpacked(url)) for (url,) in (table.tuples("url") if len(table) else ()))
             others = f" It holds {listed(name for name, _ in suffixes.most_common())}." if suffixes else ""
+            if suffixes.keys() & CAMERA_RAW:
+                raise InputError(f"corpus.source: {source} holds camera raw files, {RAW_IS_NOT_READ}")
             raise InputError(
                 f"corpus.source: no {kind.name} found at {source}.{others} "
                 f"The readable files are {', '.join(filter(lambda key: key[0] == '.', kind.readers))}, "

@@ -72,7 +72,8 @@ class Ingest:
         """With what only decoding can tell of the files, where their headers do not say all that the layout needs."""
         entries = self.entries
         urls = (unpacked(url) for (url,) in entries.tuples("url"))
-        wanted = np.flatnonzero([url != "" and self.kind.reader_for(url).scan is not None for url in urls])
+        has_scan = np.array([url != "" and self.kind.reader_for(url).scan is not None for url in urls], bool)
+        wanted = np.flatnonzero(has_scan & (entries["items"] == 1))
         if not len(wanted):
             return self
         effort = np.cumsum(np.maximum(entries["rows"][wanted], 2**16)) // _VALUES_PER_SCAN
@@ -101,7 +102,9 @@ class Ingest:
 
     def shares(self) -> list[int]:
         """Where each task's run of chunks starts. A large file stays with one task, which streams it once."""
-        boundaries, starts = -(-np.cumsum(self.laid_out["size"]) // CHUNK) * CHUNK, [0]
+        entries = self.laid_out
+        is_last_of_its_array = (entries["items"] == 1) | (entries["plane"] == entries["items"] - 1)
+        boundaries, starts = -(-np.cumsum(entries["size"])[is_last_of_its_array] // CHUNK) * CHUNK, [0]
         while (at := np.searchsorted(boundaries, starts[-1] + _CHUNKS_PER_TASK * CHUNK)) < len(boundaries):
             starts.append(int(boundaries[at]))
         return [*(start for start in starts if start < self.length), self.length]
@@ -141,6 +144,7 @@ class Ingest:
         attributes = {
             "kind": self.kind.name,
             "variable": self.variable,
+            "dims": self.kind.ingested_dims,
             "channels_kept": self.kind.keeps_channels,
             "signature": self.signature,
             "editions": [*self.editions, self.edition],
@@ -232,7 +236,7 @@ class _Share:
     def _values(self, failures: dict[str, str]) -> Iterator[tuple[int, np.ndarray]]:
         """Runs of values in order, each with its place on the axis."""
         fetched: tuple[int, np.ndarray] = -1, np.empty(0)  # a chunk of the earlier store serves many small items
-        for entry, header in zip(self.entries.rows(_Entry), self.entries.rows(Header), strict=True):
+        for entry, header in self._readings():
             position, end = entry.offset, entry.offset + entry.size
             if entry.kept == DECODE:
                 pieces = self._decoded(entry, header)
@@ -250,6 +254,15 @@ class _Share:
                     fetched = index, self.earlier.values(index * CHUNK, (index + 1) * CHUNK)
                 yield position, (piece := fetched[1][inside : inside + end - position])
                 position += len(piece)
+
+    def _readings(self) -> Iterator[tuple[_Entry, Header]]:
+        """Yield the entries, with the items of one array as a single one, so that it is opened and decoded once."""
+        read_up_to = 0
+        for entry, header in zip(self.entries.rows(_Entry), self.entries.rows(Header), strict=True):
+            if entry.offset >= read_up_to:
+                size = entry.size * (header.items - header.plane if header.items > 1 else 1)
+                read_up_to = entry.offset + size
+                yield replace(entry, size=size), header
 
     def _decoded(self, entry: _Entry, header: Header) -> Iterator[np.ndarray]:
         """Flat, and only as far as this share needs: the next one reads the file to its end."""

@@ -1,6 +1,7 @@
 """A user's .npy file, of which only the rows that are asked for are read."""
 
 import math
+from typing import IO
 
 import numpy as np
 
@@ -11,13 +12,17 @@ from rgdask.storage.reading import opened
 from rgdask.storage.retries import retrying
 
 
+def npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """Read up to the values, and return their shape, whether they are in Fortran's order, and their type."""
+    major, _ = np.lib.format.read_magic(file)
+    return (np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0)(file)
+
+
 class Npy:
     def __init__(self, url: str) -> None:
         self.url = url
         with opened(url) as file:
-            major, _ = np.lib.format.read_magic(file)
-            read_header = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
-            self.shape, self._fortran, self.dtype = read_header(file)
+            self.shape, self._fortran, self.dtype = npy_header(file)
             self._start, self._size = file.tell(), size_of(file)
         if self.dtype.kind not in "fiub":
             raise ValueError(f"it holds {self.dtype}, not real numbers")
@@ -40,8 +45,7 @@ class Npy:
 
 
 def check_ranges_are_served(url: str) -> None:
-    """A web server may answer a request for a part of a file with the whole of it."""
-    if locations.is_http(url) and len(_fetched(url, 1, 2)) != 1:
+    if locations.is_http(url) and not locations.serves_ranges(url):
         raise InputError(
             f"the server of {url} does not answer range requests, which reading it in place needs. "
             "Download the array, or serve it from one that does"

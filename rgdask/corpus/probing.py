@@ -1,7 +1,7 @@
 """What each file holds, from its header, and where that is not enough from decoding it once."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from rgdask.corpus.columns import Columns
 from rgdask.corpus.discover import packed
 from rgdask.corpus.kinds import Kind
+from rgdask.corpus.readers import suffix
 from rgdask.corpus.readers.base import Header
 from rgdask.corpus.walking import File
 from rgdask.errors import StorageError, cause_of, listed
@@ -35,12 +36,18 @@ def _checked(kind: Kind, headers: list[Header]) -> list[Header]:
     if not (headers and all(header.rows and header.columns for header in headers)):
         raise ValueError("the file is empty")
     for header in headers:
-        kind.check_claim(header.rows, header.columns, header.rate)
+        kind.check_claim(header.rows, header.columns, header.rate, header.items)
     return headers
 
 
 def _probe(kind: Kind, variable: str | None, file: File) -> list[Header] | str:
-    return file.problem or _checked(kind, _of_one_array(kind.reader_for(file.url).probe(file.url), variable))
+    if file.problem:
+        return file.problem
+    headers = _of_one_array(kind.reader_for(file.url).probe(file.url), variable)
+    if not headers and suffix(file.url) in kind.table_readers:  # an empty part, or annotations alone
+        return []
+    first, *_ = _checked(kind, headers)
+    return [replace(first, plane=at) for at in range(first.items)] if first.items > 1 else headers
 
 
 def _of_one_array(headers: list[Header], variable: str | None) -> list[Header]:

@@ -30,7 +30,7 @@ COORDINATES: dict[str, tuple[Any, str]] = {
 # What lets a later ingest keep an item, in place of decoding its file again.
 PROVENANCE: dict[str, tuple[Any, str]] = {
     "stamp": (TEXT, "digest of the file's size and times, then one of the code that decoded it"),
-    "names": (TEXT, "a table's columns as JSON, and those that are not studied unless they are asked for"),
+    "names": (TEXT, "what is known of a table's columns, as JSON"),
     "wide": (bool, "whether the item needs float64"),
 }
 

@@ -42,13 +42,10 @@ def _signature(found: Found, corpus: Corpus, rate: int | None) -> str:
     if found.first.is_store and is_corpus(found.first.url, corpus.variable):
         return found.first.stamp
     files = (", " * bool(at) + repr(file) for at, file in enumerate(found.table.tuples("name", "stamp")))
-    return digest_of_text(
-        chain(
-            [f"({corpus.kind.name + ' channels' * corpus.kind.keeps_channels!r}, {corpus.variable!r}, {rate!r}, ["],
-            files,
-            ["])"],
-        )
+    form = " ".join(
+        [corpus.kind.name, *(["channels"] if corpus.kind.keeps_channels else corpus.kind.ingested_dims or [])]
     )
+    return digest_of_text(chain([f"({form!r}, {corpus.variable!r}, {rate!r}, ["], files, ["])"]))
 
 
 def extent_of(found: Found) -> str:
@@ -69,6 +66,15 @@ def chosen(whole: Catalog, corpus: Corpus, seed: int, names: Columns | None = No
 
 
 def resolve(found: Found, corpus: Corpus, seed: int = 0, names: Columns | None = None) -> Catalog | Ingest:
+    """Return the corpus's catalogue, or the ingest that must come first."""
+    located = _located(found, corpus, seed, names)
+    if isinstance(located, Ingest) or not len(located.items):
+        return located
+    faulty = corpus.kind.faulty_files(located)
+    return replace(located, items=readable(located.items, faulty), unreadable=located.unreadable | faulty)
+
+
+def _located(found: Found, corpus: Corpus, seed: int, names: Columns | None) -> Catalog | Ingest:
     signature = signature_of(found, corpus)
     if not found.in_place:
         return _from_files(found, corpus, signature, seed, names)
@@ -130,7 +136,7 @@ def _whole_store(corpus: Corpus) -> Catalog | None:
     held = attributes.get("format_version"), attributes.get("kind"), attributes.get("channels_kept", False)
     if held != (stores.FORMAT_VERSION, corpus.kind.name, corpus.kind.keeps_channels):
         return None
-    if attributes.get("variable") != corpus.variable:
+    if (attributes.get("variable"), attributes.get("dims")) != (corpus.variable, corpus.kind.ingested_dims):
         return None
     try:
         stores.check_whole(corpus.store)
@@ -157,7 +163,10 @@ def _from_files(found: Found, corpus: Corpus, signature: str, seed: int, names: 
         wanted = places_in(drawn.hashes("file"), entries.hashes("file")) >= 0
     if stored and same_files and is_kept[wanted].all():
         items = as_items(entries.take(wanted).assign(offset=entries["kept"][wanted]), source)
-        return replace(stored, items=items, unreadable=unreadable)
+        without_items = found.table["name"][places_in(entries.hashes("file"), files) < 0].tolist()
+        empty = [name for name in without_items if name not in unreadable]
+        remarks = {"file(s) hold no rows, and are passed over": empty} if empty else {}
+        return replace(stored, items=items, unreadable=unreadable, remarks=remarks)
     partial = not (wanted | is_kept).all()
     ingest = Ingest(
         corpus.store, corpus.kind, signature, found, entries, unreadable, rate, partial, source, corpus.variable

@@ -10,8 +10,10 @@ from itertools import chain, islice
 
 from rgdask.errors import InputError
 from rgdask.storage import locations, stores
-from rgdask.storage.digests import digest
+from rgdask.storage.digests import digest, digest_of_file
 from rgdask.storage.locations import Info
+from rgdask.storage.reading import opened
+from rgdask.storage.workspace import WORK_NOTE
 
 MOST_DEPTH = 100
 BROKEN_LINK = "it is a link that leads nowhere"
@@ -32,7 +34,11 @@ class File:
 
 
 def is_hidden(name: str) -> bool:
-    return any(part.startswith(".") or part == "__MACOSX" for part in name.split("/"))
+    """Return whether a path is hidden, or is what a writer of tables leaves beside its parts, such as _temporary."""
+    parts = name.split("/")
+    if name.lower().endswith(".parquet") and any(folder.startswith("_") for folder in parts[:-1]):
+        return True
+    return any(part.startswith(".") or part in ("__MACOSX", "_temporary") for part in parts)
 
 
 def walk(source: str, ours: Collection[str]) -> tuple[str, Iterator[File]]:
@@ -75,7 +81,11 @@ class _Visit:
         return self.info.get("identity", self.url)
 
     def file(self) -> File:
-        return File(self.url, "", stamp(self.info), False, self.identity, _problem(self.info), detours=self.detours)
+        info = self.info
+        if locations.is_http(self.url) and not any(map(info.get, ("size", "ETag", "Last-Modified"))):
+            with opened(self.url) as file:  # the server says nothing that would show a change
+                info = {"ETag": digest_of_file(file)}
+        return File(self.url, "", stamp(info), False, self.identity, _problem(self.info), detours=self.detours)
 
 
 def _below(root: str, info: Info, pattern: tuple[str, ...], ours: Collection[str]) -> Iterator[File]:
@@ -83,6 +93,7 @@ def _below(root: str, info: Info, pattern: tuple[str, ...], ours: Collection[str
     if info["type"] != "directory":
         yield from [] if pattern else [folders[0].file()]
         return
+    names_of_ours = {url.rpartition("/")[2] for url in ours}  # which spares following every file's links
     while folders:
         visit = heapq.heappop(folders)
         url, pattern = visit.url, visit.pattern
@@ -95,6 +106,8 @@ def _below(root: str, info: Info, pattern: tuple[str, ...], ours: Collection[str
             if visit.named or not stores.written_by_us(url):
                 yield replace(_store(url, visit.identity), detours=visit.detours)
             continue
+        if url != root and _is_left_by_a_study(url, listing):
+            continue
         for name, own in listing.items():
             inner = f"{url}/{name}"
             hidden = visit.hidden or is_hidden(name)
@@ -103,12 +116,19 @@ def _below(root: str, info: Info, pattern: tuple[str, ...], ours: Collection[str
                 found = _Visit(hidden, links, inner, rest, bool(pattern), own or {"type": BROKEN_LINK})
                 if found.info["type"] == "directory":
                     heapq.heappush(folders, found)
-                elif not rest:
+                elif not rest and not (name in names_of_ours and locations.real(inner) in ours):
                     yield found.file()
 
 
 def _is_ours(url: str, ours: Collection[str]) -> bool:
     return url.endswith(_LEFT_BY_US) or locations.real(url) in ours
+
+
+def _is_left_by_a_study(url: str, listing: Collection[str]) -> bool:
+    """Return whether a folder holds any study's tables, checkpoints or saved arrays."""
+    if url.endswith(".tables") and "README.txt" in listing:
+        return b"written by rgdask" in (locations.read(f"{url}/README.txt") or b"")
+    return WORK_NOTE in listing or (url.endswith(".arrays") and any(name.endswith(".saved") for name in listing))
 
 
 def _problem(info: Info) -> str:

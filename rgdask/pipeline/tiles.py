@@ -71,7 +71,8 @@ def read(table: Columns, preprocessing: Preprocessing) -> Iterator[tuple[list[Ti
         values = planes[0].size * len(preprocessing.bands)
         return values, planes.shape[1], tile.start, tile.stop, tile.low, tile.item.rate, tile.item.own_rate
 
-    every = ((tile, preprocessing.kind.planes(tile.item, stored)) for tile, stored in read_stored(table))
+    kind = preprocessing.kind
+    every = ((tile, kind.planes(tile.item, kind.unmarked(stored))) for tile, stored in read_stored(table))
     for (values, *_), alike in groupby(every, likeness):
         while stack := list(islice(alike, _STACK_VALUES // values if values <= _LARGEST_STACKED else 1)):
             tiles = [tile for tile, _ in stack]

@@ -17,11 +17,19 @@ def remarks_on(remarks: Mapping[str, Sequence[str]]) -> list[str]:
     return [f"{len(names):,} {remark}: {listed(names)}." for remark, names in remarks.items()]
 
 
-def notes(whole: xr.DataTree) -> list[str]:
-    result = first_point(whole)
-    corpus, config, lines = result["corpus"].dataset, config_in(result), []
+def remarks_in(whole: xr.DataTree) -> list[str]:
+    """Return what a result says of its files, rows and columns that were left out or assumed."""
+    result, lines = first_point(whole), []
     if "remarks" in result.children:
         lines += remarks_on(result["remarks"].to_dataset().to_pandas().groupby("remark")["about"].agg(list).to_dict())
+    if "skipped" in result.children:
+        lines.append(f"Skipped: {result['skipped'].sizes['file']:,} unreadable file(s).")
+    return lines
+
+
+def notes(whole: xr.DataTree) -> list[str]:
+    result = first_point(whole)
+    corpus, config, lines = result["corpus"].dataset, config_in(result), remarks_in(result)
     if result.attrs["synthetic"]:
         lines.append("The sample corpus is synthetic: these figures say nothing about natural signals.")
     if result.attrs["format_version"] == 1:
@@ -29,6 +37,10 @@ def notes(whole: xr.DataTree) -> list[str]:
     if result.attrs.get("corpus_format_version") == 1:
         lines.append(
             "The corpus was ingested by rgdask 0.1, which misread some files (see CHANGELOG.md). Study the files."
+        )
+    if config["corpus"]["kind"] == "vectors" and result.attrs.get("corpus_format_version") == 2:
+        lines.append(
+            "rgdask 0.2 read these tables, and may have misread them (see CHANGELOG.md). Study the files anew."
         )
     if "own_rate" in corpus and (others := int((corpus["own_rate"] != config["corpus"]["rate"]).sum())):
         lines.append(f"{others:,} item(s) were resampled to {config['corpus']['rate']} Hz.")
@@ -42,8 +54,6 @@ def notes(whole: xr.DataTree) -> list[str]:
             lines.append(f"Left out of {count:,} item(s), as flat or redundant in the fit: column(s) {columns}.")
     if passed := result.attrs["passed_over"]:
         lines.append(f"Passed over: {passed:,} file(s) that are hidden, of another type, or links to one already read.")
-    if "skipped" in result.children:
-        lines.append(f"Skipped: {result['skipped'].sizes['file']:,} unreadable file(s).")
     if lossy := int(corpus["lossy"].sum()):
         lines.append(f"{lossy:,} item(s) come from lossy files, whose compression can move these figures by 0.2 bits.")
     each = (result[study].dataset["excluded"].values for study in experiments_in(result))

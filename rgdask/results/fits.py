@@ -16,7 +16,7 @@ from rgdask.methods import METHODS, Method
 from rgdask.methods.model import Model
 from rgdask.results.models import GLOBAL, classes_for, model_from
 from rgdask.results.opening import config_in, methods_in
-from rgdask.runtime.keys import is_ours, outside_code
+from rgdask.runtime.keys import is_ours
 from rgdask.storage import stores
 
 
@@ -191,10 +191,12 @@ class StoredFits:
         assert model
         return model
 
-    def outside_code(self) -> list[str]:
-        """Of each of the user's own steps."""
-        classes = self._classes(set(self.variables["chain"].values))
-        return sorted(outside_code(cls) for cls in classes.values() if not is_ours(cls))
+    def model_with_a_users_parts(self) -> Model | None:
+        """Return the first of the fits, if it has steps or a density that are not ours."""
+        fitted = np.flatnonzero(self.variables["chain"].values != "")
+        if all(map(is_ours, self._classes(set(self.variables["chain"].values)).values())):
+            return None
+        return self.model(self.names[fitted[0]])
 
     def reader(self, url: str) -> "FitReader":
         names, classes = list(map(str, self.variables.data_vars)), self._classes(set(self.variables["chain"].values))

@@ -17,12 +17,22 @@ class Watcher(Protocol):
         """Called between jobs, and about once a second during a wait. It may raise, to stop the run."""
 
 
+class Plugins(Protocol):
+    """A user's own code, which must be the very same on every worker."""
+
+    @property
+    def key(self) -> str: ...
+
+    def check(self, host: str) -> None:
+        """Raise an InputError if this process has other code."""
+
+
 @dataclass(frozen=True)
 class Needs:
     """What a process must have, to run the jobs as this one would."""
 
     urls: Sequence[str] = ()
-    classes: Sequence[type] = ()  # a user's own, which must be the very same code
+    plugins: Plugins | None = None
 
 
 NOTHING = Needs()

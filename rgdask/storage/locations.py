@@ -68,6 +68,17 @@ def check_reachable(url: str) -> None:
         raise InputError(f"cannot reach {url}: {cause_of(error)}{hint}") from None
 
 
+def serves_ranges(url: str) -> bool:
+    """Return whether a web server gives a part of a file when it is asked for one. Many give the whole."""
+    fs, path = filesystem(url)
+
+    def second_byte_on() -> bytes:
+        with fs.open(path, block_size=0, headers={"Range": "bytes=1-1"}) as stream:
+            return bytes(stream.read(2))
+
+    return len(retrying(url, second_byte_on)()) == 1
+
+
 def beside(store: str, ending: str) -> str:
     """results/images.zarr -> results/images<ending>"""
     return store.removesuffix(".zarr") + ending

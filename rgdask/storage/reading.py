@@ -2,19 +2,25 @@
 
 import errno
 import io
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
 from rgdask.errors import StorageError, cause_of
 from rgdask.storage import locations
 from rgdask.storage.retries import retrying
 
+_BLOCK_BYTES = 2**22
+
 
 @contextmanager
 def opened(url: str) -> Iterator[IO[bytes]]:
     """If the storage fails meanwhile, this ends in a StorageError, whatever the decoder made of it."""
-    with _Source(url) as source:
+    with ExitStack() as stack:
+        if locations.is_http(url) and not _can_seek(url):
+            url = stack.enter_context(local_copy(url))
+        source = stack.enter_context(_Source(url))
         try:
             yield io.BufferedReader(source, 2**16)
         finally:
@@ -22,11 +28,29 @@ def opened(url: str) -> Iterator[IO[bytes]]:
                 raise source.failure from None
 
 
+def _can_seek(url: str) -> bool:
+    """Return whether a file on a web server can be read in any order."""
+    size = (locations.info(url) or {"size": 0})["size"]
+    return size is not None and (size <= _BLOCK_BYTES or locations.serves_ranges(url))
+
+
+@contextmanager
+def local_copy(url: str) -> Iterator[str]:
+    """Give a path for a library that takes nothing else. A remote file is downloaded, and removed afterwards."""
+    if locations.is_local(url):
+        yield url
+        return
+    fs, path = locations.filesystem(url)
+    with tempfile.TemporaryDirectory(prefix="rgdask-", ignore_cleanup_errors=True) as folder:
+        retrying(url, fs.get_file)(path, f"{folder}/copy")
+        yield f"{folder}/copy"
+
+
 def _opened_once(url: str) -> Any:
     if locations.is_local(url):
         return open(url, "rb", 0)
     fs, path = locations.filesystem(url)
-    return fs.open(path, block_size=2**22)
+    return fs.open(path, block_size=_BLOCK_BYTES)
 
 
 class _Source(io.RawIOBase):

@@ -7,7 +7,7 @@ import os
 import shutil
 
 from rgdask.errors import InputError, listed
-from rgdask.storage import locations
+from rgdask.storage import locations, stores
 
 _ROOT = "zarr.json"
 
@@ -18,11 +18,11 @@ def previous(url: str) -> str:
 
 def interrupted(url: str) -> bool:
     """Whether the store at `url` was set aside, and nothing has taken its place."""
-    return not locations.exists(f"{url}/{_ROOT}") and locations.exists(f"{previous(url)}/{_ROOT}")
+    return not locations.exists(f"{url}/{_ROOT}") and stores.written_by_us(previous(url))
 
 
 def restore(url: str) -> None:
-    """Undo what a killed `replace` left. The caller holds the lock."""
+    """Put back a store that a killed `replace` had set aside. The caller holds the lock."""
     if interrupted(url) and locations.is_local(url):
         if names := locations.entries(url):
             raise InputError(f"{previous(url)} belongs at {url}, which now holds {listed(names)}. Move that away")
@@ -30,8 +30,18 @@ def restore(url: str) -> None:
         os.rename(previous(url), url)
     elif interrupted(url):
         _copy(previous(url), url)
-    _discard(previous(url))
-    _discard(_incoming(url))
+        _discard(previous(url))
+
+
+def scratch_folders(url: str) -> list[str]:
+    """Return the places beside a store that `replace` uses."""
+    return [previous(url), _incoming(url)]
+
+
+def discard_scratch(url: str) -> None:
+    """Remove what a killed `replace` left. The caller knows that it is ours."""
+    for folder in scratch_folders(url):
+        _discard(folder)
 
 
 def replace(url: str, draft: str) -> None:

@@ -21,7 +21,7 @@ from rgdask.storage.retries import retrying
 if TYPE_CHECKING:
     import xarray as xr
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 CHUNK = 2**20
 _CODECS = (BloscCodec(cname="zstd", clevel=1, shuffle="bitshuffle"), Crc32cCodec())
 # On values that use all their bits, as transformed ones do, this saves as much room in half the time.
@@ -61,6 +61,18 @@ class _Retried(WrapperStore):  # type: ignore[type-arg]
 
     def get_sync(self, *args: Any, **kwargs: Any) -> Any:
         return retrying(self.url, self._store.get_sync)(*args, **kwargs)
+
+    async def get_ranges(self, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+        """Zarr 3.5 reads parts of shards here, which a wrapper would otherwise leave to the inner store."""
+
+        async def groups() -> list[Any]:
+            try:
+                return [group async for group in self._store.get_ranges(*args, **kwargs)]
+            except ExceptionGroup as failures:
+                raise failures.exceptions[0] from None
+
+        for group in await retrying(self.url, groups)():
+            yield group
 
     async def set(self, *args: Any) -> None:
         await retrying(self.url, self._store.set)(*args)

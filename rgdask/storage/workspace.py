@@ -12,7 +12,7 @@ from rgdask.storage.lock import Lock, LockedError
 
 _OURS = re.compile(r"(?:(.+)/)?(?:zarr\.json|c(?:/\d+)*)")
 _LITTER = re.compile(r"(^|/)(\.DS_Store|\._[^/]*|Thumbs\.db)$|\.partial$")
-_NOTE = "rgdask-work.txt"
+WORK_NOTE = "rgdask-work.txt"
 _NOTE_TEXT = b"Checkpoints and fits that rgdask can reuse. Safe to delete when no run is going.\n"
 _LOCK = "lock"
 
@@ -22,12 +22,21 @@ class Workspace:
         """`role` is corpus, result or applied. An output that is a link is built where the link leads."""
         self.output, self.role = locations.real(output), role
         self.url = f"{self.output}.work"
-        self.note = f"{self.url}/{_NOTE}"
+        self.note = f"{self.url}/{WORK_NOTE}"
         self.parts = f"{self.url}/parts"
+        self._replacing = f"{self.url}/replacing"  # a mark that the scratch folders beside the output are ours
         self.lock = Lock(f"{self.url}/{_LOCK}", self.output)
 
     def draft(self, signature: str) -> str:
         return f"{self.url}/draft-{signature}"
+
+    def edition(self) -> str:
+        """Return the name that the user's code had in the last run's checkpoints."""
+        return (locations.read(f"{self.url}/edition") or b"").decode()
+
+    def keep_edition(self, edition: str) -> None:
+        if edition:
+            locations.write(f"{self.url}/edition", [edition.encode()])
 
     def finished(self, signature: str) -> bool:
         attributes = stores.our_attributes(restored(self.output), self.role) or {}
@@ -36,6 +45,9 @@ class Workspace:
     def check_replaceable(self, overwrite: bool) -> None:
         """Refuse to touch what is not ours, and a finished store of ours without `overwrite`."""
         self._check_folder()
+        for scratch in replacing.scratch_folders(restored(self.output)):
+            if locations.exists(scratch) and not locations.exists(self._replacing):
+                raise InputError(f"{scratch} is needed while {self.output} is put in place, and is not empty. Move it")
         if locations.is_local(self.output) and os.path.ismount(self.output):
             raise InputError(f"{self.output} is a mount point, which cannot be replaced. Choose a path inside it")
         if not locations.entries(restored(self.output)):
@@ -59,8 +71,9 @@ class Workspace:
             raise InputError(f"{self.output} also holds {listed(foreign)}, which would be lost. Move them")
 
     def _check_folder(self) -> None:
-        names = {name for name in locations.entries(self.url) if not name.startswith(_LOCK)}
-        if names and not any(name.startswith(_NOTE) for name in names):
+        check_outside_stores(self.output)
+        names = {*locations.entries(self.url)} - {_LOCK, f"{_LOCK}.holder"}
+        if names and not any(name.startswith(WORK_NOTE) for name in names):
             raise InputError(f"{self.url} is needed for checkpoints, and is not rgdask's. Choose another output")
 
     def _foreign_files(self) -> list[str]:
@@ -88,6 +101,9 @@ class Workspace:
                     time.sleep(0.5)
             self._leave_note()  # the last holder may have cleared the folder meanwhile
             replacing.restore(self.output)
+            if locations.exists(self._replacing):
+                replacing.discard_scratch(self.output)
+                locations.remove(self._replacing)
             yield
 
     def _leave_note(self) -> None:
@@ -117,17 +133,28 @@ class Workspace:
         self.check_replaceable(overwrite=True)  # a run is long enough for something else to be put there
         if not locations.is_local(self.output):
             locations.write(f"{self.url}/moving", [b""])
+        locations.write(self._replacing, [b""])
         replacing.replace(self.output, draft)
+        locations.remove(self._replacing)
         locations.remove(f"{self.url}/moving")
 
     def clear(self) -> None:
         """Remove the folder, as the last thing under a claim. Until the end it shows that it is ours."""
-        for name in sorted(locations.entries(self.url), key=lambda name: (name.startswith(_LOCK), name == _NOTE)):
+        for name in sorted(locations.entries(self.url), key=lambda name: (name.startswith(_LOCK), name == WORK_NOTE)):
             with suppress(PermissionError):  # Windows keeps a file that is open
                 locations.remove(f"{self.url}/{name}")
         if locations.is_local(self.url):
             with suppress(OSError):  # a waiting run may be in it already
                 os.rmdir(self.url)
+
+
+def check_outside_stores(url: str) -> None:
+    """Refuse a path inside a finished store of ours. What was put there would keep it from being replaced."""
+    folder = locations.real(url)
+    while (folder := folder.rpartition("/")[0]).count("/") >= (1 if locations.is_local(url) else 3):
+        with suppress(StorageError, PermissionError, IsADirectoryError):  # one may write where one may not look around
+            if locations.exists(f"{folder}/zarr.json") and stores.written_by_us(folder):
+                raise InputError(f"{url} lies inside the finished store {folder}. Choose a path outside it")
 
 
 def restored(url: str) -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from types import ModuleType
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 import xarray as xr
@@ -29,7 +30,7 @@ from rgdask.results.fits import StoredFits, choose_method, choose_place
 from rgdask.results.models import GLOBAL
 from rgdask.results.opening import config_in, open_result
 from rgdask.results.points import chosen_point
-from rgdask.runtime.keys import key_of
+from rgdask.runtime.keys import key_of, plugins_known_as
 from rgdask.runtime.resumable import Resumable
 from rgdask.storage import locations, stores
 from rgdask.storage.digests import digest
@@ -37,15 +38,16 @@ from rgdask.storage.workspace import Workspace, restored
 from rgdask.study import csv_file, session, sources, wav
 from rgdask.study.applied import Applied
 from rgdask.study.plan import Study, check_fits_items, plan_study, with_absolute_paths
+from rgdask.study.plugins import SameCode, fingerprint_of_model
 from rgdask.study.projection import project_apply
 from rgdask.study.stages import readable_by_block
-from rgdask.study.stored_fit import check_filter_code
+from rgdask.study.stored_fit import as_fitted_by, check_filter_code
 from rgdask.study.survey import surveyed
 
-_OVERRIDABLE = ("cluster", "corpus.variable", "corpus.dims", "corpus.store", "corpus.unreadable")
+_OVERRIDABLE = ("cluster", "corpus.variable", "corpus.dims", "corpus.missing", "corpus.store", "corpus.unreadable")
 
 _FORMATS = {".wav": wav, ".csv": csv_file}
-_OTHER_FORMATS = (".npy", ".txt", ".mat", ".xlsx", ".json", ".bdf", ".fif", ".pkl")  # beside those that are read
+_OTHER_FORMATS = (".npy", ".txt", ".mat", ".xlsx", ".json", ".fif", ".pkl")  # beside those that are read
 
 PathLike = str | os.PathLike[str]
 
@@ -103,7 +105,7 @@ def apply_model(
     source
         Other data than the study's corpus.
     overrides
-        "key.path=value" for `cluster`, `corpus.variable`, `corpus.dims`, `corpus.store` and `corpus.unreadable`.
+        "key.path=value" for `cluster`, and for `variable`, `dims`, `missing`, `store` and `unreadable` in `corpus`.
     overwrite
         Whether to replace another applied dataset at `output`.
     quiet
@@ -123,14 +125,21 @@ def apply_model(
         return _apply(fits, url, output, source, overrides, request, overwrite, quiet)[0]
     output = locations.absolute(output)
     file_format.check_replaceable(output, overwrite)
-    work = f"{output}.rgdask-incoming"
     if file_format is wav:
         request = replace(request, stride=stride or 1)
-    store = f"{work}/vectors.zarr"
-    dataset, applied = _apply(fits, url, store, source, overrides, request, True, quiet, file_format.check_holds)
-    assert applied
-    written: xr.Dataset = file_format.write(output, dataset, applied)
-    locations.remove(work)
+    scratch = Workspace(output, "file")
+    with scratch.claimed():
+        try:
+            store = f"{scratch.url}/vectors.zarr"
+            vectors, applied = _apply(
+                fits, url, store, source, overrides, request, True, quiet, file_format.check_holds
+            )
+        except InputError:
+            scratch.clear()
+            raise
+        assert applied
+        written: xr.Dataset = file_format.write(output, vectors, applied)
+        scratch.clear()
     return written
 
 
@@ -167,7 +176,12 @@ def _apply(
             raise InputError(
                 "the study's corpus has changed since the fit. To transform it as it is, give it as the source"
             )
-    signature = digest(fitted.attrs["signature"], corpus_signature, request, *fits.outside_code())
+    model = fits.model_with_a_users_parts()
+    code = [fingerprint_of_model(model)] if model else []
+    signature = digest(fitted.attrs["signature"], corpus_signature, request, *code)
+    plugins = SameCode.of(config.outside)
+    # With `overwrite`, nothing that the user's code wrote in an unfinished run is kept.
+    edition = uuid4().hex if overwrite else digest(signature, plugins and plugins.key)
     workspace = Workspace(config.output, "applied")
     finished = workspace.finished(signature)
     if overwrite or not finished or _is_damaged(workspace.output):
@@ -176,15 +190,20 @@ def _apply(
         corpus = sources.Sources.open(
             found, config, named(fitted["corpus"].dataset["item"].values) if limited else None
         )
-        applied = _planned(plan_study(config, corpus.catalog, corpus.names), fits, url, request)
+        applied = _planned(plan_study(config, as_fitted_by(fitted, corpus.catalog), corpus.names), fits, url, request)
         check(applied)
         projection, console = project_apply(applied.study, corpus.ingest, applied.count), session.console_for(quiet)
         needed = [url, *corpus.first_urls()]
-        with session.session(config, workspace, projection, needed, console, in_threads=True) as runner:
+        with (
+            plugins_known_as(edition),
+            session.session(config, workspace, projection, needed, console, True, plugins) as runner,
+        ):
             workspace.check_replaceable(overwrite or workspace.finished(signature))  # by a run that ended meanwhile
             if corpus.ingest:
                 corpus.write(runner, overwrite, console)
-                applied = _planned(plan_study(config, corpus.catalog, corpus.names), fits, url, request)
+                applied = _planned(
+                    plan_study(config, as_fitted_by(fitted, corpus.catalog), corpus.names), fits, url, request
+                )
             draft = workspace.begin(
                 key_of(signature, applied.study.tiling.key, applied.study.preprocessing, applied.reader)
             )

@@ -15,7 +15,7 @@ from rgdask.storage import locations
 from rgdask.storage.reading import opened
 from rgdask.study.applied import Applied
 
-_OUR_HEADER = re.compile(rb"item,(position|row,column)(,time_s)?(,component_\d+)+\n")
+_OUR_HEADER = re.compile(rb"item,(position|row,column)(,time_s)?(,component_\d+)+\r\n")
 _LONGEST_HEADER = 2**16
 _MOST_VALUES = 2**28  # about 3 GB of text
 _VALUES_AT_ONCE = 2**20

@@ -2,9 +2,12 @@
 
 import io
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
+import dask
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -12,6 +15,10 @@ from dask.base import tokenize
 
 from rgdask.errors import InputError
 from rgdask.storage import locations, stores
+from rgdask.storage.lock import LockedError
+from rgdask.storage.workspace import check_outside_stores
+
+_MARK = re.compile(r"[0-9a-f]{32}(\.csv)?\.saved")
 
 
 def _is_array(value: Any) -> bool:
@@ -31,15 +38,57 @@ def taken_out(config: Any) -> tuple[Any, dict[str, Any]]:
     return {**config, "corpus": {**corpus, **dict.fromkeys(held, "-")}}, held
 
 
-def saved(held: dict[str, Any], output: str | os.PathLike[str]) -> dict[str, str]:
-    """Their paths beside the output. These follow from the values, so that a finished study stays finished."""
-    folder, paths = locations.beside(locations.absolute(output), ".arrays"), {}
+@contextmanager
+def saved(held: dict[str, Any], output: str | os.PathLike[str]) -> Iterator[dict[str, str]]:
+    """Save them beside the output, and give their paths. What a study then refuses is not left there."""
+    folder = locations.beside(locations.absolute(output), ".arrays")
+    check_outside_stores(folder)
+    before = [f"{folder}/{name}" for name in locations.entries(folder)]
+    try:
+        yield _saved_in(folder, held)
+    except InputError as error:
+        if not isinstance(error, LockedError):  # the run that holds the lock may be reading them
+            remove_unused(locations.absolute(output), before)
+        raise
+
+
+def remove_unused(output: str, used: Collection[str]) -> None:
+    """Remove the copies that were saved beside an output, except those at these paths or around them."""
+    folder = locations.beside(output, ".arrays")
+    for mark in filter(_MARK.fullmatch, locations.entries(folder)):
+        copy = f"{folder}/{mark.removesuffix('.saved')}"
+        if not any(locations.contains(copy, path) for path in used if path):
+            locations.write(f"{folder}/{mark}", [b"removing"])
+            locations.remove(copy)
+            locations.remove(f"{folder}/{mark}")
+
+
+def _token_of(source: Any) -> str:
+    """Return a name that follows from the values. Dask's own token of a lazy array covers only its graph."""
+
+    def standing_for(array: Any) -> Any:
+        if isinstance(array, pd.DataFrame) or type(array) in (np.ndarray, np.ma.MaskedArray):
+            return array
+        named = xr.DataArray(np.asarray(array) if isinstance(array, np.memmap) else array)
+        if not named.chunks:
+            return named.compute()
+        blocks = dask.compute(*map(dask.delayed(tokenize), named.data.to_delayed().ravel()))
+        return blocks, named.dims, named.chunks, named.coords.to_dataset().compute(), named.attrs
+
+    return str(tokenize(list(map(standing_for, source)) if isinstance(source, list | tuple) else standing_for(source)))
+
+
+def _saved_in(folder: str, held: dict[str, Any]) -> dict[str, str]:
+    """Return their paths, which follow from the values, so that a finished study stays finished."""
+    paths = {}
     source = held.get("source")
     arrays = dict(enumerate(source)) if isinstance(source, list | tuple) else {}
     names = {at: f"{at:0{len(str(len(arrays) - 1))}}" for at in arrays}  # padded, so that they keep their order
     if source is not None:
-        paths["source"] = own = f"{folder}/{tokenize(source)}"
-        if not locations.exists(f"{own}.saved"):
+        paths["source"] = own = f"{folder}/{_token_of(source)}"
+        # The mark shows that the copy is ours, and is empty once it is whole.
+        if locations.read(f"{own}.saved") != b"":
+            locations.write(f"{own}.saved", [b"saving"])
             for at, array in (arrays or {-1: source}).items():
                 (_save_table if isinstance(array, pd.DataFrame) else _save)(f"{own}/{names.get(at, 'array')}", array)
             locations.write(f"{own}.saved", [b""])
@@ -47,7 +96,8 @@ def saved(held: dict[str, Any], output: str | os.PathLike[str]) -> dict[str, str
         table = (table.reset_index() if table.index.name == "file" else table).convert_dtypes()
         table = table.assign(file=[names.get(own, own) for own in table["file"]]) if "file" in table else table
         paths["metadata"] = f"{folder}/{tokenize(table)}.csv"
-        locations.write(paths["metadata"], [table.to_csv(index=False).encode()])
+        locations.write(f"{paths['metadata']}.saved", [b""])
+        locations.write(paths["metadata"], [table.to_csv(index=False, lineterminator="\r\n").encode()])
     return paths
 
 

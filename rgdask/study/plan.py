@@ -32,7 +32,7 @@ from rgdask.pipeline.measuring import Measuring
 from rgdask.pipeline.preprocessing import Preprocessing
 from rgdask.pipeline.tiles import Tiling
 from rgdask.results.models import GLOBAL
-from rgdask.runtime.keys import key_of, outside_code
+from rgdask.runtime.keys import key_of
 from rgdask.runtime.ledger import filler
 from rgdask.storage import locations
 from rgdask.storage.digests import digest
@@ -41,7 +41,7 @@ VECTORS_PER_COMPONENT = 100
 # So that a study which finished before there were these keys still counts as finished.
 LEFT_OUT_AT_DEFAULT: dict[str, dict[str, object]] = {
     "corpus": {
-        **dict.fromkeys(["columns", "dims", "metadata", "group_by", "test", "unit"]),
+        **dict.fromkeys(["columns", "dims", "missing", "metadata", "group_by", "test", "unit"]),
         **{"channels": "mix", "linear": False, "surrogate": "none"},
     },
     "ica": {"passes": 0},
@@ -246,7 +246,7 @@ def with_absolute_paths(config: Config) -> Config:
 
 
 def science_of(config: Config) -> dict[str, Any]:
-    """All that can change a number, but our own code. The sources are named by their content instead."""
+    """All that can change a number, but code. The sources are named by their content instead."""
     settings = config.resolved()
     del settings["cluster"], settings["output"], settings["model"]
     del settings["corpus"]["source"], settings["corpus"]["store"]
@@ -257,7 +257,7 @@ def science_of(config: Config) -> dict[str, Any]:
     for section, defaults in LEFT_OUT_AT_DEFAULT.items():
         for key in [key for key, own in (settings[section] or {}).items() if (key, own) in defaults.items()]:
             del settings[section][key]
-    return settings | ({"code": outside_code(*outside)} if (outside := config.outside) else {})
+    return settings
 
 
 def plan_study(config: Config, whole: Catalog, names: Columns | None = None) -> Study:

@@ -2,9 +2,12 @@
 
 import json
 import tempfile
+import warnings
 from collections.abc import Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property, partial
+from uuid import uuid4
 
 import xarray as xr
 from rich.console import Console
@@ -13,18 +16,21 @@ from rgdask.config import Config, load_config
 from rgdask.config.load import ConfigSource, settings_of
 from rgdask.corpus.discover import Found
 from rgdask.corpus.resolve import check_features, extent_of, signature_of
+from rgdask.errors import printable
 from rgdask.methods.model import Model
-from rgdask.report.checks import remarks_on
+from rgdask.report.checks import remarks_in, remarks_on
 from rgdask.report.page import check_report_replaceable, report_is_current, write_report
 from rgdask.report.terminal import say
 from rgdask.results.opening import open_result
 from rgdask.runtime.checkpoints import Checkpoints
+from rgdask.runtime.keys import plugins_known_as
 from rgdask.runtime.resumable import Resumable
 from rgdask.storage import locations
 from rgdask.storage.digests import digest
 from rgdask.storage.workspace import Workspace
 from rgdask.study import in_memory, session, sources, stages, stored_fit, sweep
 from rgdask.study.plan import Cell, Study, check_fits_items, plan_study, science_of, with_absolute_paths
+from rgdask.study.plugins import SameCode
 from rgdask.study.projection import Projection, project
 from rgdask.study.result import write_result
 from rgdask.sums import add_all
@@ -44,9 +50,10 @@ def run_study(
     overrides
         Changes to the config, each as "key.path=value".
     overwrite
-        Whether to replace a result of another config or other files. What still holds of its work is reused.
+        Whether to replace a result of another config or other files. What still holds of its work is reused, except
+        what your own code made.
     quiet
-        Whether to print no progress.
+        Whether to print no progress. Remarks on the data, such as columns that are left out, are warnings either way.
 
     Returns
     -------
@@ -55,13 +62,15 @@ def run_study(
     """
     config, arrays = in_memory.taken_out(config)
     settings = settings_of(config, overrides)
-    with tempfile.TemporaryDirectory(prefix="rgdask-") as scratch:
-        is_kept = settings.get("output") is not None
-        settings["output"] = settings["output"] if is_kept else f"{scratch}/study.zarr"
+    with ExitStack() as stack:
+        if not (is_kept := settings.get("output") is not None):
+            settings["output"] = stack.enter_context(tempfile.TemporaryDirectory(prefix="rgdask-")) + "/study.zarr"
         if arrays:
-            settings["corpus"] |= in_memory.saved(arrays, load_config(settings).output)
+            settings["corpus"] |= stack.enter_context(in_memory.saved(arrays, load_config(settings).output))
         result = run(with_absolute_paths(load_config(settings)), overwrite, False, session.console_for(quiet), is_kept)
         assert result is not None
+        for remark in remarks_in(result):
+            warnings.warn(printable(remark), stacklevel=2)
         return result if is_kept else result.load()
 
 
@@ -70,7 +79,9 @@ def run(
 ) -> xr.DataTree | None:
     earlier = open_result(config.model) if config.model else None
     inputs = _inputs_of(config, earlier)
-    signature = digest(science_of(config), [own.signature for own in inputs]) if config.sweep else inputs[0].signature
+    signature = (
+        digest(science_of(config), [point.signature for point in inputs]) if config.sweep else inputs[0].signature
+    )
     workspace = Workspace(config.output, "result")
     if workspace.finished(signature) and not (overwrite or dry_run):
         console.print("This study is finished already.")
@@ -78,30 +89,38 @@ def run(
     if not dry_run:
         workspace.check_replaceable(overwrite)
         check_report_replaceable(config.output)
-    projection = _projected(inputs, workspace, console)
-    session.check_memory(config, projection)
-    if dry_run:
-        inputs[0].corpus.check_readable()
-        return None
-    for own in inputs:
-        own.corpus.check_replaceable(overwrite)
-    with session.session(config, workspace, projection, inputs[0].corpus.first_urls(), console) as runner:
-        workspace.check_replaceable(overwrite)  # another run may have finished meanwhile
-        for own in inputs:
-            own.ingest(runner, overwrite, console)
-        draft = workspace.draft("result")
-        kept = runner.repairing(partial(_all_stages, draft, config.output, inputs, runner))
-        if config.sweep:
-            sweep.write_sweep(draft, config, signature)
-        sources.check_unchanged(inputs[0].found, config)
-        workspace.publish(draft)
-        runner.checkpoints.remove(runner.checkpoints.keys() - runner.used)
+    plugins = inputs[0].plugins
+    edition = ""
+    if plugins:  # `overwrite` begins a new edition of the user's code, so that nothing which it made is used again
+        edition = uuid4().hex if overwrite else workspace.edition()
+    with plugins_known_as(digest(edition, plugins and plugins.key)):
+        projection = _projected(inputs, workspace, console)
+        session.check_memory(config, projection)
+        if dry_run:
+            inputs[0].corpus.check_readable()
+            return None
+        for point in inputs:
+            point.corpus.check_replaceable(overwrite)
+        needed = inputs[0].corpus.first_urls()
+        with session.session(config, workspace, projection, needed, console, plugins=plugins) as runner:
+            workspace.check_replaceable(overwrite)  # another run may have finished meanwhile
+            workspace.keep_edition(edition)
+            for point in inputs:
+                point.ingest(runner, overwrite, console)
+            draft = workspace.draft("result")
+            kept = runner.repairing(partial(_all_stages, draft, config.output, inputs, runner))
+            if config.sweep:
+                sweep.write_sweep(draft, config, signature)
+            sources.check_unchanged(inputs[0].found, config)
+            workspace.publish(draft)
+            runner.checkpoints.remove(runner.checkpoints.keys() - runner.used)
+            in_memory.remove_unused(config.output, [*config.corpus.source, config.corpus.metadata or ""])
     if kept["estimates_kept"] and not config.sweep:
         console.print(
             f"Kept from earlier work: {kept['estimates_kept']:,} of {kept['estimates']:,} estimates, "
             f"and all those of {kept['items_kept']:,} of {len(inputs[0].study.catalog.items):,} items."
         )
-    del inputs, own  # a million names, which the report needs the room of
+    del inputs, point  # a million names, which the report needs the room of
     return _reported(config.output, redraw=with_report)
 
 
@@ -112,13 +131,13 @@ class _Inputs:
     config: Config
     found: Found
     earlier: xr.DataTree | None
+    plugins: SameCode | None  # of the whole sweep
 
     @cached_property
     def signature(self) -> str:
         corpus = signature_of(self.found, self.config.corpus) + extent_of(self.found)
-        return digest(
-            science_of(self.config), corpus, None if self.earlier is None else self.earlier.attrs["signature"]
-        )
+        science = science_of(self.config) | ({"code": self.plugins.key} if self.plugins else {})
+        return digest(science, corpus, None if self.earlier is None else self.earlier.attrs["signature"])
 
     @cached_property
     def corpus(self) -> sources.Sources:
@@ -126,7 +145,7 @@ class _Inputs:
 
     @cached_property
     def study(self) -> Study:
-        study = plan_study(self.config, self.corpus.catalog)
+        study = plan_study(self.config, stored_fit.as_fitted_by(self.earlier, self.corpus.catalog))
         if self.earlier is not None:
             check_features(json.loads(self.earlier.attrs["features"]), study.catalog.features, "corpus.source")
         check_fits_items(study)
@@ -145,7 +164,10 @@ class _Inputs:
 def _inputs_of(config: Config, earlier: xr.DataTree | None) -> list[_Inputs]:
     configs = sweep.studies_of(config)
     found = sources.find(config, [str(own.corpus.store) for own in configs])
-    return [_Inputs(own if earlier is None else stored_fit.adopted(own, earlier), found, earlier) for own in configs]
+    if earlier is not None:
+        configs = [stored_fit.adopted(point, earlier) for point in configs]
+    plugins = SameCode.of([plugin for point in configs for plugin in point.outside])
+    return [_Inputs(point, found, earlier, plugins) for point in configs]
 
 
 def _projected(inputs: list[_Inputs], workspace: Workspace, console: Console) -> Projection:

@@ -12,7 +12,7 @@ from rgdask.config import Config
 from rgdask.errors import RunError
 from rgdask.runtime.checkpoints import Checkpoints
 from rgdask.runtime.cluster import connect
-from rgdask.runtime.executors import Executor, Needs, ThisProcess, Threads
+from rgdask.runtime.executors import Executor, Needs, Plugins, ThisProcess, Threads
 from rgdask.runtime.progress import Progress
 from rgdask.runtime.resumable import Resumable
 from rgdask.storage.workspace import Workspace
@@ -56,6 +56,7 @@ def session(
     needed: list[str],
     console: Console,
     in_threads: bool = False,
+    plugins: Plugins | None = None,
 ) -> Iterator[Resumable]:
     """`needed` are the URLs that the workers must see, beside the workspace.
 
@@ -71,6 +72,6 @@ def session(
         else connect.on_cluster(config.cluster, projection.bytes_per_worker, projection.remedy) as executor,
         Progress(console, projection.seconds) as progress,
     ):
-        needs = Needs([workspace.note, *needed] if workspace else needed, [type(own) for own in config.outside])
+        needs = Needs([workspace.note, *needed] if workspace else needed, plugins)
         progress.checks += [workspace.lock.check] if workspace else []
         yield Resumable(executor, Checkpoints(workspace.parts if workspace else ""), progress, needs)

@@ -1,5 +1,7 @@
 """Measuring with an earlier result's global fit: `model:` in a config."""
 
+import json
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -7,17 +9,19 @@ import xarray as xr
 
 from rgdask.config import Config
 from rgdask.config.experiments import Experiment
+from rgdask.corpus.catalog import Catalog
 from rgdask.errors import InputError
 from rgdask.filters import Filter
 from rgdask.methods import METHODS, Method
 from rgdask.methods.model import Model
 from rgdask.results.fits import StoredFits, choose_method, choose_place
 from rgdask.results.opening import config_in, methods_in
-from rgdask.runtime.keys import is_ours, outside_code
+from rgdask.runtime.keys import is_ours
 from rgdask.study.plan import LEFT_OUT_AT_DEFAULT, Cell, Study
+from rgdask.study.plugins import fingerprint
 
 # These choose the vectors that are measured, and do not change their units. The columns' names are checked.
-_MAY_DIFFER = ("flat", "crop", "segment", "columns", "dims", "surrogate")
+_MAY_DIFFER = ("flat", "crop", "segment", "columns", "dims", "missing", "surrogate")
 
 
 def adopted(config: Config, earlier: xr.DataTree) -> Config:
@@ -55,14 +59,20 @@ def _as_fitted(name: str, method: Method, entry: dict[str, Any]) -> Method:
     return fitted
 
 
+def as_fitted_by(result: xr.DataTree | None, catalog: Catalog) -> Catalog:
+    """Return the catalogue with the columns that a result's models take, which are then never left out."""
+    return catalog if result is None else replace(catalog, fitted_features=json.loads(result.attrs["features"]) or [])
+
+
 def filter_code(filter: Filter) -> str:
-    return "" if is_ours(type(filter)) else outside_code(filter)
+    return "" if is_ours(type(filter)) else fingerprint(filter)
 
 
 def check_filter_code(filter: Filter, result: xr.DataTree) -> None:
-    if filter_code(filter) != result.attrs.get("filter_code", ""):
+    # Earlier formats hold a digest of another sort, which cannot be compared.
+    if result.attrs["format_version"] >= 3 and filter_code(filter) != result.attrs["filter_code"]:
         raise InputError(
-            f"the code of the filter {type(filter).__name__}, or of what it imports, has changed since the fit. "
+            f"the code of the filter {type(filter).__name__}, or what it does, has changed since the fit. "
             "Restore it, or run that study again with --overwrite"
         )
 

@@ -22,6 +22,7 @@ from rgdask.runtime.resumable import Resumable
 from rgdask.runtime.tasks import Total
 from rgdask.signals import srgb
 from rgdask.signals.levels import extremes
+from rgdask.signals.markers import check_for_markers
 from rgdask.study.plan import Study
 
 LEVEL_SUMS = ["live", "total", "varies", "responses", "response", "power"]
@@ -69,11 +70,20 @@ def _counts(masks: np.ndarray) -> list[int]:
 
 
 def _survey_block(
-    table: Columns, preprocessing: Preprocessing, mean: np.ndarray | None, columns: SurveyColumns, ledger: Ledger
+    table: Columns,
+    preprocessing: Preprocessing,
+    mean: np.ndarray | None,
+    columns: SurveyColumns,
+    ledger: Ledger,
+    features: list[str] | None,
 ) -> None:
     """`mean` is that of a tiled item, where it is needed."""
     stacks: dict[str, list[dict[str, Any]]] = {column: [] for column in columns.all}
+    rows_of_tables = []
     for (tile, *_), raw in read(table, preprocessing):
+        if preprocessing.kind.columns_are_variables and preprocessing.kind.missing is None:
+            live = np.where(raw.dead, np.nan, raw.values) if raw.dead.any() else raw.values
+            rows_of_tables.append(live.reshape(-1, live.shape[-1]))
         sums = raw_sums(tile, raw, preprocessing)
         means = mean_of(sums) if mean is None else mean
         bands = preprocessing.respond(raw, means)
@@ -84,6 +94,8 @@ def _survey_block(
         for neighborhood, column in columns.counts.items():
             usable, defined = (_counts(corners(tile, own, neighborhood)) for own in (bands.dead, bands.undefined))
             stacks[column].append({"usable": usable, "defined": defined})
+    if rows_of_tables:
+        check_for_markers(np.concatenate(rows_of_tables), features, table["file"].tolist())
     joined = {
         column: {name: np.concatenate([stack[name] for stack in own]) for name in own[0]}
         for column, own in stacks.items()
@@ -109,8 +121,9 @@ def surveyed(study: Study, runner: Resumable, only_tiled: bool = False) -> "Surv
     totals = [Total("survey", _Tiles(own), sums_of_tile, preprocessing) for own in parts]
     means = dict(zip(tiled, map(mean_of, runner.results(totals)), strict=True))
 
+    features = study.catalog.features
     arguments = (
-        (tiling.tiles.take(tiles), preprocessing, means.get(tiling.item_at(tiles[0])), columns, index.ledger)
+        (tiling.tiles.take(tiles), preprocessing, means.get(tiling.item_at(tiles[0])), columns, index.ledger, features)
         for tiles in blocks
     )
     runner.each("survey", _survey_block, len(blocks), arguments)

@@ -28,7 +28,8 @@ def studies_of(config: Config) -> list[Config]:
     stores_by_form: dict[object, str] = {}
     points = []
     for at, point in enumerate(config.points):
-        form, first = (point.corpus.kind.keeps_channels, point.corpus.kind.asked_rate()), str(config.corpus.store)
+        kind, first = point.corpus.kind, str(config.corpus.store)
+        form = kind.keeps_channels, kind.asked_rate(), str(kind.ingested_dims)
         store = stores_by_form.setdefault(form, locations.beside(first, f"-{at}.zarr") if stores_by_form else first)
         points.append(point.changed(corpus=point.corpus.changed(store=store), output=f"{config.output}/points/{at}"))
     return points or [config]

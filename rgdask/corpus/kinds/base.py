@@ -14,7 +14,8 @@ from rgdask.corpus.readers import suffix
 from rgdask.corpus.readers.base import Reader
 from rgdask.errors import InputError, listed
 from rgdask.neighborhoods.neighborhood import Neighborhood
-from rgdask.settings import MOST_COMPONENTS, Settings, Several, Text, Word
+from rgdask.settings import MOST_COMPONENTS, MOST_LISTED, Number, Settings, Several, Text, Word
+from rgdask.signals.markers import as_missing
 from rgdask.signals.masks import flat_mask, shortest_silence
 from rgdask.storage.stores import Variable, variable
 
@@ -24,6 +25,7 @@ class Kind(Settings):
     normalize: Annotated[Literal["none", "rms"], Word] = "none"
     columns: Annotated[list[StrictInt | Text], Field(min_length=1, max_length=MOST_COMPONENTS), Several] | None = None
     dims: Annotated[list[Text], Field(min_length=1, max_length=8), Several] | None = None
+    missing: Annotated[list[Annotated[float, Number]], Field(max_length=MOST_LISTED), Several] | None = None
     surrogate: Annotated[Literal["none", "phases"], Word] = "none"
 
     name: ClassVar[str]
@@ -63,6 +65,11 @@ class Kind(Settings):
         """Whether channels are read and stored apart, and not mixed into one at once."""
         return self.asks_for_channels
 
+    @property
+    def ingested_dims(self) -> list[str] | None:
+        """The names of axes, where they decide what a corpus store holds."""
+        return None
+
     def reader_for(self, url: str) -> Reader:
         return self.readers[url if url in self.readers else suffix(url)]
 
@@ -87,6 +94,10 @@ class Kind(Settings):
         return channels[..., 0]
 
     # Choosing what is studied
+
+    def faulty_files(self, catalog: Catalog) -> dict[str, str]:
+        """Return the files that were stored, and of which a part that is studied could not be read, with the causes."""
+        return {}
 
     def with_channels(self, catalog: Catalog) -> Catalog:
         """With each item's `picked` channels or columns, and the names of those as its `features`."""
@@ -117,6 +128,10 @@ class Kind(Settings):
         return []
 
     # Before the filter
+
+    def unmarked(self, stored: np.ndarray) -> np.ndarray:
+        """Return stored values with NaN for those of `corpus.missing`."""
+        return as_missing(stored, self.missing) if self.missing else stored
 
     def planes(self, item: Item, stored: np.ndarray) -> np.ndarray:
         """From some stored rows, the (channel, row, column) values that are studied."""

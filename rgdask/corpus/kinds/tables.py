@@ -1,24 +1,22 @@
 """Tables, whose rows are the vectors: `kind: vectors`."""
 
-import json
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 
+from rgdask.corpus import table_choice
 from rgdask.corpus.axes import COLOUR, Axes
 from rgdask.corpus.catalog import Catalog, Item
-from rgdask.corpus.channels import as_text, from_text, picked_among
-from rgdask.corpus.columns import Columns, texts
+from rgdask.corpus.channels import from_text
+from rgdask.corpus.columns import Columns
 from rgdask.corpus.kinds.base import Kind, check_same
-from rgdask.corpus.readers import csv_vectors, sounds, synthetic, tables
-from rgdask.errors import InputError, listed
+from rgdask.corpus.readers import sounds, suffix, synthetic, tables
+from rgdask.corpus.readers.base import Reader
+from rgdask.errors import InputError
 from rgdask.neighborhoods.neighborhood import Neighborhood
 from rgdask.settings import MOST_COMPONENTS
 
 _FEATURES = ("feature", "features", "component", "components", "channel", "channels", "band", "bands", "c")
-_SPARE = "column(s) are text, empty, an index, or at another rate, and are left out"
-_RISING = "column(s) only rise, as a time or an identifier does, and are studied unless corpus.columns leaves them out"
 
 
 class Tables(Kind):
@@ -30,7 +28,7 @@ class Tables(Kind):
         "vectors are (sample, feature) or (item, sample, feature)",
         fewest=2,
     )
-    table_readers = csv_vectors.READERS | tables.readers(axes)
+    table_readers = tables.readers(axes)
     readers = sounds.COLUMNS | synthetic.TABLES | table_readers
     largest_patch, longest_reach = MOST_COMPONENTS, 1
     columns_are_variables = True
@@ -38,41 +36,22 @@ class Tables(Kind):
     def sample_files(self) -> list[tuple[str, str]]:
         return [(name, "") for name in synthetic.TABLES]
 
+    @property
+    def ingested_dims(self) -> list[str] | None:
+        return self.dims
+
+    def reader_for(self, url: str) -> Reader:
+        if self.dims and suffix(url) in self.table_readers:
+            return tables.readers(self.axes, self.dims)[suffix(url)]
+        return super().reader_for(url)
+
+    def faulty_files(self, catalog: Catalog) -> dict[str, str]:
+        return table_choice.faulty_files(catalog, self.columns)
+
     def with_channels(self, catalog: Catalog) -> Catalog:
-        """Files whose columns have names may hold them in any order."""
-        items = catalog.items if "names" in catalog.items else catalog.items.assign(names="")
-        _, firsts, which = np.unique(items.hashes("names", "columns"), return_index=True, return_inverse=True)
-        chosen: dict[int, list[int]] = {}
-        wanted, features, remarks = self.columns, None, dict(catalog.remarks)
-        for at in np.argsort(firsts):
-            file, count = items["file"][firsts[at]], items["columns"][firsts[at]]
-            described = json.loads(items["names"][firsts[at]] or "{}")
-            names, spare = described.get("names") or catalog.features, described.get("spare", [])
-            usable = [own for own in range(count) if own not in spare]
-            labels = names or [str(own) for own in range(count)]
-            chosen[at] = picked_among(labels, wanted, file) if wanted else usable
-            if unusable := [labels[own] for own in chosen[at] if own in spare]:
-                raise InputError(f"corpus.columns: {listed(unusable)} of {file} holds no numbers to go with the others")
-            own = [labels[own] for own in chosen[at]] if names or wanted else None
-            if features and own and own != features:
-                if set(own) != set(features):
-                    raise InputError(
-                        f"corpus.source: {file} has the columns {listed(own)}, where {listed(features)} are expected. "
-                        "Name those to study in corpus.columns"
-                    )
-                chosen[at] = picked_among(labels, features, file)
-            features = features or own
-            if wanted:
-                continue
-            for remark, positions in ((_SPARE, spare), (_RISING, described.get("rising", []))):
-                remarks[remark] = list(dict.fromkeys([*remarks.get(remark, []), *(labels[own] for own in positions)]))
-        counts = np.array([len(chosen[at]) for at in range(len(chosen))])
-        if wanted or items["names"][firsts].any():
-            picked = texts(as_text(chosen[at]) for at in range(len(chosen)))
-            items = items.assign(picked=picked[which], columns=counts[which])
-        check_same(items, "columns", "features")
-        remarks = {what: own for what, own in remarks.items() if own}
-        return replace(catalog, items=items, features=features, remarks=remarks)
+        chosen = table_choice.with_columns_chosen(catalog, self.columns)
+        check_same(chosen.items, "columns", "features")
+        return chosen
 
     def planes(self, item: Item, stored: np.ndarray) -> np.ndarray:
         return (stored[:, from_text(item.picked)] if item.picked else stored)[None]
@@ -86,7 +65,7 @@ class Tables(Kind):
         if (rows := items["rows"].max()) < columns and items["rows"].sum() < 100 * columns:
             raise InputError(
                 f"corpus.source: {items['file'][0]} has {rows:,} rows of {columns:,} columns, and looks transposed. "
-                "Rows are samples, and columns are features"
+                "Rows are samples, and columns are features, unless corpus.dims names the axes"
             )
 
     def sizes(self, asked: list[int], items: Columns) -> list[int]:

@@ -1,6 +1,5 @@
 """What every reader takes and gives."""
 
-import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib import import_module
@@ -12,6 +11,8 @@ from rgdask.errors import MissingLibraryError
 
 STRIP_VALUES = 2**20
 REC_709 = np.array([0.2126, 0.7152, 0.0722])
+CAMERA_RAW = {".arw", ".cr2", ".cr3", ".crw", ".dng", ".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2", ".srw"}
+RAW_IS_NOT_READ = "whose sensor values rgdask does not develop. Convert to linear 16-bit TIFF, as with dcraw -4 -T"
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,20 +35,17 @@ class Header:
     plane: int = 0  # of a stack that one directory describes
     band: int = 0  # the page's sample; for colour, the first of them
     variable: str = ""  # the array, in a file that can hold several
-    names: str = ""  # of a table's columns, as `named_columns` gives them
+    names: str = ""  # a table's `TableColumns`, as text
+    items: int = 1  # in the array, of which this is the one at `plane`. They are read together
     measured: bool = False  # a palette or an inversion is only how the values were displayed
 
 
 @dataclass(frozen=True)
 class Reader:
-    probe: Callable[[str], list[Header]]  # reads only headers; where there is a scan, `rows` is an estimate
+    # It reads only headers. Where there is a scan, `rows` is an estimate. A table without rows may give none.
+    probe: Callable[[str], list[Header]]
     read: Callable[[str, Header], Iterator[np.ndarray]]  # strips of rows, top to bottom
     scan: Callable[[str, Header], Header] | None = None  # what only decoding the whole file can tell
-
-
-def named_columns(names: Sequence[object], spare: Sequence[int] = (), rising: Sequence[int] = ()) -> str:
-    """The `spare` ones hold no variable, but text or an index. They are stored as NaN, so that positions stay."""
-    return json.dumps({"names": [str(name) for name in names], "spare": list(spare), "rising": list(rising)})
 
 
 def needed(module: str, extra: str) -> ModuleType:

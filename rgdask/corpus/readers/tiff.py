@@ -10,12 +10,14 @@ import numpy as np
 
 from rgdask.corpus.limits import check_image_claim
 from rgdask.corpus.readers import pictures
-from rgdask.corpus.readers.base import STRIP_VALUES, Header
+from rgdask.corpus.readers.base import RAW_IS_NOT_READ, STRIP_VALUES, Header
+from rgdask.corpus.readers.excerpts import bytes_at
 from rgdask.corpus.readers.losses import page_is_lossy
 from rgdask.corpus.readers.tiff_colours import channels_of, depth, further_bands, is_for_libvips, pixels_of
 from rgdask.corpus.readers.tiff_pages import check_whole, page_at, pages_in, starting_at
 
 _LZW_DEFLATE_PACKBITS = (5, 8, 32946, 32773)
+_MOSAIC = 32803  # the photometric interpretation of a colour filter array
 _HUGE_STRIP_VALUES = 2**25
 _TURNED_VALUES = 2**24  # of a page that lies on its side, held at once
 
@@ -24,6 +26,8 @@ def probe(file: IO[bytes]) -> list[Header]:
     headers: list[Header] = []
     imagej_planes, planes_found = 0, 0
     for page in pages_in(file):
+        if page.index == 0 and _is_camera_raw(file, page):
+            raise ValueError(f"it is a camera raw file, {RAW_IS_NOT_READ}")
         if page.index == 0 and page.imagej_description:
             stated = re.search(r"^images=(\d+)", page.imagej_description, re.MULTILINE)
             imagej_planes = int(stated[1]) if stated else 1
@@ -38,6 +42,12 @@ def probe(file: IO[bytes]) -> list[Header]:
     if planes_found < imagej_planes:
         raise ValueError(f"the file is truncated: it holds {planes_found:,} of {imagej_planes:,} planes")
     return headers
+
+
+def _is_camera_raw(file: IO[bytes], page: Any) -> bool:
+    """Return whether a file's first page is a sensor's mosaic, or the preview of one that a subdirectory holds."""
+    has_hidden_image = page.is_reduced and "SubIFDs" in page.tags
+    return page.photometric == _MOSAIC or has_hidden_image or bytes_at(file, 8, 3) == b"CR\x02"
 
 
 def _stacked_planes(page: Any) -> int:

@@ -38,8 +38,10 @@ def on_cluster(settings: Cluster, bytes_per_task: int, remedy: str) -> Iterator[
     from rgdask.runtime.cluster.batch import batch_jobs
     from rgdask.runtime.cluster.client import joined, quiet
     from rgdask.runtime.cluster.executor import OnDask
+    from rgdask.runtime.cluster.internals import check_dask_has_what_we_use
     from rgdask.runtime.cluster.local import start_local
 
+    check_dask_has_what_we_use()
     check_memory(settings, bytes_per_task, remedy)
     need = Need(bytes_per_task, remedy)
     patience = settings.timeout or (3600 if settings.jobqueue else 30)  # a batch queue may well take an hour

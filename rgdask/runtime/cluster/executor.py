@@ -17,7 +17,7 @@ from rgdask.runtime.cluster.memory import Need
 from rgdask.runtime.cluster.worker import Demands
 from rgdask.runtime.executors import NOTHING, Needs, Watcher
 from rgdask.runtime.jobs import Cost, Job
-from rgdask.runtime.keys import code_version, outside_code
+from rgdask.runtime.keys import code_version
 
 WINDOW, WINDOW_PER_THREAD = 300, 4
 WINDOW_BYTES = 2**24  # the scheduler holds several copies of each job
@@ -62,10 +62,7 @@ class OnDask:
 
     def execute(self, jobs: Iterable[Job], watcher: Watcher, needs: Needs = NOTHING) -> None:
         path = tuple(map(os.path.abspath, sys.path)) if self._shares_path else ()
-        # Classes of a script or a notebook travel whole, and so cannot differ.
-        imported = [own for own in needs.classes if own.__module__ != "__main__" and "<locals>" not in own.__qualname__]
-        code = tuple((own.__module__, own.__qualname__, outside_code(own)) for own in imported)
-        demands = Demands(code_version(), self._need, tuple(needs.urls), path, code)
+        demands = Demands(code_version(), self._need, tuple(needs.urls), path)
         self._sent, self._outcomes = {}, SimpleQueue()
         self._health.begin()
         try:
@@ -93,7 +90,7 @@ class OnDask:
         return len(self._sent) < window and all(sent.chain < LONGEST_CHAIN for sent in self._unfinished_before(job))
 
     def _send(self, job: Job, demands: Demands, order: int, needs: Needs) -> None:
-        before, work = self._unfinished_before(job), packed(job, demands, needs.classes)
+        before, work = self._unfinished_before(job), packed(job, demands, needs.plugins)
         future = submit(self._client, work, job.stage, [sent.future for sent in before], -order)
         self._sent[job.name] = _Sent(future, job.stage, 1 + max((sent.chain for sent in before), default=0), len(work))
         name, outcomes = job.name, self._outcomes

@@ -12,6 +12,7 @@ from distributed import Client, Future, KilledWorker
 
 from rgdask.errors import InputError, RunError, cause_of
 from rgdask.runtime.cluster.worker import Demands, Failure, run_job
+from rgdask.runtime.executors import Plugins
 from rgdask.runtime.jobs import Cost, Job
 
 RETRIES = 3
@@ -19,13 +20,13 @@ RESUME = "Finished work is kept: run the same command to go on"
 LOST_SCHEDULER = f"the connection to the scheduler was lost. {RESUME}"
 
 
-def packed(job: Job, demands: Demands, classes: Sequence[type]) -> bytes:
+def packed(job: Job, demands: Demands, plugins: Plugins | None) -> bytes:
     """The scheduler sees only bytes, and so imports neither rgdask nor the user's code.
 
-    The user's `classes` go with every job, since any may read a checkpoint that needs their steps defined.
+    The user's `plugins` go with every job, since any may read a checkpoint that needs their steps defined.
     """
     try:
-        return pickle.dumps(partial(run_job, demands, cloudpickle.dumps((job, classes))))
+        return pickle.dumps(partial(run_job, demands, cloudpickle.dumps((job, plugins))))
     except (pickle.PicklingError, TypeError) as error:
         raise InputError(
             f"a task of the {job.stage} stage cannot be sent to a worker: {cause_of(error)}. "

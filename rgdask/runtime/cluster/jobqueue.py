@@ -56,19 +56,19 @@ def memory_per_core(settings: Jobqueue) -> int | None:
 
 
 def cluster_options(settings: Jobqueue) -> dict[str, Any]:
-    """The user's options over ours: TLS, one process to a core, and a dashboard on loopback alone."""
+    """The user's and the site's options over ours: TLS, one process to a core, and a dashboard on loopback alone."""
     given = dict(settings.model_extra or {})
     defaults = {
         "security": True,
-        "processes": _option(settings, "cores"),
+        "processes": _option(settings, "processes") or _option(settings, "cores"),
         "python": _option(settings, "python") or shlex.quote(sys.executable),
-        # For the certificates. It enters the job script unquoted, so it is never a path of the user's.
-        "shared_temp_directory": "~",
+        # For the certificates. It enters the job script unquoted, so by default it is no path that may hold a space.
+        "shared_temp_directory": _option(settings, "shared_temp_directory") or "~",
     }
     prologue = _lines(settings, "job_script_prologue") or _lines(settings, "env_extra")
     arguments = _lines(settings, "worker_extra_args") or _lines(settings, "extra")
     combined = {
-        "scheduler_options": {"dashboard_address": "127.0.0.1:0", **(given.get("scheduler_options") or {})},
+        "scheduler_options": {"dashboard_address": "127.0.0.1:0", **(_option(settings, "scheduler_options") or {})},
         "worker_extra_args": ["--no-dashboard", "--dashboard-address", "127.0.0.1:0", *arguments],
         # Only our own settings: the rest of Dask's configuration may hold secrets.
         "job_script_prologue": [

@@ -8,7 +8,6 @@ import time
 import traceback
 from dataclasses import dataclass
 from functools import cache
-from operator import attrgetter
 from typing import Self
 
 import cloudpickle
@@ -17,12 +16,14 @@ from threadpoolctl import threadpool_limits
 
 from rgdask.errors import InputError, RunError, StorageError, cause_of
 from rgdask.runtime.cluster.memory import Need
+from rgdask.runtime.executors import Plugins
 from rgdask.runtime.jobs import Cost, Job
-from rgdask.runtime.keys import code_version, outside_code
+from rgdask.runtime.keys import code_version
 from rgdask.storage import locations
 
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _SECONDS_BEFORE_RETRY = 1
+_CHECKED_PLUGINS: set[str] = set()  # their keys, in this process
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,6 @@ class Demands:
     need: Need
     urls: tuple[str, ...]
     path: tuple[str, ...]  # where to look for the user's modules
-    code: tuple[tuple[str, str, str], ...]  # the module, the name and the digest of each class of the user's
 
 
 @dataclass(frozen=True)
@@ -68,8 +68,11 @@ def run_job(demands: Demands, pickled_job: bytes, *earlier: Cost | Failure) -> C
             return outcome
     try:
         _check(demands)
-        job = _unpickled(pickled_job, demands.path)
-        _check_code(demands.code)
+        job, plugins = _unpickled(pickled_job, demands.path)
+        # A worker that has run for a while holds a module as it was when it first imported it.
+        if plugins and plugins.key not in _CHECKED_PLUGINS:
+            plugins.check(socket.gethostname())
+            _CHECKED_PLUGINS.add(plugins.key)
         _use_one_blas_thread()
         return job()
     except Exception as error:
@@ -97,16 +100,6 @@ def _check(demands: Demands) -> None:
         _check_sees(url)
 
 
-def _check_code(code: tuple[tuple[str, str, str], ...]) -> None:
-    """A worker that has run for a while holds a module as it was when it first imported it."""
-    for module, name, expected in code:
-        if module in sys.modules and outside_code(attrgetter(name)(sys.modules[module])) != expected:
-            raise InputError(
-                f"a worker on {socket.gethostname()} has another {module} than this machine. "
-                "Install the same for every worker, and restart them"
-            )
-
-
 @cache
 def _check_sees(url: str) -> None:
     message = (
@@ -121,11 +114,11 @@ def _check_sees(url: str) -> None:
         raise InputError(message)
 
 
-def _unpickled(pickled_job: bytes, path: tuple[str, ...]) -> Job:
+def _unpickled(pickled_job: bytes, path: tuple[str, ...]) -> tuple[Job, Plugins | None]:
     if path:
         sys.path[:] = dict.fromkeys([*path, *sys.path])
     try:
-        return pickle.loads(pickled_job)[0]
+        return pickle.loads(pickled_job)
     except (ImportError, AttributeError) as error:  # both name the module
         raise InputError(
             f"a worker on {socket.gethostname()} cannot import your code: {cause_of(error)}. Install the same "

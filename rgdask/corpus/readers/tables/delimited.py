@@ -1,22 +1,27 @@
 """Vectors from delimited text. The first rows tell the header and the columns of numbers, and the rest is streamed."""
 
-import json
+import csv
+import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import takewhile
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
-from rgdask.corpus.readers.base import STRIP_VALUES, Header, Reader, named_columns
+from rgdask.corpus.readers.base import Header
 from rgdask.corpus.readers.excerpts import size_of
+from rgdask.corpus.readers.tables.columns import FIRST_ROWS, TableColumns, clocks_among, rows_at_once, scanned
 from rgdask.corpus.readers.text_tables import TextTable, parsed
 from rgdask.storage.reading import opened
 
 _HEAD_BYTES = 2**18
 _MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "#N/A", "null", "NULL", "None"]
-_NUMERIC = re.compile(r"[-+−(]?[$€£]?\s*(\d[\d.,'’\s]*|[.,]\d+)([eE][-+]?\d+)?\s*[%$€£)]?|[-+]?[iI]nf")
+# Digits may be grouped by threes, or as in India. A date or a time, such as 18.00.00, is no number.
+_DIGITS = r"(\d+|\d{1,3}([.,'’\s]\d{3})+|\d{1,2}(,\d\d)+,\d{3})([.,]\d*)?|[.,]\d+"
+_NUMERIC = re.compile(rf"[-+−(]?[$€£]?\s*({_DIGITS})([eE][-+]?\d+)?\s*[%$€£)]?|[-+]?[iI]nf")
+_MAY_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
 @dataclass(frozen=True)
@@ -32,9 +37,9 @@ def _head(file: IO[bytes]) -> TextTable:
     content = file.read(_HEAD_BYTES)
     if len(content) < _HEAD_BYTES:
         return parsed(content)
-    if content.count(b"\n") < 3:
+    if max(content.count(b"\n"), content.count(b"\r")) < 3:
         raise ValueError("its rows are far longer than a vector can be, so it looks transposed. Rows are samples")
-    end = content.rfind(b"\n") + 1
+    end = max(content.rfind(b"\n"), content.rfind(b"\r")) + 1
     return parsed(content[: end + end % 2 * (content[end : end + 1] == b"\0")])  # at a whole character of UTF-16
 
 
@@ -55,13 +60,14 @@ def _layout(file: IO[bytes]) -> _Layout:
     columns = [_column(rows[start:], at) for at in range(width)]
     is_index = bool(header) and header[0] in ("", "Unnamed: 0")  # as pandas writes one
     numeric = [at for at in range(is_index, width) if not columns[at] or _holds_numbers(columns[at])]
-    cells = [cell for at in numeric for cell in columns[at]]
-    comma = any("," in cell for cell in cells) and not any("." in cell for cell in cells)
-    if comma and all(re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell) for cell in cells if "," in cell):
-        example = next(cell for cell in cells if "," in cell)
-        raise ValueError(f"{example} may have a decimal comma or a thousands separator. Save it with plain numbers")
     first = [at for at, row in enumerate(text.rows) if any(row)][start]
-    return _Layout(text, first, names, numeric, "," if comma else ".")
+    return _Layout(text, first, names, numeric, _decimal_mark([columns[at] for at in numeric]))
+
+
+def _decimal_mark(columns: list[list[str]]) -> str:
+    """Return the mark that most columns have. A comma that could as well part thousands counts for nothing."""
+    commas = sum(any("," in cell and not _MAY_BE_THOUSANDS.fullmatch(cell) for cell in cells) for cells in columns)
+    return "," if commas > sum(any("." in cell for cell in cells) for cells in columns) else "."
 
 
 def _column(rows: list[list[str]], at: int) -> list[str]:
@@ -69,8 +75,8 @@ def _column(rows: list[list[str]], at: int) -> list[str]:
 
 
 def _is_number(cell: str) -> bool:
-    """Or meant as one, which is then refused where it is not plain, and never passed over as text."""
-    return bool(_NUMERIC.fullmatch(cell)) and not re.fullmatch(r"\d+\.\d+\.\d{4}", cell)
+    """Return whether it is meant as one. It is then refused if it is not plain, and never passed over as text."""
+    return bool(_NUMERIC.fullmatch(cell))
 
 
 def _holds_numbers(cells: list[str], lead: int = 1) -> bool:
@@ -111,67 +117,88 @@ def _is_header_of_numbers(row: list[str], later: list[list[str]]) -> bool:
     return bool(alone_whole or (len(labels) > 2 and (even or (len(below) >= 20 and far.mean() > 0.5))))
 
 
-def _probe(url: str) -> list[Header]:
+def probe(url: str) -> list[Header]:
     with opened(url) as file:
         layout = _layout(file)
         rows = len(layout.text.rows) * max(1, size_of(file) // _HEAD_BYTES)
+    first_rows = [row for row in layout.text.rows[layout.first :] if any(row)][:FIRST_ROWS]
+    values = np.full((len(first_rows), len(layout.names)), np.nan)
+    for at in layout.numeric:
+        values[:, at] = _numbers(enumerate(row[at] if at < len(row) else "" for row in first_rows), layout, at, {})
     spare = [at for at in range(len(layout.names)) if at not in layout.numeric]
-    return [Header(rows, len(layout.names), wide=True, names=named_columns(layout.names, spare))]
+    columns = TableColumns(layout.names, spare, clocks_among(values))
+    return [Header(rows, len(layout.names), wide=True, names=columns.as_text())]
 
 
-def _read(url: str, header: Header) -> Iterator[np.ndarray]:
+def read(url: str, header: Header) -> Iterator[np.ndarray]:
+    return _strips(url, header, {})
+
+
+def scan(url: str, header: Header) -> Header:
+    faults: dict[int, str] = {}
+    header = scanned(header, _strips(url, header, faults))
+    if not faults:
+        return header
+    columns = TableColumns.from_text(header.names)
+    by_column = [faults.get(at, "") for at in range(header.columns)]
+    spare = [at for at in columns.spare if at not in faults]
+    return replace(header, names=replace(columns, spare=spare, faults=by_column).as_text())
+
+
+def _strips(url: str, header: Header, faults: dict[int, str]) -> Iterator[np.ndarray]:
+    """Yield the numbers. A cell that is none becomes NaN, and its column's first is entered in `faults`."""
     import pandas as pd
 
     with opened(url) as file:
         layout = _layout(file)
         file.seek(0)
         text, width = layout.text, len(layout.names)
-        options = {"sep": r"\s+" if text.delimiter == " " else text.delimiter, "encoding": text.encoding}
-        options |= {"decimal": layout.decimal, "encoding_errors": "replace"}
         frames = pd.read_csv(
-            file,
-            **options,
+            io.TextIOWrapper(file, text.encoding, "replace"),  # which takes any line end
+            sep=r"\s+" if text.delimiter == " " else text.delimiter,
+            quoting=csv.QUOTE_MINIMAL if text.is_quoted else csv.QUOTE_NONE,
+            decimal=layout.decimal,
             names=range(max(width, *map(len, text.rows[layout.first :]))),
             skiprows=layout.first,
             skip_blank_lines=False,
             skipinitialspace=True,
             na_values=_MISSING,
             low_memory=False,
-            chunksize=max(1, STRIP_VALUES // width),
+            chunksize=rows_at_once(header),
         )
         for frame in frames:
             frame = frame.dropna(how="all")
+            for at in frame.select_dtypes(exclude=["number", "bool"]) if text.is_quoted else ():
+                _check_no_row_is_quoted(frame[at].dropna().astype(str), layout)
             values = np.full((len(frame), width), np.nan)
             for at in layout.numeric:
-                values[:, at] = frame[at] if frame[at].dtype.kind in "fiu" else _numbers(frame[at].items(), layout, at)
+                is_parsed = frame[at].dtype.kind in "fiu"
+                values[:, at] = frame[at] if is_parsed else _numbers(frame[at].items(), layout, at, faults)
             yield values
 
 
-def _numbers(cells: Iterator[tuple[int, object]], layout: _Layout, column: int) -> list[float]:
-    """Of a column that holds something odd, which is named if it is no number."""
+def _check_no_row_is_quoted(cells: Any, layout: _Layout) -> None:
+    """Refuse a stray quote, which makes one cell of all the rows up to the next quote."""
+    for row, cell in cells[cells.str.contains("\n", regex=False)].items():
+        for line in (line.split(layout.text.delimiter) for line in cell.splitlines()):
+            if sum(_is_number(part.strip()) for part in line) >= max(len(layout.numeric), 2):
+                raise ValueError(f"line {layout.first + row + 1} opens a quote that takes in further rows. Remove it")
+
+
+def _numbers(cells: Iterable[tuple[int, object]], layout: _Layout, column: int, faults: dict[int, str]) -> list[float]:
+    """Return the numbers of a column that may hold something odd. Each cell comes with its row."""
     numbers = []
     for row, cell in cells:
+        plain = str(cell).strip().strip('"').replace("−", "-")
+        if layout.decimal == ",":
+            plain = plain.translate({ord(","): ".", ord("."): ","})
         try:
-            plain = str(cell).strip().replace("−", "-")
-            numbers.append(np.nan if plain in _MISSING else float(plain.replace(layout.decimal, ".")))
+            numbers.append(np.nan if plain in _MISSING else float(plain))
         except ValueError:
-            line = layout.first + row + 1
-            raise ValueError(
-                f"line {line} has {cell!r:.30} in the column {layout.names[column]}, which is not a plain number"
-            ) from None
+            numbers.append(np.nan)
+            why = "is not a plain number"
+            if _MAY_BE_THOUSANDS.fullmatch(plain):
+                why = "may have a decimal mark or a thousands separator. Save it with plain numbers"
+            place = f"line {layout.first + row + 1} has {cell!r:.30} in the column {layout.names[column]}"
+            faults.setdefault(column, f"{place}, which {why}")
     return numbers
-
-
-def _scan(url: str, header: Header) -> Header:
-    """Its length, and the columns that turn out empty, or that only rise."""
-    rows, filled, rising = 0, np.zeros(header.columns, bool), np.ones(header.columns, bool)
-    for values in _read(url, header):
-        rows, filled = rows + len(values), filled | np.isfinite(values).any(axis=0)
-        rising &= (values[1:] > values[:-1]).all(axis=0)
-    if not rows:
-        raise ValueError("the file is empty")
-    empty, only_rising = np.flatnonzero(~filled).tolist(), np.flatnonzero(rising & filled).tolist()
-    return replace(header, rows=rows, names=named_columns(json.loads(header.names)["names"], empty, only_rising))
-
-
-READERS = dict.fromkeys([".csv", ".tsv"], Reader(_probe, _read, _scan))

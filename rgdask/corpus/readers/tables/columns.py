@@ -1,0 +1,83 @@
+"""What is known of a table's columns, and how those that hold no data are told in any format.
+
+A corpus stores every column, with NaN where a cell is no number. Which are studied is decided later, so one store
+serves any `corpus.columns`, and a column that is not studied can hold anything.
+"""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from rgdask.corpus.readers.base import STRIP_VALUES, Header
+
+FIRST_ROWS = 256  # that are looked at for a time or an index
+_FEWEST_ROWS_TO_JUDGE = 20  # with fewer, a measurement could pass for a time or a total by chance
+_EVEN_SHARE = 0.9  # of a clock's steps. The others may be gaps; of a sorted sample's, about a third are even
+_TOTAL_WITHIN = 0.01  # of the sum, since cells may have been rounded after they were added
+
+
+@dataclass(frozen=True)
+class TableColumns:
+    """The lists of integers are positions. The other lists have an entry for each column, or are empty."""
+
+    names: list[str] = field(default_factory=list)
+    spare: list[int] = field(default_factory=list)  # text, empty, or lists of several lengths
+    clocks: list[int] = field(default_factory=list)  # a time or an index
+    triggers: list[int] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)  # why a column cannot be studied, or ""
+    units: list[str] = field(default_factory=list)
+    rates: list[float] = field(default_factory=list)  # in Hz. A slower signal ends early, and NaN follows it
+    has_totals: bool = False  # in a last row, which is not stored
+
+    def as_text(self) -> str:
+        """Return it as a header and a corpus store keep it."""
+        stated = {name: value for name, value in vars(self).items() if value}
+        return json.dumps(stated) if stated else ""
+
+    @classmethod
+    def from_text(cls, text: str) -> "TableColumns":
+        stated = json.loads(text or "{}")
+        return cls(**{name: value for name, value in stated.items() if name in cls.__dataclass_fields__})
+
+
+def rows_at_once(header: Header) -> int:
+    return max(1, STRIP_VALUES // header.columns)
+
+
+def clocks_among(first_rows: np.ndarray) -> list[int]:
+    """Return the positions of the columns that rise, or fall, by even steps."""
+    if len(first_rows) < _FEWEST_ROWS_TO_JUDGE:
+        return []
+    # The last row may be one of totals.
+    with np.errstate(invalid="ignore"):
+        steps = np.diff(first_rows[:-1].astype(float), axis=0)
+        typical = np.median(steps, axis=0)
+        is_monotone = (steps * np.sign(typical) > 0).all(axis=0)
+        is_even = np.mean(np.abs(steps - typical) <= np.abs(typical) / 2, axis=0) >= _EVEN_SHARE
+    return np.flatnonzero(is_monotone & is_even).tolist()  # type: ignore[no-any-return]
+
+
+def scanned(header: Header, strips: Iterable[np.ndarray]) -> Header:
+    """Return the header with what only all the rows can tell: their number, empty columns, and a row of totals."""
+    rows, sums, last = 0, np.zeros(header.columns), np.full(header.columns, np.nan)
+    is_filled = np.zeros(header.columns, bool)
+    for strip in filter(len, strips):
+        is_number = np.isfinite(strip)
+        rows, last = rows + len(strip), strip[-1].astype(float)
+        sums += np.sum(strip, axis=0, where=is_number, dtype=float)
+        is_filled |= is_number.any(axis=0)
+    columns = TableColumns.from_text(header.names)
+    last[columns.clocks] = np.nan
+    has_totals = rows >= _FEWEST_ROWS_TO_JUDGE and _are_totals(last, sums - np.nan_to_num(last, posinf=0, neginf=0))
+    spare = [at for at in np.flatnonzero(~is_filled).tolist() if not (columns.faults and columns.faults[at])]
+    columns = replace(columns, spare=sorted({*columns.spare, *spare}), has_totals=has_totals)
+    return replace(header, rows=rows - has_totals, names=columns.as_text())
+
+
+def _are_totals(row: np.ndarray, sums_above: np.ndarray) -> bool:
+    """Return whether most of a row's numbers are the sums of their columns."""
+    telling = np.isfinite(row) & (sums_above != 0)
+    matching = np.abs(row - sums_above)[telling] <= _TOTAL_WITHIN * np.abs(sums_above[telling])
+    return bool(2 * matching.sum() > len(matching))
