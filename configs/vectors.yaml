@@ -4,6 +4,7 @@ corpus:
   source: sample       # synthetic Student t; or .npy, Zarr, CSV, Parquet, HDF5, NetCDF, EDF, recordings
   variable: null       # which array of a store or file, when it holds several
   columns: null        # those to study, by name or position; default is all that hold numbers
+  missing: null        # values that mark missing data, such as [-200]; [] says that none does
   unreadable: stop     # stop | skip
 patches:
   samples: null        # most rows per item; default is every row

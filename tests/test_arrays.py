@@ -1,5 +1,7 @@
 """A user's arrays are read as they were meant, and what was never written is missing."""
 
+import errno
+import itertools
 import os
 import re
 import threading
@@ -20,6 +22,7 @@ from rgdask.corpus.catalog import Item
 from rgdask.corpus.kinds import KINDS, Images
 from rgdask.corpus.walking import File
 from rgdask.errors import StorageError
+from rgdask.storage import stores
 
 STACK = np.stack([picture(seed, 24, 30) for seed in range(6)])
 
@@ -290,3 +293,19 @@ def test_a_store_over_http_is_studied_and_seen_to_change(server, study, tmp_path
 def test_colours_stored_as_floats_keep_their_step(tmp_path, rng):
     np.save(tmp_path / "a.npy", np.round(128 + 0.25 * rng.normal(size=(128, 128, 3))) / 255)
     assert rgdask.bandpass(rgdask.open_corpus(tmp_path / "a.npy"))["samples"].isnull().all()
+
+
+def test_a_part_of_a_shard_is_read_again_when_the_disk_fails(tmp_path, monkeypatch):
+    zarr.create_array(tmp_path / "a.zarr", data=STACK, chunks=(1, 8, 10), shards=(3, 24, 30))
+    get, attempts = zarr.storage.LocalStore.get, itertools.count()
+
+    async def failing(self, key, prototype=None, byte_range=None):
+        if hasattr(byte_range, "start") and next(attempts) % 2 == 0:
+            raise OSError(errno.EIO, "Input/output error")
+        return await get(self, key, prototype, byte_range)
+
+    monkeypatch.setattr("rgdask.storage.retries.FIRST_WAIT_SECONDS", 0.001)
+    monkeypatch.setattr(zarr.storage.LocalStore, "get", failing)
+    array = zarr.open_array(stores.store_at(str(tmp_path / "a.zarr")))
+    np.testing.assert_array_equal(array[1, :8, :10], STACK[1, :8, :10])
+    assert next(attempts) > 1

@@ -51,14 +51,14 @@ def test_a_store_is_read_about_once_a_pass(kind, values, chunks, study, bytes_re
     size = sum(path.stat().st_size for path in (tmp_path / "a.zarr/c").rglob("*") if path.is_file())
     options = ["corpus.rate=44100", "pairs.lags=4", "pairs.samples=9000"] * (kind == "sounds")
     result = study(tmp_path / "a.zarr", *options, kind=kind)
-    assert size <= sum(bytes_read) <= 1.5 * PASSES * size
+    assert values.nbytes <= sum(bytes_read) <= 1.5 * PASSES * size
     assert_same_numbers(result, study(tmp_path / "plain/a.zarr", *options, kind=kind, name="b"))
     assert [path for path in (tmp_path / "out.zarr.work/parts").iterdir() if path.name.count("-") > 1] == []
 
     bytes_read.clear()
     samples = rgdask.open_corpus(tmp_path / "a.zarr", kind, rate=44_100 if kind == "sounds" else None)["samples"]
     np.testing.assert_allclose(samples, values @ [0.5, -0.5] if kind == "sounds" else values.ravel())
-    assert sum(bytes_read) <= 1.5 * size
+    assert sum(bytes_read) <= (2 if kind == "vectors" else 1.5) * size  # a table's top is first looked at for a time
 
 
 def test_the_lazy_graph_of_a_large_corpus_is_made_as_it_is_needed(tmp_path):

@@ -35,7 +35,9 @@ from rgdask.runtime.checkpoints import LostCheckpointError
 from rgdask.runtime.cluster import executor as executor_module
 from rgdask.runtime.cluster.connect import check_memory, is_chosen
 from rgdask.runtime.cluster.futures import RETRIES
-from rgdask.runtime.cluster.settings import Cluster
+from rgdask.runtime.cluster.internals import check_dask_has_what_we_use
+from rgdask.runtime.cluster.jobqueue import cluster_options
+from rgdask.runtime.cluster.settings import Cluster, Jobqueue
 from rgdask.runtime.executors import Needs
 from rgdask.runtime.jobs import Job
 
@@ -302,3 +304,20 @@ def test_a_script_with_its_own_code_keeps_to_loopback_and_stops_cleanly(stop, tm
         wait_until(lambda: gone(members), 10)
     assert sorted(notes(tmp_path / "notes")) == ["folder", "script"]
     assert {address.ip for address in sockets} == {"127.0.0.1"}
+
+
+def test_the_sites_configuration_of_jobqueue_is_kept():
+    site = {"scheduler-options": {"interface": "ib0"}, "shared-temp-directory": "/scratch", "processes": 2}
+    with dask.config.set({f"jobqueue.slurm.{key}": value for key, value in site.items()}):
+        options = cluster_options(Jobqueue(kind="slurm", jobs=1, cores=4))
+        stated = cluster_options(Jobqueue(kind="slurm", jobs=1, shared_temp_directory="/mine"))
+    assert options["scheduler_options"] == {"interface": "ib0", "dashboard_address": "127.0.0.1:0"}
+    assert (options["shared_temp_directory"], options["processes"]) == ("/scratch", 2)
+    assert stated["shared_temp_directory"] == "/mine"
+
+
+def test_a_dask_that_lacks_an_internal_is_refused_at_the_start(monkeypatch):
+    check_dask_has_what_we_use()
+    monkeypatch.delattr("distributed.scheduler.Scheduler._reschedule")
+    with pytest.raises(InputError, match=r"lacks Scheduler\._reschedule"):
+        check_dask_has_what_we_use()

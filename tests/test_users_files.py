@@ -70,7 +70,7 @@ def test_a_new_report_removes_only_its_own_old_files(results):
     assert not (results / "r.figures/bases.pdf").exists()
 
 
-@pytest.mark.parametrize("scratch", ["r.zarr.rgdask-previous", "r.zarr.rgdask-incoming", "y.csv.work"])
+@pytest.mark.parametrize("scratch", ["r.zarr.rgdask-previous", "r.zarr.rgdask-incoming", "y.csv.rgdask.work"])
 def test_a_folder_with_one_of_our_scratch_names_is_not_ours(scratch, results, reported):
     (results / scratch).mkdir()
     (results / scratch / "lock and key.txt").write_text("mine")

@@ -19,18 +19,18 @@ from rgdask.corpus.kinds import Kind
 from rgdask.corpus.limits import RATES
 from rgdask.corpus.npy import Npy, check_ranges_are_served
 from rgdask.corpus.pieces import Box, Pieces
-from rgdask.corpus.readers.tables.columns import FIRST_ROWS, TableColumns, clocks_among
+from rgdask.corpus.readers.tables.columns import FIRST_ROWS, WIDEST_LOOKED_AT, TableColumns, clocks_among
 from rgdask.corpus.walking import File
 from rgdask.corpus.zarr_stores import Chosen, choose, open_node
 from rgdask.errors import InputError, RunError, cause_of
 from rgdask.numerics import evenly
-from rgdask.settings import MOST_COMPONENTS
 from rgdask.signals.channels import channel_products, polarities
 from rgdask.signals.levels import channel_step
 from rgdask.storage import locations
 
 _EXCERPTS, _EXCERPT_SAMPLES = 8, 2**17
 _EXCERPT_ROWS = 256
+_MOST_BYTES_FOR_A_LOOK = 2**28
 
 Fetch = Callable[[Box], np.ndarray]
 
@@ -95,8 +95,10 @@ class DenseSource:
         return channel_step(self._read(self.opened(), range(1), 0, _EXCERPT_ROWS))
 
     def first_rows(self, count: int) -> np.ndarray:
-        """Return the top of the first table. Nothing is read of one that is far too wide, and so will be refused."""
-        if self.shape[self.roles.index("column")] > 16 * MOST_COMPONENTS:
+        """Return the top of the first table; or nothing, if it is far too wide or its chunks are huge."""
+        axis = self.roles.index("column")
+        chunks_across = -(-self.shape[axis] // self.chunks[axis]) if self.chunks else 0
+        if self.shape[axis] > WIDEST_LOOKED_AT or chunks_across * self.chunk_bytes > _MOST_BYTES_FOR_A_LOOK:
             return np.empty((0, 0))
         return self._read(self.opened(), range(1), 0, count)[0, ..., 0]
 

@@ -9,7 +9,7 @@ import xarray as xr
 
 from rgdask.errors import listed
 from rgdask.report.labels import experiments_in
-from rgdask.results.opening import config_in
+from rgdask.results.opening import config_in, kind_in
 from rgdask.results.points import first_point
 
 
@@ -38,7 +38,7 @@ def notes(whole: xr.DataTree) -> list[str]:
         lines.append(
             "The corpus was ingested by rgdask 0.1, which misread some files (see CHANGELOG.md). Study the files."
         )
-    if config["corpus"]["kind"] == "vectors" and result.attrs.get("corpus_format_version") == 2:
+    if kind_in(result).columns_are_variables and result.attrs.get("corpus_format_version") == 2:
         lines.append(
             "rgdask 0.2 read these tables, and may have misread them (see CHANGELOG.md). Study the files anew."
         )

@@ -14,6 +14,7 @@ from rgdask.storage.workspace import check_outside_stores
 
 GENERATOR = b'<meta name="generator" content="rgdask'  # in every page of ours
 _KEY = "written by rgdask"
+_FOLDERS = (".figures", ".tables")
 _PIECE_BYTES = 2**22
 
 
@@ -56,6 +57,8 @@ class ReportFiles:
     def check_replaceable(self) -> None:
         """Refuse, before any work, what a new report would certainly or probably have to replace."""
         names = {*self._digests} if self._is_unlisted else {".html", *self._digests}
+        if not (self._digests or self._is_unlisted):  # folders that no report of ours made
+            names |= {f"{folder}/{name}" for folder in _FOLDERS for name in locations.entries(self._stem + folder)}
         if in_the_way := sorted(name for name in names if not self._is_replaceable(name)):
             raise self._refusal(in_the_way)
 
@@ -87,7 +90,7 @@ class ReportFiles:
     def finish(self) -> None:
         """Remove what an earlier report wrote and this one has not, unless it has been changed since."""
         for name in self._digests.keys() - self._written:
-            if name.startswith((".figures/", ".tables/")) and name.count("/") == 1 and self._is_replaceable(name):
+            if name.rpartition("/")[0] in _FOLDERS and self._is_replaceable(name):
                 locations.remove(self._stem + name)
             del self._digests[name]
         self._save()

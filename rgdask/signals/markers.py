@@ -1,14 +1,16 @@
 """Values such as -200 or 9999, which may stand for missing data."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from rgdask.errors import InputError, listed
 
-# On 300 columns of public tables, these limits flag only true markers and top codes. See docs/config.md.
 _FEWEST_REPEATS = 3
-_FAR = 2  # the gap to the nearest other value, over the range of all the others
+# The gap to the nearest other value, over the range of all the others. Measurements in public tables reach 4.5.
+_FAR, _FAR_FOR_A_ROUND_NUMBER = 5, 1
+_ROUND_NUMBER = re.compile(r"-?9+(\.9+)?|-\d0+")  # such as people choose for markers
 _FEWEST_OTHER_LEVELS = 3  # a flag, or a column of two classes, has no range to be far from
 _MOST_MARKERS_ON_A_SIDE = 3
 
@@ -45,15 +47,16 @@ def suspected_markers(rows: np.ndarray) -> dict[int, list[float]]:
     suspects = {}
     for column in np.flatnonzero(repeats >= _FEWEST_REPEATS).tolist():
         levels, counts = np.unique(rows[np.isfinite(rows[:, column]), column], return_counts=True)
-        if found := [*(-level for level in _far_above(-levels[::-1], counts[::-1])), *_far_above(levels, counts)]:
+        if found := _far_at_the_end(levels[::-1], counts[::-1]) + _far_at_the_end(levels, counts):
             suspects[column] = found
     return suspects
 
 
-def _far_above(levels: np.ndarray, counts: np.ndarray) -> list[float]:
-    """Return those of the highest of these sorted levels that repeat, and lie beyond a wide gap."""
-    lowest = min(_MOST_MARKERS_ON_A_SIDE - 1, len(levels) // 5)  # which passes over any markers on the other side
-    for first in range(max(len(levels) - _MOST_MARKERS_ON_A_SIDE, lowest + _FEWEST_OTHER_LEVELS), len(levels)):
-        if levels[first] - levels[first - 1] > _FAR * (levels[first - 1] - levels[lowest]):
+def _far_at_the_end(levels: np.ndarray, counts: np.ndarray) -> list[float]:
+    """Return those of the last of these ordered levels that repeat, and lie beyond a wide gap."""
+    start = min(_MOST_MARKERS_ON_A_SIDE - 1, len(levels) // 5)  # which passes over any markers at the other end
+    for first in range(max(len(levels) - _MOST_MARKERS_ON_A_SIDE, start + _FEWEST_OTHER_LEVELS), len(levels)):
+        far = _FAR_FOR_A_ROUND_NUMBER if _ROUND_NUMBER.fullmatch(_as_typed(float(levels[first]))) else _FAR
+        if abs(levels[first] - levels[first - 1]) > far * abs(levels[first - 1] - levels[start]):
             return levels[first:][counts[first:] >= _FEWEST_REPEATS].tolist()  # type: ignore[no-any-return]
     return []

@@ -28,6 +28,8 @@ def restore(url: str) -> None:
             raise InputError(f"{previous(url)} belongs at {url}, which now holds {listed(names)}. Move that away")
         locations.remove(url)
         os.rename(previous(url), url)
+        if stores.written_by_us(_incoming(url)):  # which was about to take its place
+            _discard(_incoming(url))
     elif interrupted(url):
         _copy(previous(url), url)
         _discard(previous(url))

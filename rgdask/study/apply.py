@@ -127,7 +127,7 @@ def apply_model(
     file_format.check_replaceable(output, overwrite)
     if file_format is wav:
         request = replace(request, stride=stride or 1)
-    scratch = Workspace(output, "file")
+    scratch = Workspace(f"{output}.rgdask", "file")
     with scratch.claimed():
         try:
             store = f"{scratch.url}/vectors.zarr"

@@ -9,9 +9,15 @@ import numpy as np
 from rgdask.corpus.axes import Axes, are_named, as_stack
 from rgdask.corpus.limits import check_claim
 from rgdask.corpus.readers.base import Header, depth_of
-from rgdask.corpus.readers.tables.columns import FIRST_ROWS, TableColumns, clocks_among, rows_at_once, scanned
+from rgdask.corpus.readers.tables.columns import (
+    FIRST_ROWS,
+    WIDEST_LOOKED_AT,
+    TableColumns,
+    clocks_among,
+    rows_at_once,
+    scanned,
+)
 from rgdask.corpus.readers.tables.containers import StoredArray, arrays_in
-from rgdask.settings import MOST_COMPONENTS
 
 SERIES = "(series)"  # in place of an array's name: a file's longest series, as columns
 
@@ -89,7 +95,7 @@ def probe(axes: Axes, dims: list[str] | None, url: str) -> list[Header]:
         for name, table in _tables_among(arrays, axes, dims).items():
             header = Header(table.rows, table.columns, table.wide, variable=name, items=table.items)
             check_claim(table.rows, table.columns)
-            if table.columns <= 16 * MOST_COMPONENTS:  # a far wider one is transposed, and will be refused
+            if table.columns <= WIDEST_LOOKED_AT:
                 clocks = clocks_among(table.read(slice(1), slice(FIRST_ROWS)))
                 header = replace(header, names=replace(table.described(), clocks=clocks).as_text())
             headers.append(header)

@@ -14,7 +14,10 @@ from rgdask.corpus.readers.base import STRIP_VALUES, Header
 
 FIRST_ROWS = 256  # that are looked at for a time or an index
 _FEWEST_ROWS_TO_JUDGE = 20  # with fewer, a measurement could pass for a time or a total by chance
-_EVEN_SHARE = 0.9  # of a clock's steps. The others may be gaps; of a sorted sample's, about a third are even
+WIDEST_LOOKED_AT = 2**15  # a wider table is transposed, and will be refused
+# A clock's steps are uneven from rounding, jitter and weekends, but those over ten rows are not. A population that
+# grows from quarter to quarter varies by 8%, and a sorted sample by 20%.
+_STEP_ROWS, _EVEN_WITHIN = 10, 0.02
 _TOTAL_WITHIN = 0.01  # of the sum, since cells may have been rounded after they were added
 
 
@@ -50,12 +53,12 @@ def clocks_among(first_rows: np.ndarray) -> list[int]:
     """Return the positions of the columns that rise, or fall, by even steps."""
     if len(first_rows) < _FEWEST_ROWS_TO_JUDGE:
         return []
-    # The last row may be one of totals.
+    rows = first_rows[:-1].astype(float)  # the last may be one of totals
     with np.errstate(invalid="ignore"):
-        steps = np.diff(first_rows[:-1].astype(float), axis=0)
+        steps = rows[_STEP_ROWS:] - rows[:-_STEP_ROWS]
         typical = np.median(steps, axis=0)
-        is_monotone = (steps * np.sign(typical) > 0).all(axis=0)
-        is_even = np.mean(np.abs(steps - typical) <= np.abs(typical) / 2, axis=0) >= _EVEN_SHARE
+        is_monotone = (np.diff(rows, axis=0) * np.sign(typical) > 0).all(axis=0)
+        is_even = np.median(np.abs(steps - typical), axis=0) <= _EVEN_WITHIN * np.abs(typical)
     return np.flatnonzero(is_monotone & is_even).tolist()  # type: ignore[no-any-return]
 
 
