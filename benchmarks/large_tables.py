@@ -37,7 +37,7 @@ def study(name, write):
     with tempfile.TemporaryDirectory() as folder:
         write(f"{folder}/{name}", np.random.default_rng(0).laplace(size=(ROWS, COLUMNS)))
         run = harness.run(folder, "large", f"{folder}/{name}", "vectors", cluster={"memory_limit": "1GB"})
-        assert run.result["patches"]["n_vectors"].values.item() == ROWS
+        assert run.result["patches"]["n_usable"].values.item() == ROWS
         print(run)
 
 

@@ -141,6 +141,14 @@ SAVERS = {
     "totals.csv": (lambda path: pd.concat([FRAME, FRAME.sum().round(2).to_frame("Sum").T]).to_csv(path), X),
     "centred.csv": (lambda path: (FRAME - FRAME.mean()).to_csv(path), X - X.mean(axis=0)),
     "sorted.csv": (lambda path: FRAME.sort_values("a").to_csv(path, index=False), FRAME.sort_values("a").to_numpy()),
+    "stations.csv": (
+        lambda path: pd.DataFrame(X, pd.date_range("2020", periods=600, name="date"), [104, 101, 108]).to_csv(path),
+        X,
+    ),
+    "empty-rows.csv": (lambda path: pd.DataFrame(WITH_GAPS).to_csv(path, index=False), WITH_GAPS),
+    "two-indexes.csv": (lambda path: FRAME.set_index([np.arange(600) // 6, np.arange(600) % 6]).to_csv(path), X),
+    "gappy-time.csv": (lambda path: FRAME.assign(t=np.where(GAPS, np.nan, np.arange(600))).to_csv(path), X),
+    "records.h5": (lambda path: hdf5(path, FRAME.to_records(index=False), AROUND_THE_HOLE, chunks=(100,)), WITH_A_HOLE),
     "mac.csv": (lambda path: FRAME.to_csv(path, index=False, lineterminator="\r"), X),
     "dated.csv": (lambda path: FRAME.assign(day="01.02.24").to_csv(path, sep=";", decimal=",", index=False), X),
     "late-quote.tsv": (lambda path: FRAME.assign(note=TEXTS).to_csv(path, sep="\t", index=False, quoting=3), X),
@@ -224,6 +232,9 @@ def test_remarks_are_warnings_and_a_model_keeps_the_columns_that_it_was_fitted_t
     study(tmp_path / "shuffled.csv", kind="vectors")
     applied = rgdask.apply_model(tmp_path / "out.zarr", tmp_path / "y.zarr", source=tmp_path / "even.csv", quiet=True)
     assert applied["vectors"].shape == (600, 4)
+    FRAME.assign(t=np.arange(600), more=X[::-1, 0]).iloc[:, ::-1].to_csv(tmp_path / "other.csv", index=False)
+    again = rgdask.apply_model(tmp_path / "out.zarr", tmp_path / "z.zarr", source=tmp_path / "other.csv", quiet=True)
+    np.testing.assert_array_equal(again["vectors"], applied["vectors"])
 
 
 def test_what_cannot_be_read_is_refused_with_its_true_reason(read, study, tmp_path):

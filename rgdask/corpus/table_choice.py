@@ -80,8 +80,12 @@ def _choices(catalog: Catalog, asked: Asked) -> list[tuple[_Layout, list[int], d
     """Return each layout with the positions that are studied, and the reasons for those left out by default."""
     layouts = _layouts(catalog)
     clocks = {layout.labels[at] for layout in layouts for at in layout.described.clocks}
-    left_out = [_left_out(layout, clocks, catalog.fitted_features) for layout in layouts]
-    return [(layout, _picked(layout, asked, why), why) for layout, why in zip(layouts, left_out, strict=True)]
+    choices, fitted = [], catalog.fitted_features
+    for layout in layouts:
+        left_out = _left_out(layout, clocks, fitted)
+        has_the_fitted = fitted and layout.is_named and len(fitted) == len(set(fitted) & set(layout.labels))
+        choices.append((layout, _picked(layout, asked or (fitted if has_the_fitted else None), left_out), left_out))
+    return choices
 
 
 def faulty_files(catalog: Catalog, asked: Asked) -> dict[str, str]:
@@ -117,7 +121,7 @@ def with_columns_chosen(catalog: Catalog, asked: Asked) -> Catalog:
         if layout.described.has_totals:
             remarks[_TOTALS] += items["file"][layout.holders].tolist()
     _check_units(chosen)
-    if asked or any(layout.described != TableColumns() for layout, _ in chosen):
+    if asked or catalog.fitted_features or any(layout.described != TableColumns() for layout, _ in chosen):
         items = _with_picked(items, chosen)
     once_each = {remark: list(dict.fromkeys(names)) for remark, names in remarks.items()}
     return replace(catalog, items=items, features=features, remarks=once_each)

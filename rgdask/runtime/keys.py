@@ -37,6 +37,12 @@ def key_of(*values: object) -> str:
     return digest(code_version(), _described(values))
 
 
+def digest_of_settings(settings: object) -> str:
+    """Return a digest of a user's values that is the same in every process, and changes with no code."""
+    with plugins_known_as("any"):
+        return digest(_described(settings, is_setting=True))
+
+
 @contextmanager
 def plugins_known_as(edition: str) -> Iterator[None]:
     """Have `edition` stand for all code of the user's, in the keys that are derived meanwhile."""

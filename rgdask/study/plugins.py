@@ -25,7 +25,7 @@ from rgdask.neighborhoods.neighborhood import Neighborhood
 from rgdask.neighborhoods.sampling import Population
 from rgdask.neighborhoods.vectors import Rows
 from rgdask.pipeline.fitting import Data, fit
-from rgdask.runtime.keys import is_ours
+from rgdask.runtime.keys import digest_of_settings, is_ours
 from rgdask.runtime.tasks import InMemory
 from rgdask.settings import Settings
 from rgdask.storage.digests import digest
@@ -39,7 +39,7 @@ _RATE = 44_100
 def fingerprint(plugin: Settings) -> str:
     """Return a digest that changes with a plug-in's own code, its settings, and what it does."""
     trials = _trials_of(plugin)
-    return digest(own_code(type(plugin)), plugin.model_dump_json(fallback=repr), [_outcome(trial) for trial in trials])
+    return digest(own_code(type(plugin)), digest_of_settings(dict(plugin)), [_outcome(trial) for trial in trials])
 
 
 def fingerprint_of_model(model: Model) -> str:
@@ -84,7 +84,10 @@ def own_code(cls: type) -> object:
         members = {name: getattr(member, "fget", member) for name, member in sorted(vars(base).items())}
         functions = {name: getattr(member, "__func__", member) for name, member in members.items()}
         written_here = {
-            name: _instructions(function.__code__)
+            name: (
+                _instructions(function.__code__),
+                digest_of_settings([function.__defaults__, function.__kwdefaults__]),
+            )
             for name, function in functions.items()
             if isinstance(function, FunctionType) and function.__module__ == base.__module__ and name[:2] != "__"
         }
@@ -167,5 +170,6 @@ def _responses_of_model(model: Model, x: np.ndarray) -> Iterator[object]:
 
 
 def _responses_of_measure(measure: Measure) -> Iterator[object]:
-    x = _vectors(_DIMENSIONS[0], _VECTORS_PER_COMPONENT * _DIMENSIONS[0])
-    yield measure.of(x, fit_frame(moments_of(_rows(x))).whitened())
+    for d in _DIMENSIONS[:3]:
+        x = _vectors(d, _VECTORS_PER_COMPONENT * d)
+        yield measure.of(x, fit_frame(moments_of(_rows(x))).whitened())

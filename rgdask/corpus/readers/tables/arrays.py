@@ -39,7 +39,11 @@ def _of_records(array: StoredArray) -> _Table:
     def read(_: slice, rows: slice) -> np.ndarray:
         records = array.read((rows,))
         nothing = np.full(len(records), np.nan)
-        return np.column_stack([nothing if at in spare else records[name] for at, name in enumerate(names)])
+        columns = (
+            np.ma.filled(records[name].astype(float), np.nan) if at not in spare else nothing
+            for at, name in enumerate(names)
+        )
+        return np.column_stack(list(columns))
 
     return _Table(1, array.shape[0], len(names), read, lambda: TableColumns(names, spare))
 

@@ -16,7 +16,7 @@ FIRST_ROWS = 256  # that are looked at for a time or an index
 _FEWEST_ROWS_TO_JUDGE = 20  # with fewer, a measurement could pass for a time or a total by chance
 WIDEST_LOOKED_AT = 2**15  # a wider table is transposed, and will be refused
 # A clock's steps are uneven from rounding, jitter and weekends, but those over ten rows are not. A population that
-# grows from quarter to quarter varies by 8%, and a sorted sample by 20%.
+# grows from quarter to quarter varies by 14%, and a sorted sample by 20%.
 _STEP_ROWS, _EVEN_WITHIN = 10, 0.02
 _TOTAL_WITHIN = 0.01  # of the sum, since cells may have been rounded after they were added
 
@@ -56,19 +56,21 @@ def clocks_among(first_rows: np.ndarray) -> list[int]:
     rows = first_rows[:-1].astype(float)  # the last may be one of totals
     with np.errstate(invalid="ignore"):
         steps = rows[_STEP_ROWS:] - rows[:-_STEP_ROWS]
-        typical = np.median(steps, axis=0)
-        is_monotone = (np.diff(rows, axis=0) * np.sign(typical) > 0).all(axis=0)
-        is_even = np.median(np.abs(steps - typical), axis=0) <= _EVEN_WITHIN * np.abs(typical)
+        typical = np.sort(steps, axis=0)[len(steps) // 2]  # NaN sorts last, so a few empty cells do no harm
+        is_monotone = ~(np.diff(rows, axis=0) * np.sign(typical) <= 0).any(axis=0)
+        is_even = np.mean(np.abs(steps - typical) <= _EVEN_WITHIN * np.abs(typical), axis=0) >= 0.5
     return np.flatnonzero(is_monotone & is_even).tolist()  # type: ignore[no-any-return]
 
 
-def scanned(header: Header, strips: Iterable[np.ndarray]) -> Header:
+def scanned(header: Header, strips: Iterable[np.ndarray], may_end_in_blanks: bool = False) -> Header:
     """Return the header with what only all the rows can tell: their number, empty columns, and a row of totals."""
-    rows, sums, last = 0, np.zeros(header.columns), np.full(header.columns, np.nan)
-    is_filled = np.zeros(header.columns, bool)
-    for strip in filter(len, strips):
+    rows, sums, is_filled = 0, np.zeros(header.columns), np.zeros(header.columns, bool)
+    last, ends = np.full(header.columns, np.nan), [0, 0]  # the last row that has a number, and where the last two end
+    for strip in strips:
         is_number = np.isfinite(strip)
-        rows, last = rows + len(strip), strip[-1].astype(float)
+        if len(with_numbers := np.flatnonzero(is_number.any(axis=1))):
+            last, ends = strip[with_numbers[-1]].astype(float), [*ends, *(rows + with_numbers[-2:] + 1).tolist()][-2:]
+        rows += len(strip)
         sums += np.sum(strip, axis=0, where=is_number, dtype=float)
         is_filled |= is_number.any(axis=0)
     columns = TableColumns.from_text(header.names)
@@ -76,7 +78,9 @@ def scanned(header: Header, strips: Iterable[np.ndarray]) -> Header:
     has_totals = rows >= _FEWEST_ROWS_TO_JUDGE and _are_totals(last, sums - np.nan_to_num(last, posinf=0, neginf=0))
     spare = [at for at in np.flatnonzero(~is_filled).tolist() if not (columns.faults and columns.faults[at])]
     columns = replace(columns, spare=sorted({*columns.spare, *spare}), has_totals=has_totals)
-    return replace(header, rows=rows - has_totals, names=columns.as_text())
+    if has_totals or (may_end_in_blanks and ends[1]):
+        rows = ends[0] if has_totals else ends[1]
+    return replace(header, rows=rows, names=columns.as_text())
 
 
 def _are_totals(row: np.ndarray, sums_above: np.ndarray) -> bool:

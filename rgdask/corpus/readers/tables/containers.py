@@ -94,13 +94,16 @@ def _hdf5_array(dataset: Any) -> StoredArray:
     attributes = {name: dataset.attrs[name] for name in conventions.ATTRIBUTES if name in dataset.attrs}
 
     def read(box: Box) -> np.ndarray:
-        if dataset.dtype.names:
-            return np.asarray(dataset[box])
-        values = conventions.decoded(dataset[box], attributes, dataset.fillvalue)
         unwritten = _never_written(dataset, box)
+        if dataset.dtype.names:
+            records = dataset[box]
+            return np.ma.masked_where(np.broadcast_to(unwritten, records.shape), records)
+        values = conventions.decoded(dataset[box], attributes, dataset.fillvalue)
         return np.where(unwritten, np.nan, values) if unwritten.any() else values
 
-    return StoredArray(dataset.shape, dataset.dtype, read, tuple(dim.label for dim in dataset.dims))
+    unit = dataset.attrs.get("units", "")
+    unit = unit.decode(errors="replace") if isinstance(unit, bytes) else str(unit)
+    return StoredArray(dataset.shape, dataset.dtype, read, tuple(dim.label for dim in dataset.dims), unit=unit)
 
 
 def _never_written(dataset: Any, box: Box) -> np.ndarray:

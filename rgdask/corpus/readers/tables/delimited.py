@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import IO, Any
 
 import numpy as np
@@ -46,7 +46,7 @@ def _head(file: IO[bytes]) -> TextTable:
 def _layout(file: IO[bytes]) -> _Layout:
     text = _head(file)
     rows = [row for row in text.rows if any(row)]
-    width = max((at + 1 for row in rows[len(rows) // 2 :] for at, cell in enumerate(row) if cell), default=0)
+    width = max((at + 1 for row in rows[len(rows) // 8 :] for at, cell in enumerate(row) if cell), default=0)
     if not (numeric := [at for at in range(width) if _holds_numbers(_column(rows[len(rows) // 8 :], at))]):
         raise ValueError("it has no column of numbers")
     of_numbers = (at for at, row in enumerate(rows) if _holds_numbers([row[k] for k in numeric if k < len(row)], 0))
@@ -58,8 +58,10 @@ def _layout(file: IO[bytes]) -> _Layout:
     width = max([width, *(at + 1 for at, name in enumerate(header) if name)])
     names = [header[at] if at < len(header) and header[at] else str(at) for at in range(width)]
     columns = [_column(rows[start:], at) for at in range(width)]
-    is_index = bool(header) and header[0] in ("", "Unnamed: 0")  # as pandas writes one
-    numeric = [at for at in range(is_index, width) if not columns[at] or _holds_numbers(columns[at])]
+    index_columns = len(
+        list(takewhile(lambda name: re.fullmatch(r"(Unnamed: \d+)?", name), header))
+    )  # as pandas writes
+    numeric = [at for at in range(index_columns, width) if not columns[at] or _holds_numbers(columns[at])]
     first = [at for at, row in enumerate(text.rows) if any(row)][start]
     return _Layout(text, first, names, numeric, _decimal_mark([columns[at] for at in numeric]))
 
@@ -79,6 +81,10 @@ def _is_number(cell: str) -> bool:
     return bool(_NUMERIC.fullmatch(cell))
 
 
+def _has_digit(cell: str) -> bool:
+    return any(map(str.isdigit, cell))
+
+
 def _holds_numbers(cells: list[str], lead: int = 1) -> bool:
     """Whether its numbers outnumber its texts by `lead`."""
     known = [cell for cell in cells if cell not in _MISSING]
@@ -90,8 +96,9 @@ def _header(above: list[list[str]], width: int) -> list[str]:
     bare = [[row[0].removeprefix("# "), *row[1:]] if row[0] != "#" or len(row) == width else row[1:] for row in above]
 
     def is_full(at: int) -> bool:
-        may_lack_one = width > 2 or not bare[at][0]
-        return sum(map(bool, bare[at])) >= width - may_lack_one
+        unnamed_indexes = len(list(takewhile(lambda name: not name, bare[at])))  # as pandas writes them
+        may_lack = max(unnamed_indexes, 1 if width > 2 else 0)
+        return any(bare[at]) and sum(map(bool, bare[at])) >= width - may_lack
 
     full = list(takewhile(is_full, reversed(range(len(bare)))))
     return bare[min((at for at in full if not above[at][0].startswith("# ")), default=full[0])] if full else []
@@ -99,6 +106,10 @@ def _header(above: list[list[str]], width: int) -> list[str]:
 
 def _is_header_of_numbers(row: list[str], later: list[list[str]]) -> bool:
     """Such as wavelengths, or the positions that pandas writes: numbers in order, and unlike those below them."""
+    for at, word in enumerate(row):  # a word above dates or times, which all have digits
+        column = _column(later[:200], at)
+        if word not in _MISSING and not _has_digit(word) and column and all(map(_has_digit, column)):
+            return not _holds_numbers(column)
     skipped = not _is_number(row[0])
     cells = [[own.replace(",", ".") or "nan" for own in line[skipped:]] for line in [row, *later[:200]]]
     try:
@@ -136,7 +147,7 @@ def read(url: str, header: Header) -> Iterator[np.ndarray]:
 
 def scan(url: str, header: Header) -> Header:
     faults: dict[int, str] = {}
-    header = scanned(header, _strips(url, header, faults))
+    header = scanned(header, _strips(url, header, faults), may_end_in_blanks=True)
     if not faults:
         return header
     columns = TableColumns.from_text(header.names)
@@ -153,6 +164,7 @@ def _strips(url: str, header: Header, faults: dict[int, str]) -> Iterator[np.nda
         layout = _layout(file)
         file.seek(0)
         text, width = layout.text, len(layout.names)
+        has_blank_lines = any(not row and any(following) for row, following in pairwise(text.rows[layout.first :]))
         frames = pd.read_csv(
             io.TextIOWrapper(file, text.encoding, "replace"),  # which takes any line end
             sep=r"\s+" if text.delimiter == " " else text.delimiter,
@@ -167,7 +179,8 @@ def _strips(url: str, header: Header, faults: dict[int, str]) -> Iterator[np.nda
             chunksize=rows_at_once(header),
         )
         for frame in frames:
-            frame = frame.dropna(how="all")
+            if has_blank_lines:  # which pandas cannot tell from rows of empty cells
+                frame = frame.dropna(how="all")
             for at in frame.select_dtypes(exclude=["number", "bool"]) if text.is_quoted else ():
                 _check_no_row_is_quoted(frame[at].dropna().astype(str), layout)
             values = np.full((len(frame), width), np.nan)
