@@ -7,7 +7,7 @@ corpus:
   missing: null        # values that mark missing data, such as [-200]; [] says that none does
   unreadable: stop     # stop | skip
 patches:
-  samples: null        # most rows per item; default is every row
+  samples: auto        # auto and all take every row | the most rows per item
 methods: [pca, rg]     # also zca, ica, ica+rg, lp, dn, rbig, mixture
 ica:
   algorithm: fastica   # fastica | adaptive | infomax | jade | radical

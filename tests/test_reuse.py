@@ -1,9 +1,12 @@
 """Work is done once: item by item, method by method, and across a stop."""
 
+import ast
 import importlib
+import io
 import itertools
 import shutil
 import sys
+import tokenize
 
 import numpy as np
 import pytest
@@ -266,6 +269,30 @@ def test_keys_cover_the_numerical_libraries_and_not_the_report(tmp_path, monkeyp
     (tmp_path / "copy/methods/radial.py").write_text("")
     assert version() != keys.code_version()
     assert len({key_of(value) for value in (1, 1.0, "1", [1], np.ones(1), np.ones(1, "f4"), np.ones((1, 1)))}) == 7
+
+
+def test_keys_outlast_changes_to_docstrings_and_comments(tmp_path, monkeypatch):
+    shutil.copytree(keys._PACKAGE, tmp_path / "copy", ignore=shutil.ignore_patterns("__pycache__"))
+    monkeypatch.setattr(keys, "_PACKAGE", tmp_path / "copy")
+    path = tmp_path / "copy/methods/radial.py"
+    path.write_text("# A comment.\n\n" + path.read_text().replace('    """', '    """Reworded.\n\n    ', 1))
+    assert keys.code_version.__wrapped__() == keys.code_version()
+
+
+def test_only_prose_is_left_out_of_the_keys():
+    def tokens(source):
+        return [token.string for token in tokenize.generate_tokens(io.StringIO(source).readline) if is_code(token)]
+
+    def is_code(token):
+        is_docstring = token.type == tokenize.STRING and token.line.lstrip().startswith(('"""', 'r"""'))
+        return token.string.strip() and token.type != tokenize.COMMENT and not is_docstring
+
+    for path in keys._PACKAGE.rglob("*.py"):
+        source = path.read_text()
+        assert tokens(keys.without_prose(source) + "\n") == tokens(source), path
+        # Every string that is taken for a docstring is a statement of its own, and so computes nothing.
+        statements = {node.lineno for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Expr)}
+        assert {source.count("\n", 0, found.start()) + 1 for found in keys._DOCSTRING.finditer(source)} <= statements
 
 
 def test_limit_ingests_only_what_it_draws_and_studies_can_share_the_store(study, calls, tmp_path):

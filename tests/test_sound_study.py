@@ -55,7 +55,7 @@ def test_silence_gain_and_channels_move_nothing(listen, data, tmp_path):
     copies = [rain, np.append(rain, 0 * rain), rain / 1000, np.column_stack([rain, rain])]
     for index, samples in enumerate([*copies, 0 * rain]):
         record(tmp_path / f"in/{index}.wav", samples)
-    pairs = listen(tmp_path / "in", "pairs.lags=[4,154]", "methods=[pca,ica,rg]")["pairs"]
+    pairs = listen(tmp_path / "in", "pairs.lags=[4,154]", "pairs.samples=all", "methods=[pca,ica,rg]")["pairs"]
     assert np.ptp(pairs["mi"].values[:4], axis=0).max() < 0.005
     assert pairs["excluded"][1].values == pytest.approx(0.5, abs=0.001)
     assert pairs["reason"].values[4, 0] == "silent"

@@ -4,14 +4,14 @@ from dataclasses import replace
 from itertools import combinations
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, TypeAdapter, ValidationError
 
 from rgdask.config.named import described, measures_from
 from rgdask.corpus.catalog import Catalog
 from rgdask.corpus.limits import MOST_LAG
 from rgdask.errors import InputError
 from rgdask.measures import MEASURES, DeltaI, Measure, PairInformation
-from rgdask.measures.pair_information import Neighbors, Samples
+from rgdask.measures.pair_information import MOST_PAIRS, MOST_PAIRS_BY_DEFAULT, Neighbors
 from rgdask.methods import Method
 from rgdask.methods.pca import Raw
 from rgdask.neighborhoods.neighborhood import Neighborhood, Window
@@ -34,7 +34,22 @@ class Place(NamedTuple):
         return f"{self.extent} in {self.band}" if self.band else str(self.extent)
 
 
+def _word_or_count(most: int) -> PlainValidator:
+    def validated(value: object) -> str | int:
+        word = "all" if value is None else str(value).strip().lower()
+        if word in ("auto", "all"):
+            return word
+        try:
+            return TypeAdapter(Annotated[Count, Field(le=most)]).validate_python(value)  # type: ignore[no-any-return]
+        except ValidationError:
+            raise ValueError(f"should be auto, all, or a whole number from 1 to {most:,}") from None
+
+    return PlainValidator(validated)
+
+
 class Experiment(Settings):
+    samples: Any = "auto"
+
     name: ClassVar[str]  # of its group in the result
     section: ClassVar[str]  # of the config
     axis: ClassVar[str]  # of the result
@@ -71,7 +86,7 @@ class Experiment(Settings):
 
 class Patches(Experiment):
     sizes: Counts = [3, 7, 15]
-    samples: Count | None = None
+    samples: Annotated[Any, _word_or_count(2**62)] = "auto"
     bands: Annotated[Literal["each", "together", "family"], Word] = "each"
     measures: FurtherMeasures = []
 
@@ -86,8 +101,9 @@ class Patches(Experiment):
             raise InputError(
                 f"patches.bands: `{self.bands}` needs the bands of a filterbank, or of `corpus.channels: together`"
             )
+        most = self.samples if isinstance(self.samples, int) else None
         for size in kind.sizes(self.sizes, catalog.items):
-            patch = replace(kind.patch(size), most=self.samples, centred=preprocessing.filter.centres_patches)
+            patch = replace(kind.patch(size), most=most, centred=preprocessing.filter.centres_patches)
             if self.bands == "together":
                 found[Place(size)] = patch.in_bands(dict(enumerate(steps)))
                 continue
@@ -112,7 +128,7 @@ class Patches(Experiment):
 class Pairs(Experiment):
     # For sounds the default follows the rate. With none, only pairs across bands are measured.
     lags: Lags | None = None
-    samples: Samples = 1_000_000
+    samples: Annotated[Any, _word_or_count(MOST_PAIRS)] = "auto"
     neighbors: Neighbors = 3
     direction: Annotated[Literal["row", "column", "diagonal"], Word] = "row"
     across: bool = False
@@ -139,7 +155,8 @@ class Pairs(Experiment):
         }
 
     def all_measures(self) -> list[Measure]:
-        return [PairInformation(samples=self.samples, neighbors=self.neighbors), *self.measures]
+        most = {"auto": MOST_PAIRS_BY_DEFAULT, "all": MOST_PAIRS}.get(self.samples, self.samples)
+        return [PairInformation(samples=most, neighbors=self.neighbors), *self.measures]
 
     def baseline(self) -> dict[str, Method]:
         return {"raw": Raw()}

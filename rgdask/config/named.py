@@ -13,7 +13,7 @@ from rgdask.settings import MOST_LISTED, Registry, Settings
 _NAME = re.compile(r"[^\W_][\w+-]{0,39}")  # it becomes a folder's name, and a label in a figure
 TAKEN_VARIABLES = (
     "delta_i|mi|log_likelihood|held_out|band|other_band|scale|orientation|frequency|channel|"
-    "mi_gaussian|gain|reason|converged|redundant|n_vectors|n_items|excluded|item|group|origin|rms|file|"
+    "mi_gaussian|gain|reason|converged|redundant|n_vectors|n_usable|n_items|excluded|item|group|origin|rms|file|"
     "start_s|transform|lag|patch_size|worse_than_.*|.*_(se|own|pooled|interval|ms)"
 )
 

@@ -35,14 +35,14 @@ def _find_bins(values: np.ndarray, centre: float, scale: float, scaled: np.ndarr
 
 
 @kernel()
-def add_to_histograms(counts: np.ndarray, values: np.ndarray, scale: float) -> None:
+def add_to_histograms(counts: np.ndarray, values: np.ndarray, scale: float, weight: int = 1) -> None:
     """Count each row of `values` times `scale`, which must be centred and of roughly unit variance."""
     scaled, bins = np.empty(values.shape[1], np.float32), np.empty(values.shape[1], np.uint16)
     for row in range(len(values)):
         _find_bins(values[row], np.float32(0), np.float32(scale), scaled, bins)
         histogram = counts[row]
         for i in range(len(bins)):
-            histogram[bins[i]] += 1
+            histogram[bins[i]] += weight
 
 
 @kernel()
@@ -78,12 +78,17 @@ def _log_widths() -> np.ndarray:
     return np.tile(np.log(np.diff(edges)), 2)
 
 
-def histogram_entropy(counts: np.ndarray) -> np.ndarray:
-    """The entropy of each row of counts, with Grassberger's (2003) correction for sparse bins."""
-    rows, bins = np.nonzero(counts)
-    filled = counts[rows, bins].astype(np.int64)
-    log_count = np.log(2) + digamma(filled // 2 + 0.5)
-    n = counts.sum(axis=1)
+def histogram_entropy(counts: np.ndarray, worth: float = 1.0) -> np.ndarray:
+    """Return the entropy of each row of counts, with Grassberger's (2003) correction for sparse bins.
+
+    Counts that are weighted have a `worth` under 1: the independent values behind each unit of count.
+    """
+    rows, bins = np.divmod(places := np.flatnonzero(counts != 0), counts.shape[1])
+    filled = counts.ravel()[places].astype(np.int64)
+    effective = np.maximum(np.rint(filled * worth), 1).astype(np.int64)
+    log_count = np.log(2) + digamma(effective // 2 + 0.5) + np.log(filled / effective)
+    n = np.bincount(rows, filled, len(counts))
+    n[n == 0] = np.nan
     return np.log(n) + np.bincount(rows, filled * (_log_widths()[bins] - log_count), len(counts)) / n
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from rgdask import costs
 from rgdask.errors import InputError, listed
 from rgdask.methods.model import Failed, Model
+from rgdask.neighborhoods.sampling import one_from_each_cell
 from rgdask.neighborhoods.vectors import Vectors
 from rgdask.settings import Settings
 from rgdask.signals.dither import MOST_ATOM_BITS
@@ -16,7 +17,8 @@ from rgdask.sums import add
 
 _MOST_HELD_VALUES = 2**24
 
-Estimate = dict[str, Any] | Failed  # by variable, and perhaps `stretches`: the means of its terms, in order
+# By variable; perhaps with `stretches`, the means of its terms in order, and `measured`, the vectors behind it.
+Estimate = dict[str, Any] | Failed
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,22 @@ class Conditions:
     flat_kept: bool = False
     features: Sequence[object] | None = None  # the names of the components
     with_errors: bool = False
+    thinned: bool = False  # whether an estimate takes only as many vectors as its precision needs
+
+
+@dataclass(frozen=True)
+class Unread:
+    """The vectors of a whole item, of which `count` make its sample."""
+
+    vectors: Vectors
+    centre: np.ndarray
+    count: int
+    seed: int
+
+    def drawn(self) -> np.ndarray:
+        """Return the sample, centred."""
+        is_all = self.count >= self.vectors.population.size
+        return (self.vectors if is_all else self.vectors.drawn(self.count, self.seed, "measure")).array(self.centre)
 
 
 @dataclass
@@ -49,6 +67,7 @@ class Seen:
     samples: list[np.ndarray] = field(default_factory=list)  # some of them, centred
     atoms: np.ndarray | float = 0.0  # `atom_bits`, summed over the sample
     undithered: list[np.ndarray] = field(default_factory=list)  # the same vectors, in which copies are still equal
+    unread: "Unread | None" = None  # in place of the samples, for a measure that may need only a few of them
 
     def __add__(self, other: "Seen") -> "Seen":
         sums = add(self.sums, other.sums)
@@ -57,9 +76,19 @@ class Seen:
 
     @property
     def sample(self) -> np.ndarray:
+        if self.unread and not self.samples:
+            self.samples.append(self.unread.drawn())
         if len(self.samples) > 1:
             self.samples[:] = [np.concatenate(self.samples, axis=1)]
         return self.samples[0]
+
+    def spread(self, enough: int, seed: int) -> np.ndarray:
+        """Return an evenly spread part of the sample, of at least about `enough` vectors; or else `sample` itself."""
+        if self.unread and len(self.unread.vectors) >= 2 * enough:
+            return self.unread.vectors.spread(enough, seed).array(self.unread.centre)
+        if (step := self.sample.shape[1] // enough) < 2:
+            return self.sample
+        return self.sample.take(one_from_each_cell((self.sample.shape[1], 1), (step, 1), seed)[0], axis=1)
 
 
 class Measure(Settings):
@@ -73,6 +102,7 @@ class Measure(Settings):
     units: ClassVar[str] = "1"
     fewest_independent: ClassVar[int] = 100  # vectors behind an estimate
     with_own_fits_too: ClassVar[bool] = True  # beside a shared fit, as a comparison
+    chooses_its_sample: ClassVar[bool] = False  # by `Seen.spread`, so that a whole item's is left unread
     misled_by_copies: ClassVar[bool] = False  # so that it is also shown a table's rows undithered
 
     def of(self, x: np.ndarray, model: Model) -> float:
@@ -104,12 +134,18 @@ class Measure(Settings):
         """Whether it takes sums over every vector."""
         return False
 
+    def enough(self, d: int) -> int | None:
+        """Return how many evenly spread vectors of an item give the stated precision; None if it takes them all."""
+        return None
+
     def accumulate(self, sums: Any, vectors: Vectors, models: Sequence[Model]) -> Any:
         """`sums`, which may be None and may be changed, with these vectors added."""
         raise NotImplementedError
 
-    def vectors_used(self, available: np.ndarray) -> np.ndarray:
-        return available
+    def vectors_used(self, d: int, available: np.ndarray, conditions: Conditions) -> np.ndarray:
+        """Return about how many vectors it measures of items that have so many."""
+        enough = self.enough(d) if conditions.thinned else None
+        return available // np.maximum(available // enough, 1) if enough else available
 
     def seconds(self, d: int, vectors: np.ndarray, products: Sequence[float], conditions: Conditions) -> float:
         """For estimates from so many vectors each, of models that cost so many `products`."""
@@ -138,6 +174,7 @@ def check_density(centred: np.ndarray, model: Model, atoms: np.ndarray, names: S
         )
 
 
-def check_sample(seen: Seen, model: Model, conditions: Conditions) -> None:
-    d, n = seen.sample.shape
-    check_density(seen.sample, model, np.zeros(d) + seen.atoms / n, conditions.features)
+def check_sample(sample: np.ndarray, seen: Seen, model: Model, conditions: Conditions) -> None:
+    """Refuse a sample, or a part of one, in which a column has no entropy."""
+    atoms = seen.atoms / seen.sample.shape[1] if np.any(seen.atoms) else 0.0
+    check_density(sample, model, np.zeros(len(sample)) + atoms, conditions.features)

@@ -22,6 +22,7 @@ from rgdask.numerics import LN2
 REDUCES = "ΔI needs an invertible transform, and this one reduces the dimension"
 _VALUES_FOR_AN_ERROR = 2**22
 _VALUES_AT_ONCE, _VALUES_IN_CACHE = 2**21, 2**16
+_ENOUGH_OF_ONE_COMPONENT, _FEWEST_ENOUGH = 600_000, 40_000
 _FULLEST_RESOLVED_BIN = 0.1  # a Gaussian puts under 1% in any bin
 
 
@@ -35,6 +36,10 @@ class DeltaI(Measure):
     def streams(self, population: int, conditions: Conditions) -> bool:
         return conditions.filtered and population >= entropy.FEWEST_FOR_HISTOGRAM
 
+    def enough(self, d: int) -> int:
+        # These leave an error of under 0.001 bits. A large patch averages over more of the image by itself.
+        return int(max(_ENOUGH_OF_ONE_COMPONENT / np.sqrt(d), _FEWEST_ENOUGH))
+
     def sample_size(self, d: int, population: int, conditions: Conditions) -> int:
         if self.streams(population, conditions):
             return _VALUES_FOR_AN_ERROR // d if conditions.with_errors else 0
@@ -47,12 +52,13 @@ class DeltaI(Measure):
 
     def estimate(self, seen: Seen, models: Sequence[Model], conditions: Conditions) -> list[Estimate]:
         if seen.sums is None:
-            check_sample(seen, models[0], conditions)
+            check_sample(seen.sample, seen, models[0], conditions)
         removed = seen.sums.delta_i() if seen.sums else delta_i_of(seen.sample, models)
-        estimates: list[Estimate] = [{"delta_i": value} for value in removed.tolist()]
+        measured = {"measured": seen.sums.vectors if seen.sums else seen.sample.shape[1]}
+        estimates: list[Estimate] = [{"delta_i": value, **measured} for value in removed.tolist()]
         if conditions.with_errors:
-            errors = _errors(seen.sample, models, seen.population if seen.sums else seen.sample.shape[1])
-            estimates = [{"delta_i": value, **own} for value, own in zip(removed, errors, strict=True)]
+            errors = _errors(seen.sample, models, measured["measured"])
+            estimates = [{"delta_i": value, **measured, **error} for value, error in zip(removed, errors, strict=True)]
         # The components of a window are one series, and meet by no chance. Those of a table may.
         chance = 0.0
         if conditions.columns_are_series:
@@ -75,7 +81,7 @@ class DeltaI(Measure):
         for_errors = 2 * np.minimum(vectors, _VALUES_FOR_AN_ERROR // d) * conditions.with_errors
         sorting = super().seconds(d, np.append(vectors[~streamed], for_errors), products, conditions)
         each = sum(products) * costs.product(d) + d * (1 + len(products)) * costs.COUNT_A_VALUE
-        return sorting + float(vectors[streamed].sum()) * each
+        return sorting + float(self.vectors_used(d, vectors[streamed], conditions).sum()) * each
 
     def bytes(self, d: int, vectors: int, models: int, conditions: Conditions) -> dict[str, float]:
         held = min(vectors, entropy.FEWEST_FOR_HISTOGRAM) if conditions.filtered else vectors
@@ -111,10 +117,15 @@ def _terms_of_sample(
 
 @dataclass
 class Histograms:
-    """Of the marginals of the input (first) and of each model's output. They add up exactly."""
+    """Of the marginals of the input (first) and of each model's output. They add up exactly.
+
+    A vector is weighted by the number of vectors that it stands for, so items thinned unequally can be pooled.
+    """
 
     counts: np.ndarray
     terms: np.ndarray  # summed over the vectors, from the input as it was scaled
+    vectors: int = 0
+    squared_weights: int = 0  # summed over the vectors
 
     @classmethod
     def empty(cls, models: Sequence[Model]) -> "Histograms":
@@ -122,33 +133,42 @@ class Histograms:
         return cls(np.zeros(shape, np.int64), np.zeros(len(models)))
 
     def __add__(self, other: "Histograms") -> "Histograms":
-        return Histograms(self.counts + other.counts, self.terms + other.terms)
+        squared_weights = self.squared_weights + other.squared_weights
+        return Histograms(
+            self.counts + other.counts, self.terms + other.terms, self.vectors + other.vectors, squared_weights
+        )
 
     def count(self, vectors: Vectors, models: Sequence[Model]) -> None:
         first = min(models, key=lambda model: bool(model.discarded))  # all that keep every axis agree
-        self._count_input(vectors, first)
+        weight, by_taps = vectors.weight, len(vectors) and vectors.weight == 1 and not vectors.neighborhood.centred
+        if by_taps:
+            self._count_taps(vectors, first)
         for batch in vectors.batches(first.mean, np.float32 if first.single_precision else np.float64):
+            if not by_taps:
+                entropy.add_to_histograms(self.counts[0], batch, 1 / first.spread, weight)
             for at, (y, terms) in enumerate(_terms(models, batch)):
-                entropy.add_to_histograms(self.counts[1 + at], y, 1.0)
-                self.terms[at] += terms.sum() + batch.size * np.log(first.spread)
+                entropy.add_to_histograms(self.counts[1 + at], y, 1.0, weight)
+                self.terms[at] += weight * (terms.sum() + batch.size * np.log(first.spread))
+        self.vectors += len(vectors)
+        self.squared_weights += len(vectors) * weight**2
 
-    def _count_input(self, vectors: Vectors, model: Model) -> None:
+    def _count_taps(self, vectors: Vectors, model: Model) -> None:
         """An entropy does not depend on the centre, so a window's taps share theirs, and with it their bins."""
-        if vectors.neighborhood.centred or not len(vectors):
-            for batch in vectors.batches(model.mean):
-                entropy.add_to_histograms(self.counts[0], batch, 1 / model.spread)
-            return
         start, offsets = 0, vectors.neighborhood.offsets(vectors.signal.shape) % vectors.signal[0].size
         for window in vectors.neighborhood.windows:
-            own = slice(start, start := start + window.height * window.width)
-            band, centre = vectors.signal[window.band].ravel(), model.mean[own].mean()
+            taps = slice(start, start := start + window.height * window.width)
+            band, centre = vectors.signal[window.band].ravel(), model.mean[taps].mean()
             entropy.add_taps_to_histograms(
-                self.counts[0, own], band, vectors.positions, offsets[own], centre, 1 / model.spread
+                self.counts[0, taps], band, vectors.positions, offsets[taps], centre, 1 / model.spread
             )
 
     def delta_i(self) -> np.ndarray:
-        sums = np.array([entropy.histogram_entropy(counts[counts.any(axis=1)]).sum() for counts in self.counts])
-        return (sums[0] - sums[1:] + self.terms / self.counts[0, 0].sum()) / self.counts.shape[1] / LN2
+        total = int(self.counts[0, 0].sum())
+        # A model may have fewer outputs than there are components, and leaves the last rows empty.
+        sums = np.array(
+            [np.nansum(entropy.histogram_entropy(counts, total / self.squared_weights)) for counts in self.counts]
+        )
+        return (sums[0] - sums[1:] + self.terms / total) / self.counts.shape[1] / LN2
 
     def resolved(self, model: int) -> bool:
         """False where values pile up: far off centre, or at a level that the bins do not reach."""

@@ -1,6 +1,7 @@
 """The mutual information that is left between the two components of a pair, by k-NN."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -19,17 +20,19 @@ from rgdask.methods.model import Failed, Model, forward_each
 from rgdask.numerics import LN2
 from rgdask.settings import Count
 
-MOST_PAIRS = 20_000_000
+MOST_PAIRS, MOST_PAIRS_BY_DEFAULT = 20_000_000, 1_000_000
+_ENOUGH_PAIRS = 120_000  # the estimate's noise is about 1.3 / √n bits
+_MOST_GROWTH_BITS = 0.025  # nearly four times the noise of that difference
 Samples = Annotated[Count, Field(le=MOST_PAIRS)]
 Neighbors = Annotated[Count, Field(le=100)]
 
 
 class PairInformation(Measure):
-    samples: Samples = 1_000_000
+    samples: Samples = MOST_PAIRS_BY_DEFAULT
     neighbors: Neighbors = 3
 
     name, long_name, units = "mi", "mutual information left", "bits"
-    fewest_independent, misled_by_copies = 400, True
+    fewest_independent, misled_by_copies, chooses_its_sample = 400, True, True
 
     def variables(self, conditions: Conditions) -> dict[str, Variable]:
         variables = super().variables(conditions)
@@ -40,23 +43,36 @@ class PairInformation(Measure):
     def most_sampled(self, d: int) -> int:
         return self.samples
 
-    def vectors_used(self, available: np.ndarray) -> np.ndarray:
-        return np.minimum(available, self.samples)
+    def enough(self, d: int) -> int:
+        return _ENOUGH_PAIRS
+
+    def vectors_used(self, d: int, available: np.ndarray, conditions: Conditions) -> np.ndarray:
+        return np.minimum(super().vectors_used(d, available, conditions), self.samples)
 
     def estimate(self, seen: Seen, models: Sequence[Model], conditions: Conditions) -> list[Estimate]:
-        check_sample(seen, models[0], conditions)
-        sample = self._once_each(seen)
-        gaussian = -np.log2(max(1 - np.asarray(np.corrcoef(sample))[0, 1] ** 2, 1e-16)) / 2
+        few = seen.spread(_ENOUGH_PAIRS, conditions.seed) if conditions.thinned else seen.sample
+        check_sample(few, seen, models[0], conditions)
+        is_a_part = not seen.samples or few is not seen.sample
+        few = few if is_a_part else self._once_each(seen)
+        gaussian = -np.log2(max(1 - np.asarray(np.corrcoef(few))[0, 1] ** 2, 1e-16)) / 2
 
         def left(pair: np.ndarray, model: Model) -> Estimate:
             if len(pair) != 2 or not model.density.after_transform:
                 return Failed("it gives no transformed pair")
             try:
-                return {**self._information(pair, conditions), "mi_gaussian": gaussian}
+                estimate = self._information(pair, conditions)
+                if is_a_part and self._grows_with_the_sample(pair, estimate["mi"], conditions):
+                    estimate = self._information(next(forward_each([model], seen.sample))[0], conditions)
             except InputError as error:
                 return Failed(str(error))
+            return {**estimate, "mi_gaussian": gaussian}
 
-        return [left(y, model) for model, (y, _) in zip(models, forward_each(models, sample), strict=True)]
+        return [left(y, model) for model, (y, _) in zip(models, forward_each(models, few), strict=True)]
+
+    def _grows_with_the_sample(self, pair: np.ndarray, bits: float, conditions: Conditions) -> bool:
+        """Return whether a quarter of the pairs shows less, as for tones and clicks, whose fine structure needs all."""
+        quarter = np.ascontiguousarray(pair[:, ::4])
+        return bool(bits - self._information(quarter, replace(conditions, with_errors=False))["mi"] > _MOST_GROWTH_BITS)
 
     def _once_each(self, seen: Seen) -> np.ndarray:
         if not seen.undithered or (kept := distinct_rows(columns_of(np.hstack(seen.undithered)))).all():
@@ -72,13 +88,13 @@ class PairInformation(Measure):
         if rows.too_few:
             raise InputError("too few independent samples: the pair is a slow series, as two random walks are")
         terms = pair_information(pair, rows, self.neighbors) / LN2
-        estimate: dict[str, Any] = {"mi": mean_of(terms, rows)}
+        estimate: dict[str, Any] = {"mi": mean_of(terms, rows), "measured": pair.shape[1]}
         if conditions.with_errors:
             estimate |= {"mi_se": standard_error(terms), "stretches": stretch_means(terms)}
         return estimate
 
     def seconds(self, d: int, vectors: np.ndarray, products: Sequence[float], conditions: Conditions) -> float:
-        return float(self.vectors_used(vectors).sum() * len(products) * costs.FIND_NEIGHBOURS)
+        return float(self.vectors_used(d, vectors, conditions).sum() * len(products) * costs.FIND_NEIGHBOURS)
 
     def bytes(self, d: int, vectors: int, models: int, conditions: Conditions) -> dict[str, float]:
         return {"lower pairs.samples": min(vectors, self.samples) * 200}

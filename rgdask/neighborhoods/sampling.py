@@ -29,6 +29,26 @@ class Population:
         return drawn - self.first, int(before)
 
 
+def one_from_each_cell(shape: tuple[int, int], cell: tuple[int, int], *purpose: str | int) -> np.ndarray:
+    """Return the (row, column) of one random place in each cell of a grid, as two arrays.
+
+    Every place has the same chance, also in the cells that the border cuts. Such a draw is spread more evenly than
+    a random one, and cannot lock onto a period of the signal as a fixed stride can.
+    """
+    return np.asarray(_one_from_each_cell(*shape, *cell, np.uint64(seed_of(*purpose) % 2**64)))
+
+
+@kernel()
+def _one_from_each_cell(rows: int, columns: int, height: int, width: int, seed: np.uint64) -> np.ndarray:
+    places, count = np.empty((2, -(-rows // height) * -(-columns // width)), np.int64), 0
+    for top in range(0, rows, height):
+        for left in range(0, columns, width):
+            within = int(_uniform(seed, top * columns + left) * height * width)
+            places[0, count], places[1, count] = top + within // width, left + within % width
+            count += places[0, count] < rows and places[1, count] < columns
+    return places[:, :count]
+
+
 @kernel()
 def _uniform(seed: np.uint64, place: int) -> float:
     """SplitMix64, which can start anywhere."""

@@ -1,5 +1,6 @@
 """Vectors as views of a signal: patches, pairs and rows are all a neighbourhood at a set of positions."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, Self
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from rgdask.neighborhoods.neighborhood import Neighborhood
-from rgdask.neighborhoods.sampling import Population
+from rgdask.neighborhoods.sampling import Population, one_from_each_cell
 from rgdask.numerics import centred, kernel
 
 _BATCH_VALUES, _MOST_BATCH_VALUES = 2**18, 2**22
@@ -30,6 +31,7 @@ class Vectors:
     tiles: int = 1  # of one shape, which lie one below the other in the signal
     undithered: np.ndarray | None = None  # a table's signal, in which copies of a row are still equal
     original: np.ndarray | None = None  # of a table's surrogate: the stored signal, whose rounding it has inherited
+    weight: int = 1  # how many of the population each stands for
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -41,6 +43,21 @@ class Vectors:
         """Those that belong to a draw of `count` from the population."""
         indices = self.population.draw(count, len(self), *purpose)[0]
         return replace(self, positions=self.positions[indices], places=self.population.first + indices)
+
+    def spread(self, enough: int, *purpose: str | int) -> Self:
+        """Return an evenly spread subset, of which the whole population would give at least about `enough`."""
+        if (step := self.population.size // enough) < 2 or not len(self):
+            return self
+        down, along, columns = self.neighborhood.row_step, self.neighborhood.column_step, self.signal.shape[2]
+        top, bottom = self.positions[0] // columns, self.positions[-1] // columns
+        shape = int(bottom - top) // down + 1, (columns - self.neighborhood.width) // along + 1
+        width = min(math.isqrt(step), shape[1])
+        cell = step // width, width
+        row, column = one_from_each_cell(shape, cell, self.population.name, self.population.first, *purpose)
+        is_usable = np.zeros(self.signal[0].size, bool)
+        is_usable[self.positions] = True
+        positions = (top + row * down) * columns + column * along
+        return replace(self, positions=positions[is_usable[positions]], places=None, weight=math.prod(cell))
 
     def array(self, centre: np.ndarray | None = None, dtype: DTypeLike = np.float64) -> np.ndarray:
         """All the vectors less `centre`, as (component, vector)."""

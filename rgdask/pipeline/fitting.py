@@ -27,6 +27,8 @@ class Data:
     neighborhood: Neighborhood
     framing: Callable[[Moments, int | None], Frame] = fit_frame
     frame: Task | None = None  # if it is known already
+    # If so many evenly spread vectors are enough after the moments, with the seed of that draw.
+    thinned: tuple[int, int] | None = None
 
 
 Fit = tuple[Data, Method]
@@ -68,7 +70,9 @@ class _Shared:
         moments = cache(lambda data: Total("moments", data.blocks, _moments, data.neighborhood))
         self.frame = cache(lambda data, axes: data.frame or Task("fit", _attempt, data.framing, moments(data), axes))
         self.total = cache(
-            lambda data, need, frame: Total("radii", data.blocks, _statistic, data.neighborhood, need, frame)
+            lambda data, need, frame: Total(
+                "radii", data.blocks, _statistic, data.neighborhood, data.thinned, need, frame
+            )
         )
         self._drawn: dict[tuple[int, int | None, int], tuple[Any, float]] = {}
 
@@ -169,8 +173,11 @@ def _moments(block: Any, neighborhood: Neighborhood) -> Moments | None:
     return add_all(map(moments_of, block.vectors(neighborhood)))  # type: ignore[no-any-return]
 
 
-def _statistic(block: Any, neighborhood: Neighborhood, statistic: Statistic, frame: Frame) -> Any:
-    return add_all(statistic.of(vectors, frame) for vectors in block.vectors(neighborhood))
+def _statistic(
+    block: Any, neighborhood: Neighborhood, thinned: tuple[int, int] | None, statistic: Statistic, frame: Frame
+) -> Any:
+    tiles = block.vectors(neighborhood)
+    return add_all(statistic.of(vectors.spread(*thinned) if thinned else vectors, frame) for vectors in tiles)
 
 
 def _own_sum(

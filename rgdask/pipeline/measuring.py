@@ -8,11 +8,11 @@ import numpy as np
 
 from rgdask.errors import InputError, listed
 from rgdask.information.uncertainty import STRETCHES
-from rgdask.measures.base import Conditions, Estimate, Measure, Seen
+from rgdask.measures.base import Conditions, Estimate, Measure, Seen, Unread
 from rgdask.methods.model import Failed, Model
 from rgdask.neighborhoods.neighborhood import Neighborhood
 from rgdask.neighborhoods.vectors import Vectors
-from rgdask.pipeline.blocks import Alone, Block
+from rgdask.pipeline.blocks import Alone, Block, Cut
 from rgdask.settings import MOST_COMPONENTS
 from rgdask.sums import add, add_all
 
@@ -33,15 +33,29 @@ class Measuring:
             yield from (Seen(0) for _ in range(len(block.tiles)))
             return
         for cut in block.cuts(self.neighborhood):
-            tiles = [self.add(Seen(0), cut.of_tile(at, measured=True), models) for at in range(len(cut.taken))]
+            tiles = [self.of_tile(cut, at, models) for at in range(len(cut.taken))]
             if pool is not None:
                 sums = [own.sums for own in tiles]
                 known = None if any(own is None for own in sums) else add_all(sums)
                 self.add(pool, cut.together(measured=True), models, known)
             yield from tiles
 
-    def add(self, seen: Seen, vectors: Vectors, models: list[Model], sums: Any = None) -> Seen:
-        """`sums` are those of these vectors, if they are known."""
+    def of_tile(self, cut: Cut, at: int, models: list[Model]) -> Seen:
+        """Return what one tile adds to its item."""
+        return self.add(
+            Seen(0), cut.of_tile(at, measured=True), models, of_item=True, is_whole=cut.stack.tiles[at].whole
+        )
+
+    def add(
+        self,
+        seen: Seen,
+        vectors: Vectors,
+        models: list[Model],
+        sums: Any = None,
+        of_item: bool = False,
+        is_whole: bool = False,
+    ) -> Seen:
+        """`sums` are those of these vectors, if they are known. Only the vectors `of_item` are thinned, and no pool."""
         measure, conditions, d = self.measure, self.conditions, self.neighborhood.dimension
         size = vectors.population.size
         worth = max(vectors.population.available, size) * conditions.independent_share
@@ -49,9 +63,13 @@ class Measuring:
             return seen
         seen.population = size
         if measure.streams(size, conditions):
-            seen.sums = measure.accumulate(seen.sums, vectors, models) if sums is None else add(seen.sums, sums)
+            enough = measure.enough(d) if conditions.thinned and of_item else None
+            streamed = vectors.spread(enough, conditions.seed) if enough else vectors
+            seen.sums = measure.accumulate(seen.sums, streamed, models) if sums is None else add(seen.sums, sums)
         count = measure.sample_size(d, size, conditions)
-        if len(sample := vectors if count >= size else vectors.drawn(count, conditions.seed, "measure")):
+        if is_whole and conditions.thinned and measure.chooses_its_sample:
+            seen.unread = Unread(vectors, models[0].mean, count, conditions.seed)
+        elif len(sample := vectors if count >= size else vectors.drawn(count, conditions.seed, "measure")):
             seen.samples.append(sample.array(models[0].mean))
             if measure.misled_by_copies and sample.undithered is not None:
                 seen.undithered.append(replace(sample, signal=sample.undithered).array())
@@ -75,6 +93,7 @@ class Measuring:
         if isinstance(estimate, dict) and not np.isfinite(estimate[self.measure.name]):
             estimate = Failed("the estimate is not finite")
         row: dict[str, Any] = dict.fromkeys(self.measure.variables(self.conditions), np.nan)
+        row["measured"] = 0
         row |= {"stretches": np.full(STRETCHES, np.nan, np.float32)} if self.conditions.with_errors else {}
         row |= {"reason": estimate.reason} if isinstance(estimate, Failed) else {**estimate, "reason": ""}
         names, redundant = self.conditions.features, fit.redundant if isinstance(fit, Model) else ()
@@ -95,5 +114,5 @@ def see_tile(block: Block, measuring: Measuring, fits: Fits, pooled: bool) -> di
 
 def see_alone(block: Block | Alone, measuring: Measuring, fits: Fits) -> Seen:
     """For one item, or a part of one, under its own fits."""
-    (vectors,) = block.vectors(measuring.neighborhood, measured=True)
-    return measuring.add(Seen(0), vectors, _models(fits))
+    cut, at = (block.cut, block.at) if isinstance(block, Alone) else (next(block.cuts(measuring.neighborhood)), 0)
+    return measuring.of_tile(cut, at, _models(fits))

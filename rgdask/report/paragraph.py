@@ -80,9 +80,14 @@ def _sampled(result: xr.DataTree) -> list[str]:
     config, kind, sentences = config_in(result), kind_in(result), []
     if "patches" in result.children:
         every = "row" if kind.columns_are_variables else "overlapping patch"
-        most = config["patches"].get("samples")
-        taken = f"up to {most:,} vectors of each {kind.noun}, drawn at random" if most else f"every {every}"
-        sentences.append(f"We took {taken}.")
+        if isinstance(most := config["patches"].get("samples"), int):
+            sentences.append(f"We took up to {most:,} vectors of each {kind.noun}, drawn at random.")
+        elif (measured := _measured_counts(result, "patches")) and most == "auto":
+            sentences.append(
+                f"Moments were taken over every {every}, and each estimate over {measured}, evenly spread."
+            )
+        else:
+            sentences.append(f"We took every {every}.")
     searches = {entry["method"] for entry in methods_in(result).values()} & {"ica", "ica+rg", "lp", "dn", "rbig"}
     if searches and not config["model"]:
         search = f"a random sample of at most {config['ica']['samples'] or 100_000:,} vectors"
@@ -97,8 +102,18 @@ def _sampled(result: xr.DataTree) -> list[str]:
     return sentences
 
 
+def _measured_counts(result: xr.DataTree, study: str) -> str:
+    """Return the range of the vectors behind the estimates, in words; nothing if every vector was measured."""
+    measures = result[study].dataset
+    counts = measures["n_vectors"].where(measures["n_vectors"] > 0)
+    if "n_usable" not in measures or not (counts < measures["n_usable"]).any():
+        return ""
+    least, most = int(counts.min()), int(counts.max())
+    return f"{least:,} of them" if least == most else f"{least:,} to {most:,} of them"
+
+
 def _entropy_estimator(result: xr.DataTree) -> str:
-    counts = result["patches"].dataset["n_vectors"].values
+    counts = result["patches"].dataset.get("n_usable", result["patches"].dataset["n_vectors"]).values
     histograms, spacings = "histograms with Grassberger's correction", "m-spacings"
     if config_in(result)["filter"]["kind"] in ("none", "dc") or counts.max() < FEWEST_FOR_HISTOGRAM:
         return spacings
@@ -125,9 +140,11 @@ def _measured(result: xr.DataTree) -> list[str]:
     if "band_pairs" in result.children:
         pairs.append(f"of every two {'columns' if kind_in(result).columns_are_variables else 'bands'}")
     if pairs:
+        groups = [result[study].dataset for study in ("pairs", "band_pairs") if study in result.children]
+        most = max(int(group["n_vectors"].max()) for group in groups)
         sentences.append(
             f"For pairs {' and '.join(pairs)}, the mutual information left was estimated from up to "
-            f"{config['pairs']['samples']:,} pairs on normal scores, with k = {config['pairs']['neighbors']} nearest "
+            f"{most:,} pairs on normal scores, with k = {config['pairs']['neighbors']} nearest "
             "neighbours (Kraskov, Stögbauer and Grassberger, 2004)."
         )
     if config["model"] or config["corpus"].get("test"):

@@ -1,5 +1,6 @@
 """Keys that are derived from what is computed: the code, its arguments, and the keys of its inputs."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -21,6 +22,9 @@ from rgdask.storage.digests import digest
 NUMERICAL_LIBRARIES = ["numpy", "scipy", "numba", "llvmlite", "scikit-learn", "python-picard"]
 _PACKAGE = Path(__file__).parents[1]
 _CHANGES_NO_NUMBER = ("report", "api", "cli.py", "run.py", "__main__.py")
+# A parser would take half a second in every process. A test shows that these two agree with one on all our files.
+_DOCSTRING = re.compile(r'^ *r?""".*?"""$', re.MULTILINE | re.DOTALL)
+_COMMENT = re.compile(r"(^ *|  )#( .*)?$", re.MULTILINE)
 _EDITION = ContextVar("edition of the user's code", default="")
 
 
@@ -55,9 +59,18 @@ def plugins_known_as(edition: str) -> Iterator[None]:
 
 @cache
 def code_version() -> str:
-    paths = sorted(_PACKAGE.rglob("*.py"))
-    sources = [path.read_bytes() for path in paths if path.relative_to(_PACKAGE).parts[0] not in _CHANGES_NO_NUMBER]
+    """Return a digest of all the code that can change a number: ours, and the versions of the libraries."""
+    paths = [
+        path for path in sorted(_PACKAGE.rglob("*.py")) if path.relative_to(_PACKAGE).parts[0] not in _CHANGES_NO_NUMBER
+    ]
+    sources = [without_prose(path.read_text("utf-8")) for path in paths]
     return digest(sources, [metadata.version(name) for name in NUMERICAL_LIBRARIES])
+
+
+def without_prose(source: str) -> str:
+    """Return one of our source files without its docstrings, comments and blank lines."""
+    code = _COMMENT.sub("", _DOCSTRING.sub("", source))
+    return "\n".join(line for line in code.splitlines() if line)
 
 
 def is_ours(code: Any) -> bool:

@@ -113,8 +113,10 @@ class ItemRows:
         main, dims = plan.measures[0], list(plan.labels)
         usable = usable * (sums["varies"] > 0)[:, None]
         most = [own.most or 2**62 for own in plan.neighborhoods.values()]
+        measured = cube(plan, estimates, main, "measured").max(axis=2)
         by_place = {
-            "n_vectors": main.vectors_used(np.minimum(usable, most)),
+            "n_vectors": np.where(measured > 0, measured, np.minimum(usable, most)),
+            "n_usable": usable,
             "excluded": (defined - usable) / np.maximum(defined, 1),
             "reason": self._reasons(plan, estimates, tiling, sums, usable, defined),
         }

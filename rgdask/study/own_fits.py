@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,7 +32,11 @@ def own_columns(study: Study) -> dict[Cell, Column]:
     for plan in study.plans:
         estimates = study.estimates(plan)
         if study.compares_own_fits:
-            columns |= {cell: own for cell, own in estimates.items() if own.with_own_fits_too}
+            enough = plan.measures[0].enough if plan.conditions.thinned else lambda d: None
+            for cell, column in estimates.items():
+                if column.with_own_fits_too:
+                    count = enough(column.neighborhood.dimension)
+                    columns[cell] = replace(column, thinned=(count, column.seed) if count else None)
         elif study.per_item:
             columns |= estimates | {
                 Cell(plan.name, place, name): study.column(neighborhood, method)
@@ -137,7 +142,8 @@ def _rows(
     given: dict[Fit, Task] = {}
     for item in work:
         framing = Framing(item.columns[0].preprocessing.in_subspace)
-        data = {own: Data(item.blocks, own, framing) for own in {column.neighborhood for column in item.columns}}
+        thinning = {column.neighborhood: column.thinned for column in item.columns}
+        data = {cut: Data(item.blocks, cut, framing, thinned=thinned) for cut, thinned in thinning.items()}
         fits |= {(item.key, column): (data[column.neighborhood], column.method) for column in item.columns}
         given |= {(data[c.neighborhood], c.method): known(m) for c, m in item.stored.items() if c.neighborhood in data}
     fitted = fit(runner, fits.values(), given)

@@ -138,6 +138,7 @@ class Column:
     shared: object = (
         None  # what it depends on beside the item: models, whose they are, and the corpus's quantisation steps
     )
+    thinned: tuple[int, int] | None = None  # as in `Data`, for an item's own fit
 
     @cached_property
     def key(self) -> str:
@@ -291,6 +292,7 @@ def _plan(config: Config, experiment: Experiment, catalog: Catalog, preprocessin
         columns_are_series=kind.columns_are_variables,
         flat_kept=kind.flat == "keep",
         with_errors=config.fit == "item",
+        thinned=filtered and experiment.samples == "auto",
     )
     ica = methods.get(roles_among(methods).get("ica", ""))
     diagnostics = Diagnostics(

@@ -21,13 +21,13 @@ filter:
   edge: 1.0            # width of each edge in octaves; 0 is a hard edge
 patches:               # null turns the patch study off
   sizes: [3, 7, 15]
-  samples: null        # most patches per image; default is every patch
+  samples: auto        # auto: as many as the precision needs | all | the most patches per image
   bands: each          # each | together | family
 pairs:                 # null turns the pair study off
   lags: [1, 2, 4, 8, 16, 32]
   direction: row       # row | column | diagonal
   across: false        # also pair every two bands
-  samples: 1000000     # most pairs behind one estimate
+  samples: auto        # auto: as many as the precision needs | all | the most pairs per estimate
   neighbors: 3
 methods: [pca, ica, rg]  # also zca, ica+rg, lp, dn, rbig, mixture
 fit: global            # one model for the corpus (global), for each group, or for each item

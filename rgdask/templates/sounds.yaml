@@ -19,7 +19,7 @@ patches: null          # for windows of consecutive samples: {sizes: [3, 7]}
 pairs:
   lags: null           # samples; default is 22 lags at which the carrier is uncorrelated
   across: false        # also pair every two bands
-  samples: 1000000     # most pairs behind one estimate
+  samples: auto        # auto: as many as the precision needs | all | the most pairs per estimate
   neighbors: 3
 methods: [pca, ica, rg]  # also zca, ica+rg, lp, dn, rbig, mixture
 fit: item              # one model for each item, for each group, or for the corpus (global)
