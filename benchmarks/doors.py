@@ -1,8 +1,9 @@
 """Whole runs, arrays in memory and small jobs, as users call them. Needs RGDASK_DATA, and the git history.
 
-python benchmarks/doors.py [pairs] [arrays] [lazy] [measuring] [features] [studies] [small] [items] [one-more] [apply]
+python benchmarks/doors.py [pairs] [arrays] [lazy] [measuring] [features] [apply]
+python benchmarks/doors.py [studies] [small] [items] [groups] [sweep] [one-more] [one-more-default]
 
-Arrays have one thread on either side, and runs two workers. "0.1" is the first release, from its commit.
+Arrays have one thread on either side, and runs two workers. "0.1" and "0.2" are the releases, from their commits.
 """
 
 import os
@@ -26,17 +27,20 @@ from threadpoolctl import threadpool_limits
 
 import rgdask
 
-RELEASE = "cd7c47c"
+RELEASES = {"0.1": "cd7c47c", "0.2": "437b07d"}
 SHAPES = [(1_000_000, 16, "f8"), (500_000, 64, "f4"), (100_000, 768, "f4"), (5000, 8, "f8"), (200_000, 150, "f8")]
 _SCRATCH = tempfile.TemporaryDirectory()
+_COMPILED = set()
+PCA_AND_RG = {"patches": {"sizes": [3]}, "pairs": None, "methods": ["pca", "rg"]}
 
 
 @cache
-def released():
-    """The environment in which `rgdask` is the first release."""
-    archive = subprocess.check_output(["git", "archive", RELEASE, "rgdask"], cwd=Path(__file__).parents[1])
-    subprocess.run(["tar", "-x", "-C", _SCRATCH.name], input=archive, check=True)
-    return {"PYTHONPATH": _SCRATCH.name, "PYTHONSAFEPATH": "1"}
+def released(version):
+    """Return the environment in which `rgdask` is that release."""
+    archive = subprocess.check_output(["git", "archive", RELEASES[version], "rgdask"], cwd=Path(__file__).parents[1])
+    (folder := Path(_SCRATCH.name, version)).mkdir()
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    return {"PYTHONPATH": str(folder), "PYTHONSAFEPATH": "1"}
 
 
 def table(n, d, dtype):
@@ -107,7 +111,7 @@ def measuring():
         ("rbig", table(500_000, 49, "f8") + 9 * sources**3 @ table(49, 49, "f8")),
     ]:
         np.save(f"{_SCRATCH.name}/x.npy", x)
-        (ours, found), (theirs, before) = seconds(what, {}), seconds(what, released())
+        (ours, found), (theirs, before) = seconds(what, {}), seconds(what, released("0.1"))
         print(
             f"{what} of {x.shape}: {ours:.2f} s, {theirs / ours:.1f} times as fast as 0.1; {found:.4f} and {before:.4f}"
         )
@@ -142,24 +146,21 @@ def features():
 def race(label, source, kind, repeats=1, **settings):
     with tempfile.TemporaryDirectory() as folder:
         runs = []
-        for name, environment in (("ours", {}), ("released", released())):
-            run(
-                folder,
-                f"{name}-compiling",
-                "sample",
-                kind,
-                None,
-                environment,
-                corpus={"limit": 1},
-                pairs=(kind != "vectors" and {"lags": [1], "samples": 5000}) or None,
-            )
+        for name, environment in (("ours", {}), ("released", released("0.2"))):
+            compile_kernels(folder, name, kind, environment)
             each = (run(folder, f"{name}{at}", source, kind, None, environment, **settings) for at in range(repeats))
-            runs.append(min(each, key=lambda own: own.seconds))
-        print(
-            f"{label}: {runs[0].seconds:.1f} s, {runs[1].seconds / runs[0].seconds:.2f} times as fast as "
-            f"0.1 ({runs[1].seconds:.1f} s)"
-        )
-        print(runs[0].result["run"].to_dataset().to_pandas().round(1).to_string())
+            runs.append(min(each, key=lambda one: one.seconds))
+    ours, theirs = (one.seconds for one in runs)
+    print(f"{label}: {ours:.1f} s, {theirs / ours:.2f} times as fast as 0.2 ({theirs:.1f} s)")
+    print(runs[0].printed.splitlines()[0], runs[0], runs[0].stages.to_dataset().to_pandas().round(1), sep="\n")
+
+
+def compile_kernels(folder, name, kind, environment):
+    """Run a little of everything once, so that no timed run waits for numba."""
+    if (name, kind) not in _COMPILED:
+        _COMPILED.add((name, kind))
+        settings = {"corpus": {"limit": 1}, "pairs": None if kind == "vectors" else {"lags": [1]}}
+        run(folder, f"{name}-compiling", "sample", kind, None, environment, **settings)
 
 
 def studies():
@@ -172,20 +173,38 @@ def small():
     race("5,000 × 4 vectors", f"{_SCRATCH.name}/small.npy", "vectors", repeats=3)
 
 
+def thumbnails(count, groups):
+    """Return a folder of 32×32 crops, in so many subfolders."""
+    rng, image = np.random.default_rng(0), np.fromfile(max(data().glob("vanhateren/*.iml")), ">u2").reshape(1024, 1536)
+    folder = Path(_SCRATCH.name, f"{count}-in-{groups}")
+    for index, (row, column) in enumerate(rng.integers(4, 990, (count, 2))):
+        (path := folder / f"{index % groups}/{index}.png").parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image[row : row + 32, column : column + 32].astype("u2")).save(path, compress_level=1)
+    return folder
+
+
 def items():
-    rng, image = np.random.default_rng(0), np.fromfile(min(data().glob("vanhateren/*.iml")), ">u2").reshape(1024, 1536)
+    race("100,000 images of 32×32, pca and rg at 3×3", thumbnails(100_000, 10), "images", **PCA_AND_RG)
+
+
+def groups():
+    race("2,000 groups of two such images", thumbnails(4000, 2000), "images", fit="group", **PCA_AND_RG)
+
+
+def sweep():
+    points = {"seed": [0, 1, 2], "filter.edge": [0.25, 0.5, 0.75, 1.0]}
+    race("a sweep of 12 points on eight such images", thumbnails(8, 2), "images", sweep=points, **PCA_AND_RG)
+
+
+def one_more_default():
     with tempfile.TemporaryDirectory() as folder:
-        for index, (row, column) in enumerate(rng.integers(4, 990, (100_000, 2))):
-            (path := Path(folder, f"{index % 10}/{index}.png")).parent.mkdir(exist_ok=True)
-            Image.fromarray(image[row : row + 32, column : column + 32].astype("u2")).save(path, compress_level=1)
-        race(
-            "100,000 images of 32×32, pca and rg at 3×3",
-            folder,
-            "images",
-            patches={"sizes": [3]},
-            pairs=None,
-            methods=["pca", "rg"],
-        )
+        for name, environment in (("ours", {}), ("released", released("0.2"))):
+            compile_kernels(folder, name, "images", environment)
+            few, more = (
+                run(folder, f"{name}{count}", data() / "vanhateren", "images", 2, environment, corpus={"limit": count})
+                for count in (2, 8)
+            )
+            print(f"{name}: a van Hateren image adds {(more.core_seconds - few.core_seconds) / 6:.2f} core-seconds")
 
 
 def one_more():
@@ -248,6 +267,20 @@ def apply():
 
 
 if __name__ == "__main__":
-    cases = (pairs, arrays, lazy, measuring, features, studies, small, items, one_more, apply)
+    cases = (
+        pairs,
+        arrays,
+        lazy,
+        measuring,
+        features,
+        studies,
+        small,
+        items,
+        groups,
+        sweep,
+        one_more,
+        one_more_default,
+        apply,
+    )
     with threadpool_limits(1):
         harness.main({case.__name__.replace("_", "-"): case for case in cases})

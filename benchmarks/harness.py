@@ -36,8 +36,12 @@ class Run:
     printed: str
 
     @property
+    def stages(self):
+        return stages_in(self.result)
+
+    @property
     def core_seconds(self):
-        return float(self.result["run"]["core_seconds"].sum())
+        return float(self.stages["core_seconds"].sum())
 
     def __str__(self):
         projected = self.printed.split("projected: ")[1].splitlines()[0]
@@ -45,6 +49,11 @@ class Run:
             f"{self.seconds:.1f} s, worker {self.worker_bytes / 1e6:.0f} MB, client {self.client_bytes / 1e6:.0f} MB, "
             f"{self.core_seconds / 3600:.2g} core-hours (projected: {projected})"
         )
+
+
+def stages_in(result):
+    """Return the record of the run. That of a sweep's last point covers the points before it."""
+    return result["run"] if "run" in result.children else result[f"points/{len(result['points'].children) - 1}/run"]
 
 
 def run(folder, name, source, kind="images", workers=2, environment=(), **settings):
@@ -61,7 +70,8 @@ def run(folder, name, source, kind="images", workers=2, environment=(), **settin
             time.sleep(0.05)
     seconds = time.perf_counter() - began
     result = xr.open_datatree(config["output"], engine="zarr", create_default_indexes=False)
-    return Run(seconds, client_bytes, int(result["run"]["peak_memory"].max()), result, log.read_text())
+    stages_in(result).load()  # before the folder goes
+    return Run(seconds, client_bytes, int(stages_in(result)["peak_memory"].max()), result, log.read_text())
 
 
 def main(cases):

@@ -54,17 +54,17 @@ def sounds(folder):
     report({"kind": "sounds", "source": harness.data() / folder}, {"sizes": [2, 3]}, {"neighbors": 3})
 
 
-def periodic_textures(side=700):
+def periodic_textures(side=900):
     rng = np.random.default_rng(0)
-    tiles = [np.tile(rng.uniform(50, 200, (period, period)), (side // period + 1,) * 2) for period in (5, 8, 37)]
-    return [tile[:side, :side] + noise * rng.normal(size=(side, side)) for tile in tiles for noise in (0.5, 8)]
+    tiles = [np.tile(rng.uniform(50, 200, (period, period)), (side // period + 1,) * 2) for period in (6, 16, 29)]
+    return [tile[:side, :side] + noise * rng.normal(size=(side, side)) for tile in tiles for noise in (1, 6)]
 
 
 def tones_and_clicks(seconds=12):
     rng, time = np.random.default_rng(0), np.arange(seconds * RATE) / RATE
-    tone, noise = np.sin(2 * np.pi * 3001.37 * time), rng.normal(size=len(time))
+    tone, noise = np.sin(2 * np.pi * 3190.6 * time), rng.normal(size=len(time))
     clicks = rng.random(len(time)) < 1e-4
-    return [tone + 0.01 * noise, tone + 0.3 * noise, tone * (time < 0.7) + 0.01 * noise, clicks + 1e-4 * noise]
+    return [tone + 0.01 * noise, tone + 0.1 * noise, tone * (time < 0.7) + 0.01 * noise, clicks + 1e-4 * noise]
 
 
 def textures():

@@ -10,6 +10,9 @@ HANDLE_A_VECTOR = 25e-9
 FIND_NEIGHBOURS = 1.5e-7
 WRITE_A_NAME = 3e-7
 VISIT_AN_ITEM = 8e-5
+MAKE_A_FIT = 2e-4
+DIAGNOSE_A_FIT = 1e-3
+PROJECT_A_VECTOR = 6e-7  # on all the axes of the diagnostics
 RUN_A_TASK = 0.01
 
 

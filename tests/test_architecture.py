@@ -90,6 +90,8 @@ def test_help_and_init_load_no_numerical_library():
 
 
 def test_a_studys_workers_do_without_xarray_and_pandas():
-    stages = ", ".join(f"rgdask.study.{name}" for name in ("survey", "shared_fit", "own_fits", "item_rows", "example"))
+    stages = ", ".join(
+        f"rgdask.study.{name}" for name in ("survey", "shared_estimates", "own_fits", "item_rows", "example")
+    )
     code = f"import sys, {stages}; assert not {{'xarray', 'pandas'}} & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0

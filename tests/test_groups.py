@@ -74,6 +74,35 @@ def test_a_sharp_in_a_files_name_does_not_make_it_a_part_of_another(study, tmp_p
     assert hz.to_series().to_dict() == {"C.npy": 262, "C#.npy": 277, "D#.npy#0": 311, "D#.npy#1": 311}
 
 
+@pytest.mark.parametrize("held_out", [[], ["corpus.test=0.3"]])
+def test_groups_give_the_same_bits_within_a_task_as_across_tasks(held_out, study, tmp_path, monkeypatch):
+    for at in range(12):
+        (folder := tmp_path / "in" / "abc"[at % 3]).mkdir(parents=True, exist_ok=True)
+        save(folder / f"{at}.png", picture(at, 40, 40))
+    options = tmp_path / "in", "fit=group", "methods=[pca,ica,rg]", "patches.sizes=2", "pairs.lags=1", *held_out
+    within = study(*options)
+    monkeypatch.setattr("rgdask.study.shared_fit.small_groups_of", lambda survey: [])
+    across = study(*options, name="across")
+    assert within["patches"]["delta_i"].notnull().all()
+    assert within["run"]["tasks"].sum() < across["run"]["tasks"].sum() / 3
+    for group in ("patches", "pairs", "models/patches_2/rg", "diagnostics/patches"):
+        xr.testing.assert_identical(within[group].to_dataset(), across[group].to_dataset())
+
+
+def test_small_large_and_tiled_groups_in_one_study(study, tmp_path, monkeypatch):
+    monkeypatch.setattr("rgdask.pipeline.tiles.TILE_VALUES", 10_000)
+    monkeypatch.setattr("rgdask.pipeline.tiles.BLOCK_VALUES", 5000)
+    rows_by_group = {"large": [40] * 5, "small": [40, 41], "tiled": [400, 40], "tiled too": [40, 400]}
+    for group, heights in rows_by_group.items():
+        (tmp_path / "in" / group).mkdir(parents=True)
+        for at, rows in enumerate(heights):
+            save(tmp_path / f"in/{group}/{at}.png", picture(ord(group[-1]) * 10 + at, rows, 40))
+    together = study(tmp_path / "in", "fit=group")["patches"]
+    for group in rows_by_group:
+        alone = study(tmp_path / "in" / group, name=group)["patches"]["delta_i"]
+        np.testing.assert_allclose(together["delta_i"][(together["group"] == group).values], alone, equal_nan=False)
+
+
 def test_each_group_has_the_fit_of_its_own_files(tables, study, tmp_path):
     result = tables("fit=group")
     alone = study(tmp_path / "in/b", kind="vectors", name="b")

@@ -22,7 +22,7 @@ from rgdask.numerics import LN2
 REDUCES = "ΔI needs an invertible transform, and this one reduces the dimension"
 _VALUES_FOR_AN_ERROR = 2**22
 _VALUES_AT_ONCE, _VALUES_IN_CACHE = 2**21, 2**16
-_ENOUGH_OF_ONE_COMPONENT, _FEWEST_ENOUGH = 600_000, 40_000
+_ENOUGH_OF_ONE_COMPONENT, _FEWEST_ENOUGH = 900_000, 50_000
 _FULLEST_RESOLVED_BIN = 0.1  # a Gaussian puts under 1% in any bin
 
 

@@ -22,7 +22,8 @@ from rgdask.settings import Count
 
 MOST_PAIRS, MOST_PAIRS_BY_DEFAULT = 20_000_000, 1_000_000
 _ENOUGH_PAIRS = 120_000  # the estimate's noise is about 1.3 / √n bits
-_MOST_GROWTH_BITS = 0.025  # nearly four times the noise of that difference
+_MOST_CHANGE_BITS = 0.025  # from a quarter of those pairs: nearly four times the noise of that difference
+_STRONGEST_THINNED_BITS = 1.5  # tones and exact textures were seen to drift by 0.02 bits from 2.2 bits up
 Samples = Annotated[Count, Field(le=MOST_PAIRS)]
 Neighbors = Annotated[Count, Field(le=100)]
 
@@ -61,7 +62,7 @@ class PairInformation(Measure):
                 return Failed("it gives no transformed pair")
             try:
                 estimate = self._information(pair, conditions)
-                if is_a_part and self._grows_with_the_sample(pair, estimate["mi"], conditions):
+                if is_a_part and self._needs_every_pair(pair, estimate["mi"], conditions):
                     estimate = self._information(next(forward_each([model], seen.sample))[0], conditions)
             except InputError as error:
                 return Failed(str(error))
@@ -69,10 +70,13 @@ class PairInformation(Measure):
 
         return [left(y, model) for model, (y, _) in zip(models, forward_each(models, few), strict=True)]
 
-    def _grows_with_the_sample(self, pair: np.ndarray, bits: float, conditions: Conditions) -> bool:
-        """Return whether a quarter of the pairs shows less, as for tones and clicks, whose fine structure needs all."""
+    def _needs_every_pair(self, pair: np.ndarray, bits: float, conditions: Conditions) -> bool:
+        """Return whether the pairs have structure too fine for this sample, as tones, clicks and exact textures do."""
+        if bits > _STRONGEST_THINNED_BITS:
+            return True
         quarter = np.ascontiguousarray(pair[:, ::4])
-        return bool(bits - self._information(quarter, replace(conditions, with_errors=False))["mi"] > _MOST_GROWTH_BITS)
+        from_quarter = self._information(quarter, replace(conditions, with_errors=False))["mi"]
+        return bool(abs(bits - from_quarter) > _MOST_CHANGE_BITS)
 
     def _once_each(self, seen: Seen) -> np.ndarray:
         if not seen.undithered or (kept := distinct_rows(columns_of(np.hstack(seen.undithered)))).all():

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from rgdask import costs
 from rgdask.methods import radial
 from rgdask.methods.base import Method, Sample, Sampled, Statistic, joined
 from rgdask.methods.frame import Frame
@@ -65,6 +66,10 @@ class Diagnostics(Sampled):
     def needs(self) -> Sequence[Statistic | Method]:
         return [Radii(), self.sample, Levels(self.sample), self.rg, *filter(None, [self.ica])]
 
+    def seconds_to_fit(self, d: int, vectors: np.ndarray) -> float:
+        looked_at = np.minimum(vectors, min(self.sample.size(d), _MOST_VALUES // d)).sum()
+        return float(len(vectors) * costs.DIAGNOSE_A_FIT + looked_at * (0 if self.joint else costs.PROJECT_A_VECTOR))
+
     def update(self, frame: Frame, state: None, *sums: Any) -> Diagnosis:
         counts, sample, levels, rg, *ica = sums
         if not sample:
@@ -120,9 +125,10 @@ def _kurtoses(sources: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     directions = rng.standard_normal(sources.shape, np.float32)
     spherical = directions * (radial.radii(sources) / radial.radii(directions)).astype(np.float32)
     axes = rng.standard_normal((PROJECTIONS, len(sources)), np.float32)
+    pieces = min(20, 1 + sources.shape[1] // 1024)  # so that the projections stay in the cache
 
     def kurtosis(copy: np.ndarray) -> np.ndarray:
-        squares = (np.square(some @ copy) for some in np.array_split(axes, 20))
+        squares = (np.square(some @ copy) for some in np.array_split(axes, pieces))
         return np.concatenate([np.square(part).mean(axis=1) / part.mean(axis=1) ** 2 for part in squares])
 
     return np.array([kurtosis(copy) for copy in (sources, spherical, rng.permuted(sources, axis=1))], float)

@@ -87,14 +87,15 @@ class Block:
     steps: np.ndarray | None = None  # of the quantisation, by variable
     in_item: Mapping[Neighborhood, Population] = field(default_factory=dict)  # among the item's usable vectors
     in_corpus: Mapping[Neighborhood, Population] = field(default_factory=dict)  # where the first item's begin
+    stored: list[np.ndarray] | None = None  # the tiles' values, if they were read with those of other blocks
 
     @cached_property
     def stacks(self) -> list[Stack]:
-        return [self._filtered(tiles, raw) for tiles, raw in read(self.tiles, self.preprocessing)]
+        return [self._filtered(tiles, raw) for tiles, raw in read(self.tiles, self.preprocessing, self.stored)]
 
     def filtered_once(self, dithered: bool = False) -> Iterator[tuple[Tile, Bands]]:
         """Yield each tile with its bands, for those who need it only once and should not keep it."""
-        for tiles, raw in read(self.tiles, self.preprocessing):
+        for tiles, raw in read(self.tiles, self.preprocessing, self.stored):
             stack = self._filtered(tiles, raw)
             if dithered and self.preprocessing.may_be_quantised:
                 stack = replace(stack, bands=replace(stack.bands, values=stack.dithered))

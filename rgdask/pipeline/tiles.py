@@ -63,8 +63,13 @@ def read_stored(table: Columns) -> Iterator[tuple[Tile, np.ndarray]]:
         yield from zip(tiles, tiles[0].item.source.read([tile.span for tile in tiles]), strict=True)
 
 
-def read(table: Columns, preprocessing: Preprocessing) -> Iterator[tuple[list[Tile], Raw]]:
-    """In stacks of small tiles that follow each other and are alike, since a call for each is mostly overhead."""
+def read(
+    table: Columns, preprocessing: Preprocessing, stored: list[np.ndarray] | None = None
+) -> Iterator[tuple[list[Tile], Raw]]:
+    """Yield stacks of small tiles that follow each other and are alike, since a call for each is mostly overhead.
+
+    `stored` holds the tiles' values, if they have been read already.
+    """
 
     def likeness(entry: tuple[Tile, np.ndarray]) -> tuple[int, ...]:
         tile, planes = entry
@@ -72,7 +77,8 @@ def read(table: Columns, preprocessing: Preprocessing) -> Iterator[tuple[list[Ti
         return values, planes.shape[1], tile.start, tile.stop, tile.low, tile.item.rate, tile.item.own_rate
 
     kind = preprocessing.kind
-    every = ((tile, kind.planes(tile.item, kind.unmarked(stored))) for tile, stored in read_stored(table))
+    with_values = read_stored(table) if stored is None else zip(tiles_in(table), stored, strict=True)
+    every = ((tile, kind.planes(tile.item, kind.unmarked(values))) for tile, values in with_values)
     for (values, *_), alike in groupby(every, likeness):
         while stack := list(islice(alike, _STACK_VALUES // values if values <= _LARGEST_STACKED else 1)):
             tiles = [tile for tile, _ in stack]
@@ -109,13 +115,20 @@ def _rows_of_tiles(item: Item, row_weight: int, preprocessing: Preprocessing) ->
     return [(start, stop, low := max(0, min(start - before, item.rows - read)), low + read) for start, stop in owns]
 
 
-def block_edges(tiles: Columns) -> np.ndarray:
-    """Small whole items go together, since a task for each would be mostly overhead; anything else goes alone."""
-    sizes, edges = tiles["rows"] * tiles["row_weight"], [0]
-    ends, growth = np.cumsum(sizes), 1
+def values_in(tiles: Columns) -> np.ndarray:
+    """Return the number of values that the item of each tile counts for."""
+    return tiles["rows"] * tiles["row_weight"]
+
+
+def edges_by_size(sizes: np.ndarray) -> np.ndarray:
+    """Return where blocks begin, and where the last ends.
+
+    Small things go together, since a task for each would be mostly overhead. Anything else goes alone.
+    """
+    ends, edges, growth = np.cumsum(sizes), [0], 1
     if (sizes <= _TINY_VALUES).all():  # their models take little room, and so many leave blocks enough to share
-        growth = int(np.clip(len(tiles) // (32 * BLOCK_ITEMS), 1, 4))
-    while (first := edges[-1]) < len(tiles):
+        growth = min(max(len(sizes) // (32 * BLOCK_ITEMS), 1), 4)
+    while (first := edges[-1]) < len(sizes):
         fitting = np.searchsorted(ends, (ends[first - 1] if first else 0) + growth * BLOCK_VALUES, "right")
         edges.append(min(max(int(fitting), first + 1), first + growth * BLOCK_ITEMS))
     return np.array(edges)
@@ -150,7 +163,7 @@ class Tiling:
 
     @classmethod
     def _in_blocks(cls, items: Columns, tiles: Columns, firsts: np.ndarray) -> "Tiling":
-        edges = block_edges(tiles)
+        edges = edges_by_size(values_in(tiles))
         return cls(items, tiles.assign(block=np.repeat(np.arange(len(edges) - 1), np.diff(edges))), firsts, edges)
 
     def of_items(self, items: slice) -> "Tiling":
@@ -203,5 +216,5 @@ class Tiling:
 
     def regrouped(self, tiles: np.ndarray) -> list[np.ndarray]:
         """The positions of some of the tiles, in blocks of their own."""
-        edges = block_edges(self.tiles.only(["rows", "row_weight"]).take(tiles))
+        edges = edges_by_size(values_in(self.tiles)[tiles])
         return [tiles[start:stop] for start, stop in pairwise(edges)]

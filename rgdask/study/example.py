@@ -16,7 +16,7 @@ from rgdask.pipeline.blocks import Block
 from rgdask.pipeline.fitting import Data, fit
 from rgdask.pipeline.preprocessing import Bands
 from rgdask.runtime.resumable import Resumable
-from rgdask.runtime.tasks import InMemory, Task, Total
+from rgdask.runtime.tasks import InMemory, Total
 from rgdask.study.own_fits import diagnosed_items
 from rgdask.study.plan import Cell, Framing, Plan
 from rgdask.study.survey import Blocks, Survey
@@ -72,7 +72,7 @@ def _first_rows(block: Block, item: str, count: int) -> np.ndarray:
     return np.where(bands.undefined[0, :count], np.nan, bands.values[0, :count])
 
 
-def example_of(survey: Survey, models: Mapping[str, Mapping[Cell, Task]], runner: Resumable) -> Example | None:
+def example_of(survey: Survey, models: Mapping[str, Mapping[Cell, Any]], runner: Resumable) -> Example | None:
     """With the fit among `models`, or else the item's own."""
     study, plan = survey.study, survey.study.plans[0]
     name = next((name for name, own in plan.methods.items() if isinstance(own, RG)), None)

@@ -13,8 +13,9 @@ from rgdask.neighborhoods.neighborhood import Neighborhood
 from rgdask.runtime.checkpoints import Checkpoints
 from rgdask.runtime.ledger import Index, Ledger
 from rgdask.runtime.tasks import FAN_IN
-from rgdask.study.own_fits import own_columns
+from rgdask.study.own_fits import MOST_DIAGNOSED, own_columns
 from rgdask.study.plan import VECTORS_PER_COMPONENT, Plan, Study
+from rgdask.study.small_groups import small_groups_by_task
 from rgdask.sums import add
 
 _IDLE_WORKER_BYTES = 330e6
@@ -74,17 +75,18 @@ def project(study: Study, ingest: Ingest | None, checkpoints: Checkpoints | None
             used, d = _vectors(study, neighborhood), neighborhood.dimension
             vectors += int(used.sum())
             if not study.per_item:
-                for stage, cost in _seconds(plan, list(plan.methods.values()), d, used, shared=True).items():
+                by_fit = np.array([used[members].sum() for members in study.shared_fits.values()])
+                for stage, cost in _seconds(plan, list(plan.methods.values()), d, used, by_fit).items():
                     seconds[stage] += cost
             if neighborhood in lacking:
                 own = [method for method in plan.methods.values() if study.per_item or method.fitted_per_item_too]
-                seconds["measure"] += sum(_seconds(plan, own, d, used[lacking[neighborhood]], shared=False).values())
+                seconds["measure"] += sum(_seconds(plan, own, d, used[lacking[neighborhood]]).values())
             for remedy, size in _bytes(plan, d, int(used.max() if study.per_item else used.sum())).items():
                 needs[remedy] = max(needs[remedy], size + _BYTES_HELD_PER_TILE_VALUE * loaded.max())
-            fits = np.count_nonzero(used >= VECTORS_PER_COMPONENT * d) if study.per_item else 1
-            written += len(plan.methods) * (12 * len(items) + fits * 16 * d**2) + min(fits, 32) * 4e4
-    tasks = int((len(tiling.edges) - 1) * (1 + len(shared_passes) * FAN_IN / (FAN_IN - 1) + undone.mean()))
-    tasks += sum(len(plan.neighborhoods) * (2 + 2 * len(plan.methods)) for plan in study.plans) * bool(shared_passes)
+            fits = np.count_nonzero(used >= VECTORS_PER_COMPONENT * d) if study.per_item else len(study.shared_fits)
+            diagnosed = min(fits, MOST_DIAGNOSED) if study.per_item else fits
+            written += len(plan.methods) * (12 * len(items) + fits * 16 * d**2) + diagnosed * 4e4
+    tasks = int((len(tiling.edges) - 1) * (1 + undone.mean())) + _tasks_of_shared_fits(study)
     seconds["measure"] += tasks * costs.RUN_A_TASK
     if ingest:
         decoded = ingest.laid_out["size"][ingest.to_decode]
@@ -95,6 +97,17 @@ def project(study: Study, ingest: Ingest | None, checkpoints: Checkpoints | None
     remedy = max(needs, key=needs.__getitem__)
     memory = int(_IDLE_WORKER_BYTES + needs[remedy])
     return Projection(len(items), vectors, tasks, dict(seconds), memory, remedy, int(written + 1e6))
+
+
+def _tasks_of_shared_fits(study: Study) -> int:
+    """Return about how many tasks make the shared fits and measure under them."""
+    batches = small_groups_by_task(study)
+    measurings = sum(len(plan.neighborhoods) * len(plan.measures) for plan in study.plans)
+    large_fits = len(study.shared_fits) - sum(map(len, batches))
+    blocks = max(len(study.tiling.edges) - 1 - len(batches), large_fits) if large_fits else 0
+    a_pass = blocks + (blocks - large_fits) / (FAN_IN - 1)  # with the tasks that add up the blocks' sums
+    a_fit = sum(len(plan.neighborhoods) * (2 + 2 * len(plan.methods)) for plan in study.plans)
+    return int(len(batches) * (1 + measurings) + 3 * a_pass + large_fits * a_fit)
 
 
 def _values_held(study: Study) -> np.ndarray:
@@ -135,14 +148,22 @@ def _vectors(study: Study, neighborhood: Neighborhood) -> np.ndarray:
     return np.minimum(counts, neighborhood.most or counts)
 
 
-def _seconds(plan: Plan, methods: list[Method], d: int, used: np.ndarray, shared: bool) -> dict[str, float]:
-    fitted = used.sum(keepdims=True) if shared else used
+def _seconds(
+    plan: Plan, methods: list[Method], d: int, used: np.ndarray, by_fit: np.ndarray | None = None
+) -> dict[str, float]:
+    """Return the seconds by stage. `used` are the vectors by item, and `by_fit` those of each shared fit, if any."""
+    fitted = used if by_fit is None else by_fit
     fitted = fitted[fitted >= VECTORS_PER_COMPONENT * d]
-    measured, products = np.append(used, used.sum()) if shared else fitted, [method.products for method in methods]
-    overlapping = plan.conditions.filtered and not any(own.most for own in plan.neighborhoods.values())
+    measured, diagnosing = fitted, 0.0
+    if by_fit is not None:
+        measured = np.append(used, by_fit) if len(by_fit) == 1 else used  # only a global fit's items are pooled
+        diagnosing = plan.diagnostics.seconds_to_fit(d, fitted)
+    products = [method.products for method in methods]
+    overlapping = plan.conditions.filtered and not any(cut.most for cut in plan.neighborhoods.values())
+    fitting = sum(method.seconds_to_fit(d, fitted) for method in methods)
     return {
         "moments": used.sum() * (30 * d * costs.MULTIPLY_AND_ADD if overlapping else costs.product(d)),
-        "radii": sum(method.seconds_to_fit(d, fitted) for method in methods) + len(fitted) * d**3 * 1e-9,
+        "radii": fitting + diagnosing + len(fitted) * (costs.MAKE_A_FIT + d**3 * 1e-9),
         "measure": sum(measure.seconds(d, measured, products, plan.conditions) for measure in plan.measures)
         + len(used) * 2 * costs.VISIT_AN_ITEM,
     }

@@ -27,7 +27,7 @@ from rgdask.study.example import Example, Excerpt
 from rgdask.study.item_rows import ItemRows, cube, model_groups, parts_by_group, reasons_in
 from rgdask.study.own_fits import diagnosed_items
 from rgdask.study.plan import DIAGNOSTICS, Cell, Column, Plan, Study
-from rgdask.study.shared_fit import corpus_key
+from rgdask.study.shared_estimates import corpus_key
 from rgdask.study.stored_fit import filter_code
 from rgdask.study.survey import Survey
 

@@ -12,7 +12,8 @@ from rgdask.study.example import example_of, excerpt_of
 from rgdask.study.own_fits import fit_each_item, own_columns, stored_form
 from rgdask.study.plan import DIAGNOSTICS, Cell, Column, Study
 from rgdask.study.result import Computed
-from rgdask.study.shared_fit import corpus_key, fit_shared, measure_shared, shared_columns
+from rgdask.study.shared_estimates import corpus_key, measure_shared, shared_columns
+from rgdask.study.shared_fit import fit_shared
 from rgdask.study.survey import surveyed
 
 
@@ -43,12 +44,12 @@ def compute(study: Study, stored: dict[Cell, Model], runner: Resumable) -> tuple
         for name in index.parts_with({c.key for c in [*own.values(), *shared.values()]})
         for ending in ("", ".large")
     }
-    fitted = runner.results([task for own in models.values() for task in own.values()])
+    results = dict(models.results(runner))
+    example, excerpt = example_of(survey, results, runner), excerpt_of(survey, runner)
     fits = {
-        name: {cell: stored_form(cell.method == DIAGNOSTICS, next(fitted)) for cell in own}
-        for name, own in models.items()
+        name: {cell: stored_form(cell.method == DIAGNOSTICS, fitted) for cell, fitted in results[name].items()}
+        for name in study.shared_fits
     }
-    example, excerpt = example_of(survey, models, runner), excerpt_of(survey, runner)
     return Computed(survey, index, own, shared, fits, example, excerpt), kept
 
 
