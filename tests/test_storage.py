@@ -154,7 +154,7 @@ def test_stores_of_every_format_version_open_whole(archive, study, tmp_path):
     for stored in result["patches"]["delta_i"][0, 0]:
         model = rgdask.load_model(result, stored["transform"].item())
         assert rgdask.delta_i(model, x) == pytest.approx(stored.item(), abs=0.01)
-    assert len(list(exhibits(result))) == 6
+    assert len(list(exhibits(result))) == {1: 6, 2: 6, 3: 9}[result.attrs["format_version"]]
     assert "In 1 image" in headline(result)
     applied = rgdask.apply_model(tmp_path / "out.zarr", tmp_path / "y.zarr", stride=1, quiet=True)
     np.testing.assert_allclose(applied["vectors"], rgdask.load_model(result).transform(x), atol=1e-5)

@@ -45,18 +45,30 @@ def add_to_histograms(counts: np.ndarray, values: np.ndarray, scale: float, weig
             histogram[bins[i]] += weight
 
 
-@kernel()
 def add_taps_to_histograms(
     counts: np.ndarray, band: np.ndarray, positions: np.ndarray, offsets: np.ndarray, centre: float, scale: float
 ) -> None:
-    """The same for the values of a flat band at each offset from the positions.
-
-    One step further on, the same values are counted again, but for those at the ends of the runs of positions.
-    """
-    bins, own = np.empty(len(band), np.uint16), np.zeros(BINS, np.int64)
-    _find_bins(band, centre, scale, np.empty(len(band), np.float32), bins)
+    """Count the values of a flat band at each offset from the positions, less `centre` and times `scale`."""
+    # The runs are found here, since numba takes seconds to compile these NumPy calls.
     breaks = np.flatnonzero(np.diff(positions) != 1)
     firsts, lasts = np.append(positions[0], positions[breaks + 1]), np.append(positions[breaks], positions[-1])
+    _add_taps(counts, band, positions, firsts, lasts, offsets, centre, scale)
+
+
+@kernel()
+def _add_taps(
+    counts: np.ndarray,
+    band: np.ndarray,
+    positions: np.ndarray,
+    firsts: np.ndarray,
+    lasts: np.ndarray,
+    offsets: np.ndarray,
+    centre: float,
+    scale: float,
+) -> None:
+    """One step further on, the same values are counted again, but for those at the ends of the runs of positions."""
+    bins, own = np.empty(len(band), np.uint16), np.zeros(BINS, np.int64)
+    _find_bins(band, centre, scale, np.empty(len(band), np.float32), bins)
     for tap, offset in enumerate(offsets):
         if tap and offset == offsets[tap - 1] + 1 and 2 * len(firsts) < len(positions):
             for run in range(len(firsts)):

@@ -13,7 +13,7 @@ from rgdask.information.untied import untied_terms
 from rgdask.numerics import kernel, stream
 
 _HAIR = 1e-8  # below the gap between two scores
-_digammas = lru_cache(maxsize=1)(digamma_table)
+_digammas = lru_cache(maxsize=3)(digamma_table)  # for a sample, a quarter of it, and all the pairs
 
 
 def pair_information(pair: np.ndarray, rows: RowStructure, k: int = 3, estimator: int = 1) -> np.ndarray:

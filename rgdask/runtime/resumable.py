@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar, cast
@@ -17,6 +18,20 @@ _MOST_REPAIRS = 3
 Outcome = TypeVar("Outcome")
 
 
+@dataclass(frozen=True)
+class Calls:
+    """A function that is called `count` times for what it writes. The arguments are made as they are needed."""
+
+    stage: str
+    function: Callable[..., None]
+    count: int
+    arguments: Iterable[Sequence[Any]]
+
+    def jobs(self) -> Iterator[Job]:
+        for at, arguments in enumerate(self.arguments):
+            yield Job(f"{self.stage}-{at}", self.stage, partial(self.function, *arguments))
+
+
 @dataclass
 class Resumable:
     executor: Executor
@@ -24,6 +39,7 @@ class Resumable:
     progress: Progress
     needs: Needs = NOTHING
     used: set[str] = field(default_factory=set)  # the keys of all that was asked for, and of its inputs
+    _waiting: dict[str, Calls] = field(default_factory=dict, init=False)  # by the stage that they are to follow
 
     def results(self, tasks: Sequence[Task]) -> Iterator[Any]:
         self.run(tasks)
@@ -47,14 +63,31 @@ class Resumable:
             job_for |= {task.key: name for task in together}
             counts[together[0].stage] += count
             planned.append(jobs)
+        for stage in counts.keys() & self._waiting.keys():
+            calls = self._waiting.pop(stage)
+            counts[calls.stage] += calls.count
+            planned.append(calls.jobs())
         self.progress.expect(counts)
         self.executor.execute((job for jobs in planned for job in jobs), self.progress, self.needs)
 
     def each(self, stage: str, function: Callable[..., None], count: int, arguments: Iterable[Sequence[Any]]) -> None:
         """Call a function `count` times for what it writes. The arguments are made as they are needed."""
         self.progress.expect(Counter({stage: count}))
-        jobs = (Job(f"{stage}-{at}", stage, partial(function, *own)) for at, own in enumerate(arguments))
-        self.executor.execute(jobs, self.progress, self.needs)
+        self.executor.execute(Calls(stage, function, count, arguments).jobs(), self.progress, self.needs)
+
+    @contextmanager
+    def filling_in(self, after_stage: str, calls: Calls) -> Iterator[None]:
+        """Give these calls to the workers that would idle while the tasks that follow a stage are run.
+
+        They queue behind the first tasks to include that stage. If there are none, they are made at the end.
+        """
+        self._waiting[after_stage] = calls
+        try:
+            yield
+        finally:
+            left = self._waiting.pop(after_stage, None)
+        if left:
+            self.each(calls.stage, calls.function, calls.count, calls.arguments)
 
     def retire(self, tasks: Sequence[Task]) -> None:
         for task in tasks:

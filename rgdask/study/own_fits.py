@@ -15,7 +15,7 @@ from rgdask.pipeline.fitting import Data, Fit, fit, known
 from rgdask.pipeline.measuring import Measuring, see_alone
 from rgdask.results.models import arrays_of, classes_for, model_from
 from rgdask.runtime.ledger import Index, Ledger
-from rgdask.runtime.resumable import Resumable
+from rgdask.runtime.resumable import Calls, Resumable
 from rgdask.runtime.tasks import InMemory, Runner, Task, Total
 from rgdask.study.plan import DIAGNOSTICS, Cell, Column, Framing, Study
 from rgdask.study.survey import Blocks, Survey
@@ -47,6 +47,11 @@ def own_columns(study: Study) -> dict[Cell, Column]:
     return columns
 
 
+def stage_of_own_fits(study: Study) -> str:
+    """Return the name under which progress shows them. Beside a shared fit they are a stage by themselves."""
+    return "measure" if study.per_item else "own fits"
+
+
 def diagnosed_items(survey: Survey) -> dict[str, np.ndarray]:
     """By experiment: a few of the items that have vectors."""
     study, chosen = survey.study, {}
@@ -67,42 +72,46 @@ class _Work(NamedTuple):
     stored: dict[Column, Model]  # the fits that an earlier run kept
 
 
-def fit_each_item(survey: Survey, columns: Mapping[Cell, Column], index: Index, runner: Resumable) -> None:
-    tiling, count = survey.study.tiling, len(survey.study.catalog.items)
-    diagnosed = diagnosed_items(survey) if survey.study.per_item else {}
-    lacking = {}
-    for cell, column in columns.items():
-        wanted = np.isin(np.arange(count), diagnosed[cell.experiment]) if cell.method == DIAGNOSTICS else True
-        lacking[column] = ~index.holds(column.key)[:count] & wanted
-    undone = np.any([np.zeros(count, bool), *lacking.values()], axis=0)
-    models = [column.key for column in lacking if not column.measuring and index.holds(column.key).any()]
+class OwnFits:
+    """What the ledger lacks of the items' own fits and their estimates."""
 
-    def parts_for(items: np.ndarray) -> list[str]:
-        return index.parts_with(models, items[0], items[-1]) if models else []
+    def __init__(self, survey: Survey, columns: Mapping[Cell, Column], index: Index) -> None:
+        self._survey, self._index, self._tiling = survey, index, survey.study.tiling
+        count = len(survey.study.catalog.items)
+        diagnosed = diagnosed_items(survey) if survey.study.per_item else {}
+        self._lacking = {}  # by column, a mask of the items
+        for cell, column in columns.items():
+            wanted = np.isin(np.arange(count), diagnosed[cell.experiment]) if cell.method == DIAGNOSTICS else True
+            self._lacking[column] = ~index.holds(column.key)[:count] & wanted
+        self._is_undone = np.any([np.zeros(count, bool), *self._lacking.values()], axis=0)
+        self._is_whole = np.diff(self._tiling.first_tiles) == 1
+        self._models = [
+            column.key for column in self._lacking if not column.measuring and index.holds(column.key).any()
+        ]
 
-    def arguments(tiles: np.ndarray) -> tuple[Any, ...]:
-        items = np.searchsorted(tiling.first_tiles, tiles)
-        return (
-            survey.block(tiles),
-            {column: own[items] for column, own in lacking.items()},
-            index.ledger,
-            parts_for(items),
-        )
+    def of_whole_items(self, threads: int) -> Calls:
+        """Return the calls that each fit and measure a block of items, and that depend on nothing else."""
+        first_tiles = self._tiling.first_tiles
+        blocks = self._tiling.regrouped(first_tiles[:-1][self._is_undone & self._is_whole])
+        # A few added items would fill one block, and leave the other workers idle. No number depends on these blocks.
+        parts = -(-_TASKS_FOR_A_FURTHER_THREAD * (threads - 1) // (len(blocks) or 1))
+        blocks = [part for block in blocks for part in np.array_split(block, np.clip(parts, 1, len(block)))]
+        arguments = ((self._survey.block(tiles), *self._of(np.searchsorted(first_tiles, tiles))) for tiles in blocks)
+        return Calls(stage_of_own_fits(self._survey.study), _fit_block, len(blocks), arguments)
 
-    is_whole = np.diff(tiling.first_tiles) == 1
-    blocks = tiling.regrouped(tiling.first_tiles[:-1][undone & is_whole])
-    # A few added items would fill one block, and leave the other workers idle. No number depends on these blocks.
-    parts = -(-_TASKS_FOR_A_FURTHER_THREAD * (runner.executor.threads() - 1) // (len(blocks) or 1))
-    blocks = [part for own in blocks for part in np.array_split(own, np.clip(parts, 1, len(own)))]
-    runner.each("measure", _fit_block, len(blocks), map(arguments, blocks))
+    def run_tiled_items(self, runner: Resumable) -> None:
+        """Fit and measure the items that are too large for one task."""
+        survey, tiling = self._survey, self._tiling
+        for turn in survey.in_turns(np.flatnonzero(self._is_undone & ~self._is_whole).tolist(), runner):
+            blocks = [Blocks(survey, tiling.blocks_of_item(item), pooled=False) for item in turn]
+            small, large, tasks = _rows(runner, _work(tiling.item_keys[turn], blocks, *self._of(np.array(turn))))
+            self._index.ledger.add(small, large)
+            runner.forget(tasks)
 
-    for turn in survey.in_turns(np.flatnonzero(undone & ~is_whole).tolist(), runner):
-        items = np.array(turn)
-        keys, masks = tiling.item_keys[items], {column: own[items] for column, own in lacking.items()}
-        each = [Blocks(survey, tiling.blocks_of_item(item), pooled=False) for item in turn]
-        small, large, tasks = _rows(runner, _work(keys, each, masks, index.ledger, parts_for(items)))
-        index.ledger.add(small, large)
-        runner.forget(tasks)
+    def _of(self, items: np.ndarray) -> tuple[dict[Column, np.ndarray], Ledger, list[str]]:
+        """Return what these items lack, the ledger, and the parts of it that may hold their models."""
+        parts = self._index.parts_with(self._models, items[0], items[-1]) if self._models else []
+        return {column: mask[items] for column, mask in self._lacking.items()}, self._index.ledger, parts
 
 
 def _work(

@@ -13,7 +13,7 @@ from rgdask.neighborhoods.neighborhood import Neighborhood
 from rgdask.runtime.checkpoints import Checkpoints
 from rgdask.runtime.ledger import Index, Ledger
 from rgdask.runtime.tasks import FAN_IN
-from rgdask.study.own_fits import MOST_DIAGNOSED, own_columns
+from rgdask.study.own_fits import MOST_DIAGNOSED, own_columns, stage_of_own_fits
 from rgdask.study.plan import VECTORS_PER_COMPONENT, Plan, Study
 from rgdask.study.small_groups import small_groups_by_task
 from rgdask.sums import add
@@ -63,9 +63,8 @@ def project(study: Study, ingest: Ingest | None, checkpoints: Checkpoints | None
     a_pass = tiling.by_item(read) * filter.seconds_per_value + costs.VISIT_AN_ITEM  # by item
     lacking = _lacking(study, checkpoints)
     undone = np.any([np.zeros(len(items), bool), *lacking.values()], axis=0)
-    seconds: dict[str, float] = defaultdict(
-        float, survey=a_pass[undone | (not study.per_item)].sum(), measure=a_pass[undone].sum()
-    )
+    seconds: dict[str, float] = defaultdict(float, survey=a_pass[undone | (not study.per_item)].sum())
+    seconds[stage_of_own_fits(study)] = a_pass[undone].sum()
     shared_passes = [] if study.per_item else ["moments", "radii", "measure"]
     for stage in shared_passes:
         seconds[stage] += a_pass.sum()
@@ -80,7 +79,8 @@ def project(study: Study, ingest: Ingest | None, checkpoints: Checkpoints | None
                     seconds[stage] += cost
             if neighborhood in lacking:
                 own = [method for method in plan.methods.values() if study.per_item or method.fitted_per_item_too]
-                seconds["measure"] += sum(_seconds(plan, own, d, used[lacking[neighborhood]]).values())
+                by_stage = _seconds(plan, own, d, used[lacking[neighborhood]])
+                seconds[stage_of_own_fits(study)] += sum(by_stage.values())
             for remedy, size in _bytes(plan, d, int(used.max() if study.per_item else used.sum())).items():
                 needs[remedy] = max(needs[remedy], size + _BYTES_HELD_PER_TILE_VALUE * loaded.max())
             fits = np.count_nonzero(used >= VECTORS_PER_COMPONENT * d) if study.per_item else len(study.shared_fits)

@@ -9,7 +9,7 @@ from rgdask.methods.model import Model
 from rgdask.runtime.ledger import Index, Ledger
 from rgdask.runtime.resumable import Resumable
 from rgdask.study.example import example_of, excerpt_of
-from rgdask.study.own_fits import fit_each_item, own_columns, stored_form
+from rgdask.study.own_fits import OwnFits, own_columns, stored_form
 from rgdask.study.plan import DIAGNOSTICS, Cell, Column, Study
 from rgdask.study.result import Computed
 from rgdask.study.shared_estimates import corpus_key, measure_shared, shared_columns
@@ -31,12 +31,16 @@ def compute(study: Study, stored: dict[Cell, Model], runner: Resumable) -> tuple
     survey = surveyed(readable_by_block(study, runner), runner)
     study = survey.study  # which knows the copies among its items
     index = index_of(study, Ledger(runner.checkpoints, "rows"))
-    models = fit_shared(survey, stored, runner)
-    own, shared = own_columns(study), shared_columns(survey, models)
+    own = own_columns(study)
+    own_fits = OwnFits(survey, own, index)
+    # After the pass for radii and samples, a search such as ICA's keeps only one worker busy.
+    with runner.filling_in("radii", own_fits.of_whole_items(runner.executor.threads())):
+        models = fit_shared(survey, stored, runner)
+    shared = shared_columns(survey, models)
     kept = _kept(index, [*own.values(), *shared.values()])
 
     measure_shared(survey, shared, models, index, runner)
-    fit_each_item(survey, own, index, runner)
+    own_fits.run_tiled_items(runner)
 
     index.refresh()
     runner.used |= {
