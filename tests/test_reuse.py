@@ -292,7 +292,8 @@ def test_only_prose_is_left_out_of_the_keys():
         assert tokens(keys.without_prose(source) + "\n") == tokens(source), path
         # Every string that is taken for a docstring is a statement of its own, and so computes nothing.
         statements = {node.lineno for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Expr)}
-        assert {source.count("\n", 0, found.start()) + 1 for found in keys._DOCSTRING.finditer(source)} <= statements
+        docstrings = keys._DOCSTRING.finditer(text := f"\n{source}")
+        assert {text.count("\n", 0, found.start()) + 1 for found in docstrings} <= statements
 
 
 def test_limit_ingests_only_what_it_draws_and_studies_can_share_the_store(study, calls, tmp_path):

@@ -77,19 +77,20 @@ def test_a_constant_item_stays_out_of_the_fit(tabulate, rng):
     np.testing.assert_allclose(patches["delta_i_pooled"], 0, atol=0.015)
 
 
-def test_features_in_another_order_are_refused(study, apply, tmp_path, rng):
-    table = xr.DataArray(rng.normal(size=(900, 2)), {"feature": np.array(["a", "b"], object)}, ("case", "feature"), "x")
-    for name, own in (("ab", table), ("ba", table[:, ::-1])):
-        own.to_zarr(tmp_path / f"in/{name}.zarr", consolidated=False)
-    study(tmp_path / "in/ab.zarr", kind="vectors")
-    for mistake in (
-        lambda: apply(source=tmp_path / "in/ba.zarr"),
-        lambda: study(tmp_path / "in", kind="vectors", name="both"),
-        lambda: study(tmp_path / "in/ba.zarr", f"model={tmp_path}/out.zarr", kind="vectors", name="test"),
-        lambda: rgdask.Whitening().fit(table).transform(table[:, ::-1]),
-    ):
-        with pytest.raises(InputError, match=r"b, a.*a, b"):
-            mistake()
+def test_features_in_another_order_are_matched_by_name_or_refused(study, apply, tmp_path, rng):
+    rows = rng.laplace(size=(900, 2)) @ [[1, 2], [0, 5]]
+    table = xr.DataArray(rows, {"feature": np.array(["a", "b"], object)}, ("case", "feature"), "x")
+    for name, ordered in (("ab", table), ("ba", table[:, ::-1])):
+        ordered.to_zarr(tmp_path / f"in/{name}.zarr", consolidated=False)
+    fitted = study(tmp_path / "in/ab.zarr", kind="vectors")
+    applied = apply(source=tmp_path / "in/ba.zarr")["vectors"]
+    np.testing.assert_allclose(applied, rgdask.load_model(fitted).transform(rows), atol=1e-4)
+    measured = study(tmp_path / "in/ba.zarr", f"model={tmp_path}/out.zarr", kind="vectors", name="test")
+    np.testing.assert_allclose(measured["patches"]["delta_i"], fitted["patches"]["delta_i"], atol=1e-6)
+    with pytest.raises(InputError, match=r"b, a.*a, b"):
+        study(tmp_path / "in", kind="vectors", name="both")
+    with pytest.raises(InputError, match=r"b, a.*a, b"):
+        rgdask.Whitening().fit(table).transform(table[:, ::-1])
 
 
 def test_stores_say_what_is_missing_and_what_is_colour(tmp_path):

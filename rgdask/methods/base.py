@@ -43,6 +43,9 @@ class Method(Settings):
     max_samples: Count | None = None
     random_state: Seed = 0
 
+    long_name: ClassVar[str] = ""  # for the methods paragraph of a paper
+    role: ClassVar[str] = ""  # raw, pca, ica or rg, if gains and findings may speak of it as that
+    history_step: ClassVar[str] = ""  # what a step of its search is called, if the report draws its history
     style: ClassVar[tuple[str, str] | None] = None  # a colour and a marker for the figures
     products: ClassVar[float] = 1.0  # what applying it costs, in products with a square matrix
     most_blocks: ClassVar[int | None] = None  # that one of its own passes reads, drawn anew for each

@@ -53,6 +53,7 @@ class NormalInBall(Density):
 
 
 class DN(Sampled):
+    long_name = "divisive normalisation"
     style = "#8C564B", "<"
     products = 0.2
 

@@ -28,6 +28,9 @@ def _in_range(p: float) -> float:
 class IcaRG(ICA):
     """RG in the basis that ICA finds with these settings."""
 
+    long_name = "radial Gaussianization after ICA"
+    role = ""
+    history_step = ""
     style = "#CC79A7", "P"
     products, searches = 0.2, 0
 
@@ -49,6 +52,7 @@ class IcaRG(ICA):
 class Lp(IcaRG):
     p: Annotated[float, AfterValidator(_in_range)] | None = None
 
+    long_name = "Lp-radial factorisation (Sinz and Bethge, 2008)"
     style = "#E69F00", "X"
     products = 2
 

@@ -12,6 +12,7 @@ from rgdask.methods.model import Linear, Model
 class Raw(Method):
     """Only scales each component, so that the vectors are measured like any method's output."""
 
+    role = "raw"
     style = "#000000", "o"
     products = 0
 
@@ -27,6 +28,8 @@ class Raw(Method):
 
 
 class PCA(Whitens):
+    long_name = "principal component analysis (PCA)"
+    role = "pca"
     style = "#0072B2", "s"
     fitted_per_item_too = True
 
@@ -42,6 +45,8 @@ class PCA(Whitens):
 
 
 class ZCA(PCA):
+    long_name = "symmetric whitening (ZCA)"
+    role = ""
     style = "#56B4E9", "v"
     fitted_per_item_too = False
 

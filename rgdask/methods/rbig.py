@@ -21,6 +21,8 @@ _TOLERANCE_BITS = 0.0005  # per component, over _PATIENCE layers
 class RBIG(Sampled):
     max_layers: Count = MOST_LAYERS
 
+    long_name = "iterative Gaussianization (Laparra, Camps-Valls and Malo, 2011)"
+    history_step = "layer"
     style = "#777777", ">"
     products, searches = 30, 2
 

@@ -37,6 +37,8 @@ class RG(Whitens):
     basis: Annotated[Literal["pca", "zca"], Word] = "pca"
     radial: Annotated[Literal["histogram", "student"], Word] = "histogram"
 
+    long_name = "radial Gaussianization (RG; Lyu and Simoncelli, 2009)"
+    role = "rg"
     style = "#D55E00", "D"
     products = 0.2
     fitted_per_item_too = True

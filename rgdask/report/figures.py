@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from rgdask.config.experiments import EXPERIMENTS
+from rgdask.methods.mixture import Mixture
 from rgdask.numerics import evenly
 from rgdask.report import plots
 from rgdask.report.comparisons import changes_the_vectors
@@ -23,6 +24,7 @@ from rgdask.report.labels import (
     group_label,
     item_noun,
     label_of,
+    method_classes,
     studies_in,
     telling_extent,
 )
@@ -33,7 +35,7 @@ from rgdask.report.shown import shown_band, typical_fit
 from rgdask.report.summary import gains_of, measures_of, stored_summary
 from rgdask.results.fits import NotFittedError, bands_in
 from rgdask.results.models import GLOBAL
-from rgdask.results.opening import config_in, kind_in, methods_in
+from rgdask.results.opening import config_in, kind_in
 from rgdask.results.points import dimension_of, first_point, sweep_in
 
 STYLE = {
@@ -346,7 +348,7 @@ def _sources(result: xr.DataTree) -> Iterator[Exhibit]:
 
 def _histories(result: xr.DataTree, fit: str) -> Iterator[Exhibit]:
     """Draw the fits of our own methods, since the report may be unable to load a user's."""
-    ours = [name for name, entry in methods_in(result).items() if entry["method"] in ("ica", "mixture", "rbig")]
+    ours = [label for label, cls in method_classes(result).items() if cls.history_step]
     methods = [method for method in ours if histories_of(result, method, None, fit)]
     if methods:
         figure, axes = full_rows(len(methods), 2.4)
@@ -360,7 +362,7 @@ def _histories(result: xr.DataTree, fit: str) -> Iterator[Exhibit]:
 
 
 def _mixture(result: xr.DataTree, fit: str, sizes: list[int]) -> Iterator[Exhibit]:
-    methods = [name for name, own in methods_in(result).items() if own["method"] == "mixture"]
+    methods = [label for label, cls in method_classes(result).items() if issubclass(cls, Mixture)]
     if not methods:
         return
     about = result["example"].attrs if "example" in result.children and not kind_in(result).asked_rate() else {}

@@ -7,7 +7,9 @@ import numpy as np
 import xarray as xr
 
 from rgdask.config.experiments import EXPERIMENTS
-from rgdask.report.labels import EXTENT, extent_label, group_label, label_of, studies_in, title_of
+from rgdask.methods import Method
+from rgdask.methods.lp import Lp
+from rgdask.report.labels import EXTENT, extent_label, group_label, label_of, method_classes, studies_in, title_of
 from rgdask.report.shown import as_windows, shown_band, shown_model, typical_fit
 from rgdask.report.table import MOST_ROWS, Column, Table, each, labelled
 from rgdask.report.tables import keys_of
@@ -71,13 +73,13 @@ def _parameters(result: xr.DataTree, study: str, method: str) -> xr.Dataset:
     """Return one method's numbers by fit and place, from its stored arrays. Most methods have none."""
     extents = result[study].dataset[EXTENT[study]].values.tolist()
     groups = dict.fromkeys(EXPERIMENTS[study].models_group(extent, method) for extent in extents)
-    parts = [_numbers_in(result[group].to_dataset(), methods_in(result)[method]["method"]) for group in groups]
+    parts = [_numbers_in(result[group].to_dataset(), method_classes(result)[method]) for group in groups]
     if not (parts := [part for part in parts if len(part.data_vars) > 1]):
         return xr.Dataset()
     return xr.concat(parts, EXTENT[study], data_vars="all").expand_dims(transform=np.array([method], object))
 
 
-def _numbers_in(models: xr.Dataset, method: str) -> xr.Dataset:
+def _numbers_in(models: xr.Dataset, method: type[Method]) -> xr.Dataset:
     def reduced(name: str, how: str) -> xr.DataArray:
         """Reduce a variable over its own axes, where NaN is padding."""
         values = models[name].load()
@@ -86,7 +88,7 @@ def _numbers_in(models: xr.Dataset, method: str) -> xr.Dataset:
         return getattr(values.where(is_there, 0), how)(axes).where(is_there)  # type: ignore[no-any-return]
 
     numbers: dict[str, Any] = {"converged": models["converged"]}
-    if "radial_p" in models and method == "lp":
+    if "radial_p" in models and issubclass(method, Lp):
         numbers["p"] = reduced("radial_p", "max")
     if "student_nu" in models:
         numbers["nu"] = reduced("student_nu", "max")

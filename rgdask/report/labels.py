@@ -9,9 +9,9 @@ import xarray as xr
 from rgdask.config.experiments import EXPERIMENTS
 from rgdask.errors import printable
 from rgdask.filters import FILTERS
-from rgdask.methods import METHODS
+from rgdask.methods import METHODS, Method
 from rgdask.methods.pca import Raw
-from rgdask.results.opening import config_in, kind_in
+from rgdask.results.opening import config_in, kind_in, methods_in
 
 MEASURE = {name: experiment.main_measure.name for name, experiment in EXPERIMENTS.items()}
 EXTENT = {name: experiment.axis for name, experiment in EXPERIMENTS.items()}
@@ -150,6 +150,11 @@ def quantity_label(name: str) -> str:
     if name.endswith("_own"):
         return f"own-fit {quantity_label(name.removesuffix('_own'))}"
     return {"delta_i": "ΔI", "mi": "MI left", "log_likelihood": "likelihood"}.get(name, name)
+
+
+def method_classes(result: xr.DataTree) -> dict[str, type[Method]]:
+    """Return the class of each method by its label. A user's counts as `Method`, since it may not be importable."""
+    return {label: METHODS.ours.get(entry["method"], Method) for label, entry in methods_in(result).items()}
 
 
 def method_label(method: str) -> str:

@@ -5,22 +5,13 @@ import json
 import xarray as xr
 
 from rgdask.information.entropy import FEWEST_FOR_HISTOGRAM
+from rgdask.methods.base import Method, Sampled
+from rgdask.methods.ica import ICA
 from rgdask.report.findings import joined_by_and
-from rgdask.report.labels import EXTENT, extent_label, filter_label, item_noun, unit_noun
+from rgdask.report.labels import EXTENT, extent_label, filter_label, item_noun, method_classes, unit_noun
 from rgdask.results.opening import config_in, kind_in, methods_in
 from rgdask.results.points import first_point, sweep_in
 
-_METHODS = {
-    "pca": "principal component analysis (PCA)",
-    "zca": "symmetric whitening (ZCA)",
-    "ica": "independent component analysis (ICA)",
-    "rg": "radial Gaussianization (RG; Lyu and Simoncelli, 2009)",
-    "ica+rg": "radial Gaussianization after ICA",
-    "lp": "Lp-radial factorisation (Sinz and Bethge, 2008)",
-    "mixture": "a mixture of Student t distributions, trained by stepwise EM",
-    "dn": "divisive normalisation",
-    "rbig": "iterative Gaussianization (Laparra, Camps-Valls and Malo, 2011)",
-}
 _IN_BANDS = {"together": ", in all bands together", "family": ", each with its centre in the related bands"}
 
 
@@ -38,7 +29,7 @@ def methods_paragraph(whole: xr.DataTree) -> str:
         )
     if kind.flat == "exclude" and not kind.columns_are_variables:
         sentences.append("Flat, silent and missing regions were left out.")
-    methods = joined_by_and([_method(own) for own in methods_in(result).values()])
+    methods = joined_by_and([_method(methods_in(result)[label], cls) for label, cls in method_classes(result).items()])
     sentences += [f"We compared {methods}, {_fitted(result)}.", *_sampled(result), *_measured(result)]
     if "origin" in corpus.coords and len(set(corpus["origin"].values[:100_000])) > 1:
         sentences.append(f"Intervals are 95% intervals of the mean, from a jackknife over {unit_noun(result)}.")
@@ -55,9 +46,10 @@ def methods_paragraph(whole: xr.DataTree) -> str:
     return " ".join([*sentences, f"All was computed with rgdask {version} (seed {config['seed']})."])
 
 
-def _method(entry: dict[str, object]) -> str:
+def _method(entry: dict[str, object], cls: type[Method]) -> str:
     settings = ", ".join(f"{key} = {own}" for key, own in entry.items() if key not in ("method", "name"))
-    return _METHODS.get(str(entry["method"]), str(entry["name"])) + f" with {settings}" * bool(settings)
+    name = cls.long_name or str(entry["name"])
+    return f"{name} with {settings}" if settings else name
 
 
 def _fitted(result: xr.DataTree) -> str:
@@ -88,12 +80,13 @@ def _sampled(result: xr.DataTree) -> list[str]:
             )
         else:
             sentences.append(f"We took every {every}.")
-    searches = {entry["method"] for entry in methods_in(result).values()} & {"ica", "ica+rg", "lp", "dn", "rbig"}
+    searches = [cls for cls in method_classes(result).values() if issubclass(cls, Sampled)]
     if searches and not config["model"]:
         search = f"a random sample of at most {config['ica']['samples'] or 100_000:,} vectors"
         algorithms = [f"{config['ica']['algorithm']} for patches"] if "patches" in result.children else []
         algorithms += ["radical for pairs"] if config["pairs"] else []
-        by = f", and ICA's algorithm was {joined_by_and(algorithms)}" if searches - {"dn", "rbig"} else ""
+        has_ica = any(issubclass(cls, ICA) for cls in searches)
+        by = f", and ICA's algorithm was {joined_by_and(algorithms)}" if has_ica else ""
         sentences.append(f"Unless their settings say otherwise, iterative fits used {search}{by}.")
     if config["filter"]["kind"] == "none" and kind.centred:
         sentences.append(f"Each {kind.noun}'s own mean was subtracted.")

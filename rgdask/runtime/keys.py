@@ -23,8 +23,8 @@ NUMERICAL_LIBRARIES = ["numpy", "scipy", "numba", "llvmlite", "scikit-learn", "p
 _PACKAGE = Path(__file__).parents[1]
 _CHANGES_NO_NUMBER = ("report", "api", "cli.py", "run.py", "__main__.py")
 # A parser would take half a second in every process. A test shows that these two agree with one on all our files.
-_DOCSTRING = re.compile(r'^ *r?""".*?"""$', re.MULTILINE | re.DOTALL)
-_COMMENT = re.compile(r"(^ *|  )#( .*)?$", re.MULTILINE)
+_DOCSTRING = re.compile(r'\n *r?""".*?"""(?=\n)', re.DOTALL)
+_COMMENT = re.compile(r"#(?<=[ \n]#)( .*)?(?=\n)")
 _EDITION = ContextVar("edition of the user's code", default="")
 
 
@@ -69,8 +69,8 @@ def code_version() -> str:
 
 def without_prose(source: str) -> str:
     """Return one of our source files without its docstrings, comments and blank lines."""
-    code = _COMMENT.sub("", _DOCSTRING.sub("", source))
-    return "\n".join(line for line in code.splitlines() if line)
+    code = _COMMENT.sub("", _DOCSTRING.sub("", f"\n{source}\n"))
+    return "\n".join(filter(None, map(str.rstrip, code.splitlines())))
 
 
 def is_ours(code: Any) -> bool:

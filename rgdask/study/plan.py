@@ -107,13 +107,16 @@ class Plan:
 
 
 def roles_among(methods: dict[str, Method]) -> dict[str, str]:
-    """A role goes to the method of that name, or else to the first of its class that keeps every component."""
-    roles = {}
-    for role in ("raw", "pca", "ica", "rg"):
-        cls = METHODS.ours.get(role)
-        renamed = [label for label, method in methods.items() if type(method) is cls and not method.most_axes()]
-        if role in methods or renamed:
-            roles[role] = role if role in methods else renamed[0]
+    """Return the label of the method that plays each role.
+
+    A role goes to the method of that name, or else to the first that declares it and keeps every component.
+    """
+    roles: dict[str, str] = {}
+    for label, method in methods.items():
+        if label == method.role:
+            roles[label] = label
+        elif method.role and not method.most_axes():
+            roles.setdefault(method.role, label)
     return roles
 
 

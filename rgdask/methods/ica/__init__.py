@@ -65,6 +65,9 @@ class Search(Settings):
 
 
 class ICA(Search, Sampled):
+    long_name = "independent component analysis (ICA)"
+    role = "ica"
+    history_step = "step"
     style = "#009E73", "^"
     searches = 1
 

@@ -72,6 +72,8 @@ class Mixture(Method):
     patch_size: Count | None = None
     max_iter: Annotated[Count, Field(le=5000)] = 100
 
+    long_name = "a mixture of Student t distributions, trained by stepwise EM"
+    history_step = "minibatch"
     style = "#6A3D9A", "*"
     most_blocks = 64
     products = 64

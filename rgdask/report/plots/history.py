@@ -9,14 +9,12 @@ from matplotlib.axes import Axes
 from rgdask.errors import InputError
 from rgdask.methods.model import Model
 from rgdask.numerics import evenly
-from rgdask.report.labels import extent_label, method_label, style_of
+from rgdask.report.labels import extent_label, method_classes, method_label, style_of
 from rgdask.report.plots.common import axes_or_current
 from rgdask.report.shown import shown_model
 from rgdask.results.fits import NotFittedError, choose_method
-from rgdask.results.opening import methods_in
 from rgdask.results.points import first_point
 
-_STEP_WORDS = {"mixture": "minibatch", "rbig": "layer"}
 _DASHES = ["-", "--", ":", "-."]
 MOST_SOURCES = 16
 
@@ -46,7 +44,7 @@ def fit_history(
     for (size, model), dashes in zip(models.items(), _DASHES, strict=False):
         label = extent_label(result, "patches", size) + ("" if model.converged else ", not converged")
         ax.plot(*np.transpose(model.history), dashes, color=style_of(result, method)[0], label=label)
-    step = _STEP_WORDS.get(methods_in(result)[method]["method"], "step")
+    step = method_classes(result)[method].history_step or "step"
     ax.set(xlabel=step, ylabel="gain (bits per component)", title=method_label(method))
     ax.locator_params("x", integer=True)
     ax.legend(loc="lower right")
