@@ -149,6 +149,7 @@ SAVERS = {
     "two-indexes.csv": (lambda path: FRAME.set_index([np.arange(600) // 6, np.arange(600) % 6]).to_csv(path), X),
     "gappy-time.csv": (lambda path: FRAME.assign(t=np.where(GAPS, np.nan, np.arange(600))).to_csv(path), X),
     "records.h5": (lambda path: hdf5(path, FRAME.to_records(index=False), AROUND_THE_HOLE, chunks=(100,)), WITH_A_HOLE),
+    "line-of-spaces.csv": (lambda path: path.write_text(FRAME.to_csv(index=False).replace("\n", "\n  \n", 3)), X),
     "mac.csv": (lambda path: FRAME.to_csv(path, index=False, lineterminator="\r"), X),
     "dated.csv": (lambda path: FRAME.assign(day="01.02.24").to_csv(path, sep=";", decimal=",", index=False), X),
     "late-quote.tsv": (lambda path: FRAME.assign(note=TEXTS).to_csv(path, sep="\t", index=False, quoting=3), X),

@@ -103,7 +103,7 @@ def bandpass(
 
 
 def _settings(flat: Flat, filter: str | Filter | None, options: dict[str, Any]) -> tuple[Kind, Filter]:
-    of_kind = {key for own in KINDS.values() for key in own.model_fields} - {"rate", "segment", "dims"}
+    of_kind = {key for kind in KINDS.values() for key in kind.model_fields} - {"rate", "segment", "dims"}
     chosen = [type(filter) if isinstance(filter, Filter) else FILTERS.find(filter)] if filter else []
     of_filters = {key for own in (*FILTERS.ours.values(), *chosen) for key in own.model_fields}
     if unknown := options.keys() - of_kind - of_filters:

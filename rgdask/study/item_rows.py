@@ -186,7 +186,7 @@ def _gain(plan: Plan, estimates: Table) -> tuple[np.ndarray, np.ndarray]:
     removed, stretches = cube(plan, estimates, main, main.name), cube(plan, estimates, main, "stretches")
     if "raw" in names:
         removed, stretches = (own[:, :, [names.index("raw")]] - own for own in (removed, stretches))
-    pca, its_stretches = (own[:, :, [names.index(plan.roles["pca"])]] for own in (removed, stretches))
+    pca, its_stretches = (values[:, :, [names.index(plan.roles["pca"])]] for values in (removed, stretches))
     gain = removed - pca.clip(min=0)
     return gain, np.where(
         np.isnan(gain), np.nan, error_from_stretches(stretches - its_stretches * (pca > 0)[..., None])

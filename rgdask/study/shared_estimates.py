@@ -26,7 +26,7 @@ _Work = tuple[Measuring, list[Column], list[Task]]  # with each column's model
 
 
 def corpus_key(study: Study) -> bytes:
-    """Of the ledger's row for all items together."""
+    """Return the key of the ledger's row for all items together."""
     return bytes.fromhex(study.tiling.key)
 
 
@@ -34,7 +34,7 @@ def shared_columns(survey: Survey, fits: SharedFits) -> dict[Cell, Column]:
     """Return the ledger's columns for the estimates under the shared fits."""
     study, columns = survey.study, {}
     # A global model's key says all that it depends on. Those of groups follow from who is in which.
-    models = fits.large.get(GLOBAL, {})
+    models = fits.large[GLOBAL] if study.config.fit == "global" else {}
     is_one = bool(models) and not study.held_out.any()
     whose = None if is_one else key_of(study.tiling.key, study.shared_fits, study.held_out)
     for plan in [] if study.per_item else study.plans:
@@ -77,7 +77,7 @@ def measure_shared(
     tiled: dict[int, tuple[_Part, int]] = {}  # by an item's position in the study: its part, and its position there
     for name, is_held_out in product(fits.large, (False, True)):
         items = study.shared_fits[name][study.held_out[study.shared_fits[name]] == is_held_out]
-        is_pooled = name == GLOBAL and is_held_out == study.held_out.any()
+        is_pooled = study.config.fit == "global" and is_held_out == study.held_out.any()
         work = [
             (measuring, list(cells), [fits.large[name][cell] for cell in cells.values()])
             for measuring, cells in lacking(np.append(items, -1) if is_pooled else items).items()
@@ -125,14 +125,17 @@ def _last_tasks(part: _Part, ledger: Ledger) -> list[Task]:
 def _runs_of_whole_items(survey: Survey) -> list[range]:
     tiling = survey.study.tiling
     tiled = [tiling.blocks_of_item(item) for item in tiling.tiled_items]
-    starts, stops = [0, *(own.stop for own in tiled)], [*(own.start for own in tiled), len(tiling.edges) - 1]
+    starts, stops = (
+        [0, *(blocks.stop for blocks in tiled)],
+        [*(blocks.start for blocks in tiled), len(tiling.edges) - 1],
+    )
     return [range(start, stop) for start, stop in zip(starts, stops, strict=True) if start < stop]
 
 
 def _enter(ledger: Ledger, columns: Sequence[Column], keys: Sequence[bytes] | np.ndarray, rows: Sequence[Any]) -> None:
-    """`rows` are by item, and then by column."""
+    """Add `rows`, which are by item and then by column, to the ledger."""
     by_column = zip(columns, zip(*rows, strict=True), strict=True)
-    ledger.add({column.key: list(zip(keys, own, strict=True)) for column, own in by_column})
+    ledger.add({column.key: list(zip(keys, values, strict=True)) for column, values in by_column})
 
 
 def _measure_items(
@@ -143,7 +146,7 @@ def _measure_items(
         ledger,
         columns,
         keys_of(block.tiles),
-        [measuring.rows(own, fits) for own in measuring.see(block, fits, pool if pooled else None)],
+        [measuring.rows(seen, fits) for seen in measuring.see(block, fits, pool if pooled else None)],
     )
     return replace(pool, samples=[pool.sample]) if pool.samples else pool
 

@@ -111,7 +111,7 @@ def _is_header_of_numbers(row: list[str], later: list[list[str]]) -> bool:
         if word not in _MISSING and not _has_digit(word) and column and all(map(_has_digit, column)):
             return not _holds_numbers(column)
     skipped = not _is_number(row[0])
-    cells = [[own.replace(",", ".") or "nan" for own in line[skipped:]] for line in [row, *later[:200]]]
+    cells = [[cell.replace(",", ".") or "nan" for cell in line[skipped:]] for line in [row, *later[:200]]]
     try:
         labels, *body = np.array(cells, float)
     except ValueError:
@@ -164,7 +164,8 @@ def _strips(url: str, header: Header, faults: dict[int, str]) -> Iterator[np.nda
         layout = _layout(file)
         file.seek(0)
         text, width = layout.text, len(layout.names)
-        has_blank_lines = any(not row and any(following) for row, following in pairwise(text.rows[layout.first :]))
+        blank = [[], [""]] if width > 1 else [[]]  # the second is a line of spaces
+        has_blank_lines = any(row in blank and any(after) for row, after in pairwise(text.rows[layout.first :]))
         frames = pd.read_csv(
             io.TextIOWrapper(file, text.encoding, "replace"),  # which takes any line end
             sep=r"\s+" if text.delimiter == " " else text.delimiter,
