@@ -18,7 +18,7 @@ from synthetic import assert_same_numbers, modulated_noise, picture, record
 import rgdask
 from rgdask import InputError
 from rgdask.errors import RunError, StorageError
-from rgdask.storage import locations
+from rgdask.storage import locations, replacing
 from rgdask.storage.workspace import Workspace
 
 pytestmark = pytest.mark.slow
@@ -145,4 +145,5 @@ def test_a_result_is_old_or_new_wherever_replacing_it_stops(bucket, study, tmp_p
         locations.remove(f"{output}.work")
         held.append(rgdask.open_result(output)["patches"]["patch_size"].item())
         assert_same_numbers(xr.open_datatree(output, engine="zarr"), versions[held[-1]])
+        replacing.discard_scratch(output)  # only the work folder could vouch that a half-made copy is ours
     assert held == [3, 3, 3, 5]

@@ -29,7 +29,7 @@ def gaussian_mi(frequency, lags):
 
 @pytest.mark.slow
 def test_the_ten_clips_agree_with_the_reference(listen, data):
-    mi = listen(data / "sounds", "pairs.lags=[4,82,154]")["pairs"]["mi"]
+    mi = listen(data / "sounds", "pairs.samples=all", "pairs.lags=[4,82,154]")["pairs"]["mi"]
     np.testing.assert_allclose(mi.sel(item=list(REFERENCE)).values.reshape(10, 9), list(REFERENCE.values()), atol=0.01)
 
 

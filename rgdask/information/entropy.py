@@ -99,7 +99,7 @@ def histogram_entropy(counts: np.ndarray, worth: float = 1.0) -> np.ndarray:
     filled = counts.ravel()[places].astype(np.int64)
     effective = np.maximum(np.rint(filled * worth), 1).astype(np.int64)
     log_count = np.log(2) + digamma(effective // 2 + 0.5) + np.log(filled / effective)
-    n = np.bincount(rows, filled, len(counts))
+    n = np.bincount(rows, filled, len(counts)).astype(float)  # which gives integers if nothing is filled
     n[n == 0] = np.nan
     return np.log(n) + np.bincount(rows, filled * (_log_widths()[bins] - log_count), len(counts)) / n
 
