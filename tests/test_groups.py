@@ -206,6 +206,7 @@ def test_comparisons_are_welchs_and_students_with_bonferronis_correction(rng):
     np.testing.assert_allclose(between["p_value"], 2 * theirs.pvalue)
 
 
+@pytest.mark.slow
 def test_nulls_with_segments_and_unequal_groups_are_rejected_at_the_stated_rate():
     rejected = []
     for rng in map(np.random.default_rng, range(400)):

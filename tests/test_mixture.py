@@ -137,6 +137,7 @@ def test_scikit_learns_checks_pass():
     assert [(own["check_name"], own["exception"]) for own in results if own["status"] == "failed"] == []
 
 
+@pytest.mark.slow
 def test_a_study_trains_resumes_stores_applies_and_draws_it(study, tmp_path, monkeypatch):
     monkeypatch.setattr("rgdask.pipeline.tiles.BLOCK_VALUES", 10_000)
     monkeypatch.setattr(Mixture, "most_blocks", 2)

@@ -93,6 +93,7 @@ def test_the_borders_of_an_image_add_no_power_to_its_surrogate(rng):
     assert np.diff(surrogate, 2).std() == pytest.approx(np.diff(image, 2).std(), rel=0.05)
 
 
+@pytest.mark.slow
 def test_a_sweep_sets_a_result_beside_its_surrogate(study, tmp_path):
     folder = pictures(tmp_path / "in", 5)
     result = study(folder, "sweep={corpus.surrogate: [none, phases]}")

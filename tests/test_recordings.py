@@ -103,6 +103,7 @@ def test_an_unfiltered_colour_photograph_gives_what_its_grey_copy_gives(study, d
     np.testing.assert_allclose(*removed, atol=0.01, equal_nan=False)
 
 
+@pytest.mark.slow
 def test_unfiltered_oversampled_sound_is_thinned_or_withheld(listen, tmp_path, rng):
     slow = soxr.resample(rng.normal(size=6000), 1, 100, "VHQ")
     pairs = listen(record(tmp_path / "a.wav", 0.1 * slow), "filter=none", "pairs.lags=2000")["pairs"]

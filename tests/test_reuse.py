@@ -80,6 +80,7 @@ def test_the_run_says_what_it_kept(in_this_process, tmp_path, monkeypatch, capsy
 
 
 @pytest.mark.parametrize("fit", ["item", "global"])
+@pytest.mark.slow
 def test_a_new_method_or_lag_costs_only_itself(fit, study, calls, small_tiles, tmp_path):
     save(tmp_path / "in/tiled.png", picture(5, 400, 60))
     options = pictures(tmp_path / "in", 2, rows=60, columns=60), f"fit={fit}"
@@ -94,6 +95,7 @@ def test_a_new_method_or_lag_costs_only_itself(fit, study, calls, small_tiles, t
 
 
 @pytest.mark.parametrize("fit", ["item", "global"])
+@pytest.mark.slow
 def test_a_run_that_is_stopped_again_and_again_goes_on_to_the_same_bits(fit, study, small_tiles, tmp_path, monkeypatch):
     save(tmp_path / "in/1b.png", picture(5, 400, 60))
     options = pictures(tmp_path / "in", 4, rows=70, columns=70), f"fit={fit}", "pairs.lags=1"
@@ -362,6 +364,7 @@ def test_small_work_starts_no_cluster(tmp_path, monkeypatch):
     assert result["patches"]["delta_i"].notnull().all()
 
 
+@pytest.mark.slow
 def test_a_client_gives_the_same_bits_as_this_process(study, small_tiles, tmp_path, request):
     save(tmp_path / "in/1b.png", picture(5, 400, 60))
     options = pictures(tmp_path / "in", 3, rows=70, columns=70), "pairs.lags=1", "methods=[pca,ica,rg]"

@@ -62,6 +62,7 @@ def test_silence_gain_and_channels_move_nothing(listen, data, tmp_path):
 
 
 @pytest.mark.parametrize("fit", ["item", "global"])
+@pytest.mark.slow
 def test_tiles_join_without_a_seam(fit, listen, tmp_path, monkeypatch):
     samples = modulated_noise(seconds=4)
     samples[58_500:59_100] = 0  # across a tile's edge

@@ -135,6 +135,7 @@ HARMS = {
 
 
 @pytest.mark.parametrize("harm", HARMS.values(), ids=HARMS)
+@pytest.mark.slow
 def test_a_resumed_ingest_or_apply_publishes_only_whole_chunks(harm, study, tmp_path, monkeypatch):
     folder = pictures(tmp_path / "in")
     expected = study(folder, name="fresh")
@@ -186,6 +187,7 @@ def test_a_run_whose_lock_is_taken_from_it_stops(study, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("command", ["open", "run", "apply", "model", "report"])
+@pytest.mark.slow
 def test_any_command_restores_a_result_that_a_kill_left_between_two_renames(command, study, tmp_path, monkeypatch):
     folder, rename = pictures(tmp_path / "in"), os.rename
     old = study(folder)
@@ -280,6 +282,7 @@ def test_a_draft_of_another_layout_is_not_resumed(study, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("harm", ["lost", "cut"])
+@pytest.mark.slow
 def test_finished_stores_that_were_harmed_are_written_again_or_named(harm, study, tmp_path):
     folder = pictures(tmp_path / "in")
     study(folder)

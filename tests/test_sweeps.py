@@ -17,6 +17,7 @@ from rgdask.measures import DeltaI
 from rgdask.report import plots, tables
 
 
+@pytest.mark.slow
 def test_each_point_is_the_study_alone(study, tmp_path):
     source = pictures(tmp_path / "in", 2, rows=64, columns=64)
     result = study(source, "sweep={corpus.log: [true, false], fit: [global, item]}")
@@ -59,6 +60,7 @@ def test_points_may_differ_in_their_bands_and_their_corpus(study, tmp_path):
     rgdask.write_report(result, tmp_path / "out.zarr")
 
 
+@pytest.mark.slow
 def test_a_sweep_of_a_methods_setting_filters_and_measures_the_rest_once(study, tmp_path, monkeypatch):
     source, filtered, measured = pictures(tmp_path / "in", 2, rows=64, columns=64), [], []
     apply, estimate = Annulus.apply, DeltaI.estimate
