@@ -117,7 +117,7 @@ def _terms_of_sample(
 
 @dataclass
 class Histograms:
-    """Of the marginals of the input (first) and of each model's output. They add up exactly.
+    """A histogram for each component of the input, and then of each model's output. Those of blocks add up exactly.
 
     A vector is weighted by the number of vectors that it stands for, so items thinned unequally can be pooled.
     """
@@ -140,7 +140,9 @@ class Histograms:
 
     def count(self, vectors: Vectors, models: Sequence[Model]) -> None:
         first = min(models, key=lambda model: bool(model.discarded))  # all that keep every axis agree
-        weight, by_taps = vectors.weight, len(vectors) and vectors.weight == 1 and not vectors.neighborhood.centred
+        weight = vectors.weight
+        # Counting along the signal is quicker, but needs unthinned patches whose values are those of the signal.
+        by_taps = len(vectors) > 0 and weight == 1 and not vectors.neighborhood.centred
         if by_taps:
             self._count_taps(vectors, first)
         for batch in vectors.batches(first.mean, np.float32 if first.single_precision else np.float64):

@@ -96,7 +96,9 @@ class OwnFits:
         # A few added items would fill one block, and leave the other workers idle. No number depends on these blocks.
         parts = -(-_TASKS_FOR_A_FURTHER_THREAD * (threads - 1) // (len(blocks) or 1))
         blocks = [part for block in blocks for part in np.array_split(block, np.clip(parts, 1, len(block)))]
-        arguments = ((self._survey.block(tiles), *self._of(np.searchsorted(first_tiles, tiles))) for tiles in blocks)
+        arguments = (
+            (self._survey.block(tiles), *self._lacking_of(np.searchsorted(first_tiles, tiles))) for tiles in blocks
+        )
         return Calls(stage_of_own_fits(self._survey.study), _fit_block, len(blocks), arguments)
 
     def run_tiled_items(self, runner: Resumable) -> None:
@@ -104,11 +106,13 @@ class OwnFits:
         survey, tiling = self._survey, self._tiling
         for turn in survey.in_turns(np.flatnonzero(self._is_undone & ~self._is_whole).tolist(), runner):
             blocks = [Blocks(survey, tiling.blocks_of_item(item), pooled=False) for item in turn]
-            small, large, tasks = _rows(runner, _work(tiling.item_keys[turn], blocks, *self._of(np.array(turn))))
+            small, large, tasks = _rows(
+                runner, _work(tiling.item_keys[turn], blocks, *self._lacking_of(np.array(turn)))
+            )
             self._index.ledger.add(small, large)
             runner.forget(tasks)
 
-    def _of(self, items: np.ndarray) -> tuple[dict[Column, np.ndarray], Ledger, list[str]]:
+    def _lacking_of(self, items: np.ndarray) -> tuple[dict[Column, np.ndarray], Ledger, list[str]]:
         """Return what these items lack, the ledger, and the parts of it that may hold their models."""
         parts = self._index.parts_with(self._models, items[0], items[-1]) if self._models else []
         return {column: mask[items] for column, mask in self._lacking.items()}, self._index.ledger, parts

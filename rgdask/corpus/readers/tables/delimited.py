@@ -92,7 +92,11 @@ def _holds_numbers(cells: list[str], lead: int = 1) -> bool:
 
 
 def _header(above: list[list[str]], width: int) -> list[str]:
-    """Of the full rows just above the numbers, the first that is no comment. Another may hold units."""
+    """Return the row that names the columns, or an empty list if there is none.
+
+    Several full rows may stand just above the numbers, such as names and then units. The first that is not a comment
+    is taken, or the last if all are comments.
+    """
     bare = [[row[0].removeprefix("# "), *row[1:]] if row[0] != "#" or len(row) == width else row[1:] for row in above]
 
     def is_full(at: int) -> bool:
